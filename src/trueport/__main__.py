@@ -1,0 +1,3 @@
+from trueport.cli import main
+
+main()

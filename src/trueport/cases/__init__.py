@@ -1,0 +1,1 @@
+"""Where cases come from: ATK case files, and the values that they describe."""

@@ -1,0 +1,73 @@
+"""Choosing cases by id, range, dtype or a seeded sample."""
+
+import hashlib
+import heapq
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+from trueport.cases.dtypes import tensor_dtype
+from trueport.cases.model import Case
+from trueport.cases.reader import read_cases
+from trueport.errors import InputError
+
+_ID_OR_RANGE = re.compile(r"\s*(-?\d{1,30})(?:-(\d{1,30}))?\s*")
+
+
+def select_cases(
+    paths: Sequence[Path],
+    *,
+    ids: str | None = None,
+    dtypes: Sequence[str] = (),
+    sample: int | None = None,
+    seed: int = 0,
+) -> Iterator[tuple[Path, Case]]:
+    """The chosen cases in file order. A case has a dtype if any of its tensors has."""
+    spans = None if ids is None else _spans(ids)
+    try:
+        wanted = {tensor_dtype(dtype) for dtype in dtypes}
+    except ValueError as error:
+        raise InputError(f"--dtype: {error}") from None
+    chosen: Iterable[tuple[Path, Case]] = (
+        (path, case)
+        for path in paths
+        for case in read_cases(path)
+        if spans is None or any(case.id in span for span in spans)
+        if not wanted or any(tensor.dtype in wanted for tensor in case.tensors())
+    )
+    if sample is not None:
+        drawn = heapq.nsmallest(sample, enumerate(chosen), key=lambda item: _lot(seed, item[0]))
+        chosen = [item for _, item in sorted(drawn)]
+    nothing = True
+    for item in chosen:
+        nothing = False
+        yield item
+    if nothing:
+        cause = "no case matches the selection" if ids or dtypes or sample else "no cases"
+        raise InputError(f"{', '.join(map(str, paths))}: {cause}")
+
+
+def spell_ids(ids: Iterable[int]) -> str:
+    """Ids as `select_cases` reads them, with runs joined."""
+    runs: list[list[int]] = []
+    for number in sorted(set(ids)):
+        if runs and 0 < number == runs[-1][1] + 1:
+            runs[-1][1] = number
+        else:
+            runs.append([number, number])
+    return ",".join(str(first) if first == last else f"{first}-{last}" for first, last in runs)
+
+
+def _spans(ids: str) -> list[range]:
+    spans = []
+    for part in ids.split(","):
+        found = _ID_OR_RANGE.fullmatch(part)
+        span = range(int(found[1]), int(found[2] or found[1]) + 1) if found else range(0)
+        if not span:
+            raise InputError(f"--ids: {part!r} is not an id or a range such as 10-20")
+        spans.append(span)
+    return spans
+
+
+def _lot(seed: int, position: int) -> bytes:
+    return hashlib.blake2b(f"{seed} {position}".encode(), digest_size=8).digest()

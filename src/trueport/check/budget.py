@@ -1,0 +1,77 @@
+"""The memory that a case needs, worked out before anything is allocated."""
+
+import math
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import Any
+
+import torch
+from pydantic import ByteSize
+
+from trueport.cases.draw import torch_dtype
+from trueport.check.operators.arguments import Arguments
+from trueport.check.operators.binding import Bound
+from trueport.check.operators.resolver import is_module
+from trueport.check.tensors import flatten
+
+_COPIES = 10  # the data, its second draw, each side's copies, and buffers with gaps
+_FP64_COPIES = 10  # for judging a float that is not the reference's bit for bit
+
+
+def excess(arguments: Arguments, reference: Bound, is_stock: bool, budget: int) -> str | None:
+    """Why the case is over the budget, if it is."""
+    tensors = [(each.elements, torch_dtype(each.dtype)) for each in arguments.tensors]
+    # Shape inference takes seconds to import, and a user's function may not survive it.
+    if (
+        _need(tensors) <= budget
+        and is_stock
+        and _need([(_most(arguments), torch.float64)]) > budget
+    ):
+        tensors = max(tensors, _outputs(arguments, reference), key=_need)
+    if _need(tensors) <= budget:
+        return None
+    size = sum(elements * dtype.itemsize for elements, dtype in tensors)
+    return (
+        f"its tensors hold {_spell(size)} and checking them takes about {_spell(_need(tensors))}, "
+        f"over the memory budget of {_spell(budget)}"
+    )
+
+
+def _need(tensors: Iterable[tuple[int, torch.dtype]]) -> int:
+    def per_element(dtype: torch.dtype) -> int:
+        wide = 16 if dtype.is_complex else 8 * dtype.is_floating_point
+        return _COPIES * dtype.itemsize + _FP64_COPIES * wide
+
+    return sum(elements * per_element(dtype) for elements, dtype in tensors)
+
+
+def _most(arguments: Arguments) -> int:
+    """A generous guess at a result's elements: it may join the longest axes, and be repeated."""
+    shapes = [each.shape or () for each in arguments.tensors]
+    distinct = [*{shape for shape in shapes if len(shape) > 1}, *(s for s in shapes if len(s) == 1)]
+    rank = max(2, *map(len, shapes), 0)
+    axes = sorted((size for shape in distinct for size in shape), reverse=True)[:rank]
+    numbers: list[Any] = []
+    for _, value in arguments.call + arguments.constructor:
+        numbers += value if isinstance(value, list | tuple) else [value]
+    counts = [abs(each) for each in numbers if isinstance(each, int) and each]
+    floats = [abs(each) for each in numbers if isinstance(each, float) and 0 < abs(each) < math.inf]
+    if not shapes:  # arange and its relatives
+        counts += [math.ceil(max(each, 1 / max(each, 1e-30))) for each in floats]
+    return math.prod(axes) * math.prod(counts) ** (2 if not shapes or arguments.constructor else 1)
+
+
+def _outputs(arguments: Arguments, reference: Bound) -> list[tuple[int, torch.dtype]]:
+    found: list[torch.Tensor] = []
+    with suppress(Exception), torch.device("meta"):
+        inputs = [
+            torch.empty(each.shape or (), dtype=torch_dtype(each.dtype))
+            for each in arguments.tensors
+        ]
+        result = reference(inputs)
+        found = list(result.parameters()) if is_module(reference.function) else flatten(result)
+    return [(tensor.numel(), tensor.dtype) for tensor in found]
+
+
+def _spell(size: int) -> str:
+    return ByteSize(min(size, 10**300)).human_readable(separator=" ")

@@ -1,0 +1,138 @@
+"""One call of the kernel, and everything that could be seen of it."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+
+from trueport.backends.allocator import Allocation, poisoned, view_of
+from trueport.backends.device import Backend
+from trueport.check.oracle.expected import Oracle
+from trueport.check.oracle.reference import MisfitError, Outputs
+from trueport.check.placement import (
+    DENSE,
+    GUARD_SIZE,
+    Damage,
+    Layout,
+    Placed,
+    Unguarded,
+    changed_bytes,
+)
+from trueport.check.tensors import filled_like, flatten, is_filled, position_among, snapshot
+from trueport.torch_private import version_of
+
+# As floats of any width these are NaN, huge, moderately negative and small. No one value shows
+# every stray access: a maximum drops NaN, and adding to a huge number changes nothing.
+POISONS = (0xFF, 0x7B, 0xC3, 0x3C)
+
+
+@dataclass(frozen=True)
+class Setup:
+    """How the kernel's memory is arranged. The numbers are positions in POISONS."""
+
+    layouts: Mapping[int, Layout] = field(default_factory=dict)
+    guard: int = 0
+    guard_of: Mapping[int, int] = field(default_factory=dict)  # exceptions to `guard`, by operand
+    fill: int = 0  # for memory that the kernel allocates
+    fill_destinations: bool = False
+    hide_offset: bool = False  # every tensor starts its storage, as far as the kernel can tell
+
+    def guard_byte(self, slot: int) -> int:
+        # Neighbours differ, or copying one guard onto another would leave no trace.
+        return POISONS[(self.guard_of.get(slot, self.guard) + slot) % len(POISONS)]
+
+    @property
+    def fill_byte(self) -> int:
+        return POISONS[self.fill]
+
+
+def place(oracle: Oracle, setup: Setup, backend: Backend) -> list[Placed | Unguarded]:
+    def one(slot: int, values: torch.Tensor) -> Placed | Unguarded:
+        if slot in oracle.reshaped:
+            return Unguarded(values, backend.device)
+        if setup.fill_destinations and oracle.plan.operands[slot].is_destination:
+            values = filled_like(values, setup.fill_byte)
+        layout = setup.layouts.get(slot, DENSE)
+        return Placed(values, backend.device, layout, setup.guard_byte(slot), setup.hide_offset)
+
+    return [one(slot, values) for slot, values in enumerate(oracle.inputs)]
+
+
+class Call:
+    """Calls the kernel on `placed`. Afterwards `error` is set, or `results` is."""
+
+    def __init__(
+        self, oracle: Oracle, setup: Setup, backend: Backend, placed: Sequence[Placed | Unguarded]
+    ) -> None:
+        self.oracle, self.setup, self.backend, self.placed = oracle, setup, backend, placed
+        self.operands = [each.tensor for each in placed]
+        self.results: list[torch.Tensor] = []
+        self.error: BaseException | None = None
+        self._before = [(version_of(each), _geometry(each)) for each in self.operands]
+        sizes = [each.nbytes for key, each in oracle.outputs.items() if not key.is_operand]
+        self._own_guard = POISONS[(setup.guard - 1) % len(POISONS)] ^ 0x10
+        backend.seed(oracle.plan.seed)
+        with ExitStack() as stack:
+            self._allocations = stack.enter_context(
+                poisoned(backend.device, setup.fill_byte, self._own_guard, GUARD_SIZE, sizes)
+            )
+            if not placed and not backend.is_host:  # a factory has no operand to follow
+                stack.enter_context(backend.device)
+            try:
+                returned = oracle.plan.kernel(self.operands)
+                backend.synchronize()
+            except (Exception, SystemExit, KeyboardInterrupt) as error:
+                self.error, returned = error.with_traceback(None), None
+        self.results = flatten(returned)
+
+    def look(self) -> None:
+        """Read the memory back, before anything else can change it."""
+        inspected = [each.inspect() for each in self.placed]
+        self.values = [values for values, _ in inspected]
+        self.damage = {slot: damage for slot, (_, damage) in enumerate(inspected) if damage}
+        self.overruns = [
+            (result, damage)
+            for result in self.results
+            if result.layout == torch.strided
+            and (allocation := self._allocations.get(result.untyped_storage().data_ptr()))
+            and position_among(result, self.operands) is None
+            and (damage := self._overrun(result, allocation))
+        ]
+        now = [(version_of(each), _geometry(each)) for each in self.operands]
+        pairs = list(enumerate(zip(self._before, now, strict=True)))
+        self.bumped = {slot for slot, (old, new) in pairs if old[0] != new[0]}
+        self.reshaped = {slot for slot, (old, new) in pairs if old[1] != new[1]}
+        self.outputs: Outputs = {}
+        self.misfit: str | None = None
+        try:
+            paired = self.oracle.pair(self.results, self.operands)
+        except MisfitError as error:
+            self.misfit = str(error)
+            return
+        self.live = paired
+        self.outputs = {
+            key: self.values[key.position] if key.is_operand else snapshot(tensor)
+            for key, tensor in paired.items()
+        }
+
+    def _overrun(self, result: torch.Tensor, allocation: Allocation) -> Damage | None:
+        size = result.untyped_storage().nbytes()
+        end = result.storage_offset() + sum(
+            stride * (length - 1)
+            for stride, length in zip(result.stride(), result.shape, strict=True)
+        )
+        if size != allocation.size + GUARD_SIZE or end * result.itemsize >= allocation.size:
+            return None  # it was resized into its guard
+        guard = view_of(result, torch.uint8, allocation.size, [GUARD_SIZE], [1]).cpu()
+        if is_filled(guard, self._own_guard):
+            return None
+        count, edge = (
+            changed_bytes(each, self._own_guard, result.itemsize) for each in (guard, guard[-1024:])
+        )
+        return Damage(0, 0, count, bool(edge))
+
+
+def _geometry(tensor: torch.Tensor) -> tuple[Any, ...]:
+    return tensor.shape, tensor.stride(), tensor.storage_offset(), tensor.dtype

@@ -1,0 +1,103 @@
+"""Holding a call's outputs against the oracle's."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+
+from trueport.check.oracle.expected import Expected, Oracle
+from trueport.check.oracle.reference import Key, Outputs
+from trueport.check.patterns import describe_pattern
+from trueport.check.standards import Standard, default
+from trueport.check.standards.base import Rejection
+from trueport.check.tensors import is_inexact, is_narrow, same_bytes, signature
+
+
+@dataclass(frozen=True)
+class Discrepancy:
+    """`wrong` marks the elements; it is None if the shape, dtype or count is wrong."""
+
+    message: str
+    key: Key | None = None
+    wrong: torch.Tensor | None = None
+    actual: torch.Tensor | None = None
+    expected: torch.Tensor | None = None
+
+    def evidence(self) -> dict[str, Any]:
+        """The fields of a finding that show the first wrong element and the pattern."""
+        if self.wrong is None or self.actual is None or self.expected is None:
+            return {}
+        first = self.wrong.reshape(-1).view(torch.uint8).argmax()
+        index = tuple(int(each) for each in np.unravel_index(int(first), self.wrong.shape))
+        return {
+            "index": index,
+            "expected": _spell(self.expected[index]),
+            "actual": _spell(self.actual[index]),
+            "pattern": describe_pattern(self.wrong, self.actual, self.expected),
+        }
+
+
+def compare(oracle: Oracle, outputs: Outputs, standard: Standard) -> Discrepancy | None:
+    """The first output that is wrong."""
+    for key, actual in outputs.items():
+        wanted = oracle.outputs[key]
+        may_be_narrower = oracle.is_widened or standard.takes_fp32_reference
+        narrower = wanted.dtype == torch.float32 and is_narrow(actual)
+        if actual.shape != wanted.shape or not (
+            actual.dtype == wanted.dtype or (may_be_narrower and narrower)
+        ):
+            return Discrepancy(
+                f"{oracle.label(key)} is {signature(actual)}, not {signature(wanted)}", key
+            )
+    discrepancy = _first_wrong(oracle, outputs, standard)
+    if discrepancy and oracle.trace.selections:
+        return _first_wrong(oracle, oracle.trace.settle_ties(outputs), standard)
+    return discrepancy
+
+
+def wrong_elements(
+    oracle: Oracle, key: Key, actual: torch.Tensor, wrong: torch.Tensor, state: str = "wrong"
+) -> Discrepancy:
+    count, total = int(wrong.sum()), wrong.numel()
+    what = f"{oracle.label(key)} ({signature(actual)})"
+    if total > 1:
+        what = f"{count:,} of {total:,} elements of {what}"
+    message = f"{what} {'is' if count == 1 else 'are'} {state}"
+    return Discrepancy(message, key, wrong, actual, oracle.outputs[key])
+
+
+def _first_wrong(oracle: Oracle, outputs: Outputs, standard: Standard) -> Discrepancy | None:
+    for key, actual in outputs.items():
+        known = oracle.outputs[key], oracle.accepted.get((key, standard.name))
+        if any(each is not None and same_bytes(actual, each) for each in known):
+            continue
+        if oracle.freedom.is_random(key):
+            if reason := oracle.freedom.unlike_the_samples(key, actual):
+                message = f"{oracle.label(key)} ({signature(actual)}) is random, but {reason}"
+                return Discrepancy(message, key, torch.ones(actual.shape, dtype=torch.bool))
+        elif rejection := _judge(oracle, key, actual, standard):
+            label = "" if standard.name == "default" else f" by {standard.name}"
+            reason = rejection.reason and f": {rejection.reason}"
+            return wrong_elements(oracle, key, actual, rejection.wrong, f"wrong{label}{reason}")
+        oracle.accepted[key, standard.name] = actual.clone()
+    return None
+
+
+def _judge(oracle: Oracle, key: Key, actual: torch.Tensor, standard: Standard) -> Rejection | None:
+    expected = Expected(oracle, key, actual.dtype, oracle.freedom.undefined(key))
+    rejection = standard.judge(expected.masked(actual), expected)
+    if rejection and oracle.plan.is_gradient and is_inexact(actual):
+        expected = Expected(oracle, key, actual.dtype, default.kinks(expected))
+        return standard.judge(expected.masked(actual), expected)
+    return rejection
+
+
+def _spell(element: torch.Tensor) -> str:
+    """With enough digits to tell it from its neighbours."""
+    if element.dtype == torch.bool and (byte := int(element.view(torch.uint8))) > 1:
+        return f"the byte {byte:#x}"
+    value = element.item()
+    if element.is_floating_point() and element.itemsize < 8:
+        return f"{value:.{9 if element.itemsize == 4 else 5}g}"
+    return str(value)

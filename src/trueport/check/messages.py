@@ -1,0 +1,66 @@
+"""What the main process and a worker say to each other. Plain data, with no torch."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from trueport.cases.model import Case
+from trueport.report.model import Severity
+
+
+@dataclass(frozen=True)
+class Task:
+    file: Path
+    case: Case
+    position: int = 0  # among all the cases of the run
+    dry: bool = False  # only see that the case can be understood
+    first_draw: int = 0  # which of the case's data sets comes first
+
+
+@dataclass(frozen=True)
+class Observation:
+    """One case's part in a finding. Those with the same `key` have one cause."""
+
+    code: str
+    severity: Severity
+    message: str
+    cause: str = ""  # tells apart two findings with one code
+    index: tuple[int, ...] | None = None
+    expected: str | None = None
+    actual: str | None = None
+    pattern: str | None = None
+    after: tuple[int, ...] = ()  # the cases that must run before, in the same process
+
+    @property
+    def key(self) -> tuple[str, Severity, str]:
+        return self.code, self.severity, self.cause
+
+
+@dataclass(frozen=True)
+class Subject:
+    name: str
+
+
+@dataclass(frozen=True)
+class Stage:
+    """What the worker is about to do, in case it does not come back."""
+
+    doing: str
+    is_timed: bool = True  # trueport's own work on a large case may take longer than a kernel
+
+
+@dataclass(frozen=True)
+class Refusal:
+    """The input cannot be used, so the run ends."""
+
+    message: str
+
+
+@dataclass(frozen=True)
+class Done:
+    skipped: bool = False
+    tainted: bool = False  # the process may be damaged, and must not run another case
+
+
+Message = Observation | Subject | Stage | Refusal | Done
+
+SECOND_DRAW = "second draw"  # the cause of a wrong second call that may lie in its data alone

@@ -1,0 +1,113 @@
+"""Pairing a case's arguments with a function's parameters: by name, and the rest by position."""
+
+import inspect
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from trueport.torch_private import Overload, schema_of
+
+Named = tuple[str, Any]  # the name is empty for a positional argument
+
+
+@dataclass(frozen=True)
+class Slot:
+    """Stands for a tensor, by its position among the call's tensors."""
+
+    index: int
+
+
+@dataclass(frozen=True)
+class Parameter:
+    name: str
+    required: bool
+    keyword_only: bool
+    is_written: bool
+    accepts: Callable[[Any], bool] = lambda value: True
+
+
+def schema_parameters(overload: Overload) -> list[Parameter]:
+    def parameter(argument: Any) -> Parameter:
+        return Parameter(
+            argument.name,
+            required=not argument.has_default_value(),
+            keyword_only=argument.kwarg_only,
+            is_written=bool(argument.alias_info and argument.alias_info.is_write),
+            accepts=lambda value: _is_of_type(value, argument.real_type, bool(argument.N)),
+        )
+
+    return [parameter(argument) for argument in schema_of(overload).arguments]
+
+
+def signature_parameters(signature: inspect.Signature) -> list[Parameter]:
+    return [
+        Parameter(name, each.default is each.empty, each.kind is each.KEYWORD_ONLY, name == "out")
+        for name, each in signature.parameters.items()
+        if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)
+    ]
+
+
+def match(arguments: Sequence[Named], parameters: Sequence[Parameter]) -> dict[str, Any] | None:
+    """Each parameter's value, in the parameters' order, or None if the arguments do not fit."""
+    free = list(parameters)
+    values: dict[str, Any] = {}
+    unplaced = []
+    for name, value in arguments:
+        twin = next((each for each in free if name and _plain(each.name) == _plain(name)), None)
+        if twin and twin.accepts(value):
+            values[twin.name] = value
+            free.remove(twin)
+        else:
+            unplaced.append(value)
+    for each in free:
+        # A stray tensor is never taken for a destination.
+        if unplaced and each.accepts(unplaced[0]) and not (each.keyword_only and each.is_written):
+            values[each.name] = unplaced.pop(0)
+        elif each.required:
+            return None
+    if unplaced:
+        return None
+    return {each.name: values[each.name] for each in parameters if each.name in values}
+
+
+def slots_in(value: Any) -> list[int]:
+    members = value if isinstance(value, list | tuple) else [value]
+    return [member.index for member in members if isinstance(member, Slot)]
+
+
+def _plain(name: str) -> str:
+    """C interfaces write `selfRef`, `keepDim` and `biasOptional`."""
+    return name.lower().replace("_", "").removesuffix("optional").removesuffix("ref")
+
+
+_PYTHON_TYPES: dict[str, Any] = {
+    "TensorType": Slot,
+    "IntType": int,
+    "SymIntType": int,
+    "BoolType": int,
+    "SymBoolType": int,
+    "FloatType": int | float,
+    "NumberType": int | float | complex,
+    "StringType": str,
+    "DeviceObjType": str,
+    "ScalarTypeType": torch.dtype,
+    "LayoutType": torch.layout,
+    "MemoryFormatType": torch.memory_format,
+}
+
+
+def _is_of_type(value: Any, declared: Any, one_for_all: bool) -> bool:
+    kind = declared.kind()
+    if kind == "OptionalType":
+        return value is None or _is_of_type(value, declared.getElementType(), one_for_all)
+    if kind == "ListType":  # `int[2]` also takes a single number
+        is_list = isinstance(value, list | tuple)
+        return (is_list or one_for_all) and all(
+            _is_of_type(member, declared.getElementType(), False)
+            for member in (value if is_list else [value])
+        )
+    if isinstance(value, bool) and kind in ("IntType", "SymIntType"):
+        return False
+    return isinstance(value, _PYTHON_TYPES.get(kind, ()))

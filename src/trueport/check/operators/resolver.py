@@ -1,0 +1,154 @@
+"""Choosing the reference and the kernel for a case."""
+
+import inspect
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import torch
+
+from trueport.cases.model import Case
+from trueport.check.operators import aclnn, names
+from trueport.check.operators.arguments import Arguments
+from trueport.check.operators.binding import (
+    Bound,
+    best_fits,
+    bind,
+    bind_with_destinations,
+    signature_of,
+)
+from trueport.check.operators.loading import UserCode, find_operator
+from trueport.check.operators.matching import Named
+from trueport.check.settings import Settings
+from trueport.errors import InputError
+from trueport.torch_private import Overload, Packet, schema_of
+
+_BUILT_IN_EXECUTORS = ("function", "method", "tensor")
+
+
+@dataclass(frozen=True)
+class Reference:
+    """For a module, `bound` calls the constructor."""
+
+    bound: Bound
+    name: str
+    note: str | None = None  # how it was chosen, where the case does not say outright
+    wanted: Any = None  # the `out=` form that was asked for, if `bound` is its plain sibling
+
+    @property
+    def is_stock(self) -> bool:
+        return self.name.startswith(("aten::", "torch."))
+
+
+class Resolver:
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.user = UserCode()
+        for library in settings.load:
+            self.user.load("--load", library)
+        specs = {"--kernel": settings.kernel, "--reference": settings.reference}
+        # Functions first: their modules may register the operator that the other flag names.
+        found = {
+            flag: self._find(flag, spec)
+            for flag, spec in sorted(specs.items(), key=lambda item: "::" in (item[1] or ""))
+            if spec
+        }
+        self.kernel, self._reference = found.get("--kernel"), found.get("--reference")
+
+    def reference(self, case: Case, arguments: Arguments) -> Reference:
+        if self.settings.reference:
+            return _given(self._reference, self.settings.reference, arguments)
+        name = case.name
+        if case.api_type == "tensor" and not name.startswith("torch.Tensor."):
+            name = f"torch.Tensor.{name.rpartition('.')[2]}"
+        function = names.resolve(name, self.user)
+        custom = case.api_type not in _BUILT_IN_EXECUTORS
+        # An executor can do in place what `name` does out of place.
+        in_place = custom and "Inplace" in case.aclnn_name and not name.endswith("_")
+        if function is None or (in_place and aclnn.candidates(case.aclnn_name)):
+            return _derived(case, arguments.call)
+        try:
+            reference = _given(function, name, arguments)
+        except InputError:
+            if not aclnn.candidates(case.aclnn_name):
+                raise
+            return _derived(case, arguments.call)
+        if not custom:
+            return reference
+        note = f"the executor {case.api_type} is not run; the reference is {name}, the case's name"
+        return replace(reference, note=note)
+
+    def bind_kernel(self, arguments: Sequence[Named], slots: int, function: Any = None) -> Bound:
+        function = function or self.kernel
+        bound = bind(function, arguments) or bind_with_destinations(function, arguments, slots)
+        if bound is None:
+            raise _misfit(function, self.settings.kernel or "the operator", arguments)
+        return bound
+
+    def _find(self, flag: str, spec: str) -> Any:
+        if "::" not in spec:
+            return self.user.function(flag, spec)
+        operator = find_operator(spec)
+        if operator is None:
+            raise InputError(f"{flag} {spec}: no such operator; --load names its library")
+        return operator
+
+
+def is_module(function: Any) -> bool:
+    return inspect.isclass(function) and issubclass(function, torch.nn.Module)
+
+
+def offered(function: Any, extras: dict[str, Any]) -> list[Named]:
+    """Those of a module's settings and weights that a function asks for by name."""
+    if isinstance(function, Overload | Packet):
+        schemas = map(schema_of, names.overloads(function))
+        wanted = {argument.name for schema in schemas for argument in schema.arguments}
+    else:
+        signature = signature_of(function)
+        wanted = set(signature.parameters if signature else extras)
+    return [(name, value) for name, value in extras.items() if name in wanted]
+
+
+def _given(function: Any, name: str, arguments: Arguments) -> Reference:
+    call = arguments.call + offered(function, dict(arguments.constructor))
+    if is_module(function):
+        call = arguments.constructor
+    elif isinstance(function, Overload) and not bind(function, call):
+        plain = bind(function.overloadpacket, call)
+        if plain and bind_with_destinations(function, call, len(arguments.tensors)):
+            return Reference(plain, function.name(), wanted=function)
+    spelled = name.replace(":", ".")
+    bound = bind(function, call, names.aten_twin(spelled) if "::" not in name else None)
+    if bound is None:
+        raise _misfit(function, name, call)
+    return Reference(bound, bound.overload.name() if bound.overload else name)
+
+
+def _derived(case: Case, call: Sequence[Named]) -> Reference:
+    label = f"{case.name[:80]!r}"
+    groups = aclnn.candidates(case.aclnn_name)
+    if not groups:
+        tried = f", nor aclnn_name {case.aclnn_name[:80]!r} in ATen" if case.aclnn_name else ""
+        raise InputError(
+            f"name: unknown operator: {label} is not in torch{tried}; pass --reference, "
+            "or --load its module"
+        )
+    call = [(name, value) for name, value in call if name not in aclnn.HARDWARE_ARGUMENTS]
+    fits = next(filter(None, (best_fits(group, call) for group in groups)), [])
+    if len(fits) != 1:
+        options = [bound.function for bound in fits] or groups[0]
+        listed = " or ".join(option.name() for option in options[:6])
+        problem = f"could be {listed}" if fits else f"suggests {listed}, but the inputs do not fit"
+        raise InputError(f"aclnn_name: {case.aclnn_name} {problem}; pass --reference")
+    name = fits[0].function.name()
+    return Reference(fits[0], name, f"the reference is {name}, derived from {case.aclnn_name}")
+
+
+def _misfit(function: Any, name: str, arguments: Sequence[Named]) -> InputError:
+    if isinstance(function, Overload | Packet):
+        takes = "; ".join(str(schema_of(each)) for each in names.overloads(function)[:3])
+    else:
+        signature = signature_of(function)
+        takes = f"{name}({', '.join(signature.parameters if signature else [])})"
+    given = ", ".join(f"{key}=_" if key else "_" for key, _ in arguments)
+    return InputError(f"inputs: the arguments ({given}) do not fit {takes}")

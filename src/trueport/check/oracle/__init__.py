@@ -1,0 +1,1 @@
+"""What the reference says a kernel should give, and how sure that is."""

@@ -1,0 +1,74 @@
+"""One output of the reference, with all that is known about it."""
+
+import weakref
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import torch
+
+from trueport.check.oracle.freedom import Freedom
+from trueport.check.oracle.precision import Precision
+from trueport.check.oracle.reference import Answer, Key
+from trueport.check.oracle.trace import Trace
+from trueport.check.plan import Plan
+from trueport.check.tensors import patched
+
+
+class Oracle(Answer):
+    """The reference's answer, and further runs of it that are made only on demand.
+
+    The parts refer back weakly: a cycle would keep large tensors alive until a collection.
+    """
+
+    def __init__(self, plan: Plan, inputs: Sequence[torch.Tensor], has_relatives: bool = True):
+        super().__init__(plan, inputs)
+        self.has_relatives = has_relatives
+        # The last output that each standard judged right; a kernel mostly repeats itself.
+        self.accepted: dict[tuple[Key, str], torch.Tensor] = {}
+
+    @cached_property
+    def precision(self) -> Precision:
+        return Precision(weakref.proxy(self), self.has_relatives)
+
+    @cached_property
+    def freedom(self) -> Freedom:
+        return Freedom(weakref.proxy(self))
+
+    @cached_property
+    def trace(self) -> Trace:
+        return Trace(weakref.proxy(self))
+
+
+@dataclass(frozen=True)
+class Expected:
+    """What a standard judges an output against. The `ignored` elements read as zero."""
+
+    oracle: Oracle
+    key: Key
+    dtype: torch.dtype  # of the output under test
+    ignored: torch.Tensor
+
+    @cached_property
+    def reference(self) -> torch.Tensor:
+        """The reference's output at the case's own precision."""
+        return self.masked(self.oracle.outputs[self.key].to(self.dtype))
+
+    @cached_property
+    def unrounded(self) -> torch.Tensor:
+        """The same as it was returned, which may be in fp32."""
+        return self.masked(self.oracle.outputs[self.key])
+
+    @cached_property
+    def precise(self) -> torch.Tensor:
+        """The output of the fp64 run, or of the most precise one that the reference allows."""
+        return self.masked(self.oracle.precision.precise(self.key))
+
+    @property
+    def allows_tf32(self) -> bool:
+        return self.oracle.plan.allows_tf32 and self.dtype == torch.float32
+
+    def masked(self, tensor: torch.Tensor) -> torch.Tensor:
+        if not self.ignored.any():
+            return tensor
+        return patched(tensor, self.ignored, torch.zeros(tensor.shape))

@@ -1,0 +1,189 @@
+"""Runs of the reference in fp64, which show the true result and how much rounding can move it."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import torch
+from torch.overrides import TorchFunctionMode
+
+from trueport.cases.draw import generator
+from trueport.check.oracle.reference import Answer, Key, Outputs
+from trueport.check.tensors import is_inexact, is_narrow, widen
+
+# The relative size of a nudge to the inputs. Its inverse is the most sensitivity that can show,
+# so that a jump, such as floor's, or the sine of a huge number never excuses a wrong value.
+NUDGE = 2.0**-10
+
+_FEW = 64  # elements, below which an output says little about its own scale
+
+Way = Callable[[Answer, Sequence[torch.Tensor]], Outputs]
+
+
+class Spread(NamedTuple):
+    """How many inputs feed an output element, and how many outputs an input element feeds."""
+
+    fan_in: float
+    fan_out: int
+
+
+class Precision:
+    """Everything here is measured when first asked for, since equal bytes need none of it."""
+
+    def __init__(self, answer: Answer, has_relatives: bool) -> None:
+        self.answer = answer
+        self.has_relatives = has_relatives  # other draws of the case resemble these inputs
+        self._floats = [
+            slot
+            for slot, tensor in enumerate(answer.inputs)
+            if is_inexact(tensor) and tensor.numel()
+            if not answer.plan.operands[slot].is_destination
+        ]
+
+    @cached_property
+    def _best(self) -> tuple[Way, Outputs]:
+        """The most precise way in which the reference runs, and what it gives."""
+        for way in (_in_fp64, _from_fp64, _from_fp32):
+            with suppress(Exception):
+                return way, way(self.answer, self.answer.inputs)
+        return _as_given, self.answer.outputs
+
+    def precise(self, key: Key) -> torch.Tensor:
+        return self._best[1][key]
+
+    def sensitivity(self, key: Key) -> torch.Tensor:
+        """How far each element moves for a unit of relative change in all inputs."""
+        return self._movement[key] / NUDGE
+
+    @cached_property
+    def _movement(self) -> Outputs:
+        """The furthest that each element goes when every input is nudged at random."""
+        furthest = {key: torch.zeros(each.shape).double() for key, each in self._best[1].items()}
+        random = generator(self.answer.plan.seed)
+        for _ in range(3):
+            steps = {}
+            for slot in self._floats:
+                step = torch.from_numpy(
+                    random.uniform(-0.5, 0.5, tuple(self.answer.inputs[slot].shape))
+                )
+                steps[slot] = (step + 0.5 * step.sign()) * NUDGE
+            for sign in (1, -1):  # both ways, so that a tie is broken both ways
+                inputs = list(self.answer.inputs)
+                for slot, step in steps.items():
+                    inputs[slot] = widen(inputs[slot]) * (1 + sign * step)
+                for key, change in self._changes(inputs).items():
+                    furthest[key] = torch.maximum(furthest[key], change)
+        return furthest
+
+    def spread(self, key: Key) -> Spread:
+        return self._spreads[key]
+
+    @cached_property
+    def _spreads(self) -> dict[Key, Spread]:
+        """Change one input element, and count the outputs that notice.
+
+        Every link from an input to an output is counted once from each end, so fan-in times
+        outputs is fan-out times inputs: K for a matrix product, the row for a softmax.
+        """
+        spreads = dict.fromkeys(self.answer.outputs, Spread(1, 1))
+        for slot in sorted(self._floats, key=lambda slot: -self.answer.inputs[slot].numel())[:4]:
+            inputs = list(self.answer.inputs)
+            inputs[slot] = widen(inputs[slot]).clone()
+            flat = inputs[slot].view(-1)
+            at = int(len(flat) * 0.382)  # neither an edge nor the middle, of any axis
+            flat[at] += flat.abs().nan_to_num(0, 0, 0).max() / 4
+            changes = self._changes(inputs)
+            for key, output in self.answer.outputs.items():
+                fan_out = max(1, int(changes[key].count_nonzero()) if key in changes else 0)
+                fan_in = fan_out * len(flat) / max(1, output.numel())
+                spreads[key] = max(spreads[key], Spread(fan_in, fan_out))
+        return spreads
+
+    def typical(self, key: Key) -> tuple[float, float]:
+        """The usual size of a small output, and of the reference's error in it.
+
+        One sum can be near zero, or come out exact, by luck. Other draws show what is normal.
+        """
+        if self.answer.outputs[key].numel() >= _FEW or not self._relatives:
+            return 0.0, 0.0
+        pairs = [(widen(plain[key]), widen(precise[key])) for plain, precise in self._relatives]
+        sizes = torch.stack([precise.abs().mean() for _, precise in pairs])
+        errors = torch.stack([(plain - precise).abs().mean() for plain, precise in pairs])
+        size, error = (float(each.nanmedian().nan_to_num(0, 0, 0)) for each in (sizes, errors))
+        return size, error
+
+    @cached_property
+    def _relatives(self) -> list[tuple[Outputs, Outputs]]:
+        relatives = []
+        for number in range(2, 11) if self.has_relatives else ():
+            with suppress(Exception):
+                inputs = self.answer.plan.draw(number)
+                both = self.answer.again(inputs), self._best[0](self.answer, inputs)
+                small = [{k: t for k, t in each.items() if t.numel() < _FEW} for each in both]
+                relatives.append((small[0], small[1]))
+        return relatives
+
+    @cached_property
+    def input_scale(self) -> float:
+        means = [
+            widen(self.answer.inputs[slot]).abs().nan_to_num(0, 0, 0).mean()
+            for slot in self._floats
+        ]
+        return max(map(float, means), default=0.0)
+
+    @cached_property
+    def inputs_are_constant(self) -> bool:
+        """Then every addition of a sum rounds the same way, and the errors do not cancel."""
+        tensors = [widen(self.answer.inputs[slot]).view(-1) for slot in self._floats]
+        return all(torch.allclose(each, each[0], rtol=1e-3, atol=0) for each in tensors)
+
+    def _changes(self, inputs: Sequence[torch.Tensor]) -> Outputs:
+        way, before = self._best
+        try:
+            after = way(self.answer, inputs)
+        except Exception:  # the changed inputs are outside the operator's domain
+            return {}
+        return {
+            key: (widen(after[key]) - widen(before[key])).abs().nan_to_num(0, 0, 0)
+            for key in before
+        }
+
+
+def _in_fp64(answer: Answer, inputs: Sequence[torch.Tensor]) -> Outputs:
+    default = torch.get_default_dtype()
+    torch.set_default_dtype(torch.float64)
+    try:
+        with _Fp32MeansFp64():
+            return _from_fp64(answer, inputs)
+    finally:
+        torch.set_default_dtype(default)
+
+
+def _from_fp64(answer: Answer, inputs: Sequence[torch.Tensor]) -> Outputs:
+    return answer.again([widen(each) if is_inexact(each) else each for each in inputs])
+
+
+def _from_fp32(answer: Answer, inputs: Sequence[torch.Tensor]) -> Outputs:
+    pairs = zip(inputs, answer.inputs, strict=True)
+    return answer.again(
+        [new.float() if is_narrow(old) else new.to(old.dtype) for new, old in pairs]
+    )
+
+
+def _as_given(answer: Answer, inputs: Sequence[torch.Tensor]) -> Outputs:
+    return answer.again([new.to(old.dtype) for new, old in zip(inputs, answer.inputs, strict=True)])
+
+
+class _Fp32MeansFp64(TorchFunctionMode):
+    """References often call `.float()` to gain precision, which here would lose it."""
+
+    def __torch_function__(
+        self, func: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
+    ) -> Any:
+        def wider(value: Any) -> Any:
+            return torch.float64 if value is torch.float32 else value
+
+        if func is torch.Tensor.float:
+            func = torch.Tensor.double
+        return func(*map(wider, args), **{k: wider(v) for k, v in (kwargs or {}).items()})

@@ -1,0 +1,155 @@
+"""One run of the reference, always on the host and on copies of the inputs."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import torch
+
+from trueport.backends.device import seed_host
+from trueport.check.plan import Plan
+from trueport.check.tensors import (
+    flatten,
+    is_narrow,
+    position_among,
+    same_bytes,
+    share_memory,
+    signature,
+    snapshot,
+)
+from trueport.errors import describe
+from trueport.torch_private import version_of
+
+
+class Key(NamedTuple):
+    """Names an output: a result, or an operand that the call writes."""
+
+    is_operand: bool
+    position: int
+
+
+Outputs = dict[Key, torch.Tensor]
+
+
+class RefusedError(Exception):
+    """The reference raised an error."""
+
+
+class MisfitError(Exception):
+    """Results that cannot be paired with the reference's."""
+
+
+def lacks_support(error: BaseException) -> bool:
+    return isinstance(error, NotImplementedError) or "not implemented for" in str(error)
+
+
+class Answer:
+    """The reference's outputs for some inputs, and what it did to those."""
+
+    def __init__(self, plan: Plan, inputs: Sequence[torch.Tensor]) -> None:
+        self.plan, self.inputs = plan, inputs
+        self.is_widened = False  # the host lacks the dtype, so the reference ran in fp32
+        try:
+            self._observe()
+        except (Exception, SystemExit) as error:
+            self.is_widened = lacks_support(error) and any(map(is_narrow, inputs))
+            try:
+                if not self.is_widened:
+                    raise
+                self._observe()
+            except (Exception, SystemExit):
+                raise RefusedError(describe(error)) from None
+
+    def _observe(self) -> None:
+        plan, originals = self.plan, self._widened(self.inputs)
+        operands = [tensor.clone() for tensor in originals]
+        versions = [version_of(tensor) for tensor in operands]
+        seed_host(plan.seed)
+        state = torch.get_rng_state()
+        results = flatten(plan.reference(operands))
+        self.draws_random_numbers = not same_bytes(state, torch.get_rng_state())
+
+        pairs = list(enumerate(zip(operands, originals, strict=True)))
+        self.bumped = {slot for slot, (now, _) in pairs if version_of(now) != versions[slot]}
+        self.reshaped = {
+            slot
+            for slot, (now, old) in pairs
+            if (now.shape, now.stride(), now.storage_offset()) != (old.shape, old.stride(), 0)
+        }
+        self.written = self.bumped | self.reshaped | plan.outputs
+        self.written |= {
+            slot
+            for slot, (now, old) in pairs
+            if slot not in self.written and not same_bytes(now, old)
+        }
+        self.aliased = {
+            slot for slot, (now, _) in pairs if any(share_memory(now, each) for each in results)
+        }
+        self.results_share_memory = any(
+            share_memory(one, other) for at, one in enumerate(results) for other in results[:at]
+        )
+        # An in-place operator returns the operand that it wrote, which is compared only once.
+        self._echoes = [self._echo(result, operands) for result in results]
+        self.outputs: Outputs = {
+            key: operands[key.position] if self._is_own(key) else snapshot(tensor)
+            for key, tensor in self.pair(results, operands).items()
+        }
+
+    def pair(self, results: Sequence[torch.Tensor], operands: Sequence[torch.Tensor]) -> Outputs:
+        """Any call's outputs under the reference's keys.
+
+        Whether a written operand is also returned is left to each side.
+        """
+        written = sorted(self.plan.outputs or self.written)
+        outputs = {Key(True, slot): operands[slot] for slot in written}
+        if self.plan.outputs:
+            return outputs
+        places = [place for place, echo in enumerate(self._echoes) if echo is None]
+        if len(results) == len(self._echoes):
+            fresh = [results[place] for place in places]
+        else:
+            fresh = [result for result in results if self._echo(result, operands) is None]
+        if len(fresh) != len(places):
+            got = ", ".join(map(signature, results)) or "nothing"
+            count = len(self._echoes)
+            raise MisfitError(f"returned {got} where the reference returns {count} result(s)")
+        return {Key(False, place): fresh[at] for at, place in enumerate(places)} | outputs
+
+    def copies_returned(
+        self, results: Sequence[torch.Tensor], operands: Sequence[torch.Tensor]
+    ) -> list[tuple[int, torch.Tensor]]:
+        """Results that stand where the reference returns an operand, and are other tensors."""
+        if self.plan.outputs or len(results) != len(self._echoes):
+            return []
+        return [
+            (echo, result)
+            for echo, result in zip(self._echoes, results, strict=True)
+            if echo is not None and position_among(result, [operands[echo]]) is None
+        ]
+
+    def again(self, inputs: Sequence[torch.Tensor] | None = None, seed: int = 0) -> Outputs:
+        """The outputs of another run. It raises whatever the reference raises."""
+        operands = [
+            each.clone() for each in self._widened(self.inputs if inputs is None else inputs)
+        ]
+        seed_host(self.plan.seed + seed)
+        outputs = self.pair(flatten(self.plan.reference(operands)), operands)
+        if any(outputs[key].shape != tensor.shape for key, tensor in self.outputs.items()):
+            raise MisfitError("the shapes depend on the data")
+        return {key: snapshot(tensor) for key, tensor in outputs.items()}
+
+    def label(self, key: Key) -> str:
+        if key.is_operand:
+            return self.plan.operands[key.position].name
+        if self.plan.result_names:
+            return self.plan.result_names[key.position]
+        return f"result {key.position}" if len(self._echoes) > 1 else "the result"
+
+    def _is_own(self, key: Key) -> bool:
+        return key.is_operand and key.position not in self.reshaped
+
+    def _echo(self, result: torch.Tensor, operands: Sequence[Any]) -> int | None:
+        slot = position_among(result, operands)
+        return slot if slot in self.written else None
+
+    def _widened(self, inputs: Sequence[torch.Tensor]) -> Sequence[torch.Tensor]:
+        return [each.float() if self.is_widened and is_narrow(each) else each for each in inputs]

@@ -1,0 +1,126 @@
+"""The ATen calls inside the reference, where they leave a kernel a choice."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from trueport.check.oracle.reference import Answer, Outputs
+from trueport.check.tensors import same_bytes, widen
+from trueport.torch_private import Overload, Spy, schema_of
+
+# Operators that may pick any of several equal elements. `max`, `min`, `argmax` and `argmin` are
+# not among them: PyTorch documents that they pick the first.
+_SELECTING = {"sort", "topk", "kthvalue", "median", "nanmedian", "mode", "cummax", "cummin"}
+_POOLING = {
+    f"{kind}max_pool{axes}d{suffix}": axes
+    for axes in (2, 3)
+    for kind, suffix in (("", "_with_indices"), ("adaptive_", ""))
+}
+# Operators whose meaning includes the layout of their argument.
+_ABOUT_LAYOUT = ("as_strided", "resize", "set_", "_reshape_alias", "is_set_to")
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Indices into an axis of `source`, and the values that they pick."""
+
+    source: torch.Tensor
+    axis: int
+    values: torch.Tensor
+    indices: torch.Tensor
+    is_permutation: bool  # no index may occur twice
+    any_order: bool
+
+    def pick(self, indices: torch.Tensor) -> torch.Tensor | None:
+        """What other indices pick, or None if they are not valid."""
+        shape = list(self.source.shape)
+        shape[self.axis] = -1
+        indices = indices.long().reshape(shape)
+        if indices.min() < 0 or indices.max() >= self.source.shape[self.axis]:
+            return None
+        if self.is_permutation and (indices.sort(self.axis).values.diff(dim=self.axis) == 0).any():
+            return None
+        return self.source.gather(self.axis, indices)
+
+
+class Trace:
+    def __init__(self, answer: Answer) -> None:
+        self.answer = answer
+        self.selections: list[Selection] = []
+        self.reads_layout = False
+        with suppress(Exception), Spy(self._see):
+            answer.again()
+
+    def _see(
+        self, operator: Overload, args: tuple[Any, ...], kwargs: dict[str, Any], result: Any
+    ) -> None:
+        schema = schema_of(operator)
+        name = schema.name.removeprefix("aten::")
+        given = {each.name: each.default_value for each in schema.arguments}
+        given |= dict(zip(given, args, strict=False)) | kwargs
+        self.reads_layout |= name.startswith(_ABOUT_LAYOUT)
+        if not isinstance(result, tuple) or given.get("stable"):
+            return
+        if name in _POOLING:
+            source, axis = args[0].flatten(-_POOLING[name]), -1
+        elif name in _SELECTING:
+            source, axis = args[0], given["dim"]
+        else:
+            return
+        if source.dim() and result[1].numel():
+            values, indices = (each.clone() for each in result)
+            distinct, any_order = name in ("sort", "topk"), not given.get("sorted", True)
+            self.selections.append(
+                Selection(source.clone(), axis, values, indices, distinct, any_order)
+            )
+
+    def settle_ties(self, outputs: Outputs) -> Outputs:
+        """The kernel's outputs, with each fair choice among equals replaced by the reference's."""
+        outputs = dict(outputs)
+        for selection in self.selections:
+            keys = [
+                key for key, each in self.answer.outputs.items() if _equal(each, selection.indices)
+            ]
+            value_keys = [
+                key for key, each in self.answer.outputs.items() if _equal(each, selection.values)
+            ]
+            for key in keys:
+                picked = selection.pick(outputs[key]) if key not in value_keys[:1] else None
+                if picked is not None and self._as_good(selection, picked):
+                    # Values in another order must be in the order of their own indices.
+                    if selection.any_order and not all(
+                        self._close(selection, outputs[each], picked) for each in value_keys
+                    ):
+                        continue
+                    outputs[key] = self.answer.outputs[key].to(outputs[key].dtype)
+            for key in value_keys if selection.any_order else ():
+                ranks = selection.values.argsort(selection.axis).argsort(selection.axis)
+                outputs[key] = (
+                    outputs[key].sort(selection.axis).values.gather(selection.axis, ranks)
+                )
+        return outputs
+
+    def _as_good(self, selection: Selection, picked: torch.Tensor) -> bool:
+        wanted = selection.values.reshape(picked.shape)
+        if selection.any_order:
+            picked, wanted = (each.sort(selection.axis).values for each in (picked, wanted))
+        return self._close(selection, picked, wanted)
+
+    def _close(self, selection: Selection, first: torch.Tensor, second: torch.Tensor) -> bool:
+        """Scores that were computed on the way, and not given, may tie after another rounding."""
+        source = selection.source
+        if not source.is_floating_point():
+            return torch.equal(first, second)
+        flat = source.contiguous().view(-1)
+        given = any(same_bytes(flat, each.view(-1)) for each in self.answer.inputs)
+        slack = 0.0 if given else 4 * torch.finfo(source.dtype).eps
+        return torch.allclose(widen(first), widen(second), rtol=slack, atol=0, equal_nan=True)
+
+
+def _equal(output: torch.Tensor, traced: torch.Tensor) -> bool:
+    """Whether an output is the traced tensor, perhaps cast, as indices are to int32."""
+    if output.shape != traced.shape or output.is_floating_point() != traced.is_floating_point():
+        return False
+    return same_bytes(output, traced.to(output.dtype).contiguous())

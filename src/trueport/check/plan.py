@@ -1,0 +1,44 @@
+"""What the probes need to know of a case: two functions of the same tensors, and a contract."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+Function = Callable[[Sequence[torch.Tensor]], Any]
+
+
+@dataclass(frozen=True)
+class Operand:
+    """One tensor of a call. The members of a list share their `argument`."""
+
+    name: str
+    argument: str
+    needs_gradient: bool = False
+    is_destination: bool = False  # an `out=`, whose old contents must not matter
+
+
+@dataclass(frozen=True)
+class Contract:
+    """What a schema declares, as positions among the operands."""
+
+    writes: frozenset[int] = frozenset()
+    aliases: frozenset[int] = frozenset()
+    is_binding: bool = False  # if not, the kernel may also do whatever the reference does
+    is_registered: bool = False  # the kernel is an operator, and not a plain function
+
+
+@dataclass(frozen=True)
+class Plan:
+    subject: str
+    operands: Sequence[Operand]
+    draw: Callable[[int], list[torch.Tensor]]  # each number gives other data
+    reference: Function
+    kernel: Function
+    contract: Contract = Contract()
+    seed: int = 0
+    outputs: frozenset[int] = frozenset()  # if any, these operands replace the results
+    allows_tf32: bool = False
+    result_names: Sequence[str] = ()
+    is_gradient: bool = False

@@ -1,0 +1,1 @@
+"""Running cases in processes that may crash or hang."""

@@ -1,0 +1,124 @@
+"""Handing tasks to workers. A crash or a hang costs one task, and the worker is replaced."""
+
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from multiprocessing.connection import wait
+
+from trueport.check.messages import Done, Observation, Refusal, Stage, Subject, Task
+from trueport.check.pool.processes import Nursery
+from trueport.check.settings import Settings
+from trueport.errors import InputError
+
+_UNTIMED_LIMIT = 900  # seconds, for loading (which may compile) and for trueport's own work
+
+
+@dataclass
+class Outcome:
+    task: Task
+    history: list[int]  # the ids of the cases that the worker ran before
+    earlier: "Outcome | None" = None  # the outcome that this one is to confirm
+    subject: str = ""
+    observations: list[Observation] = field(default_factory=list)
+    skipped: bool = False
+
+    @property
+    def errors(self) -> list[Observation]:
+        return [each for each in self.observations if each.severity == "error"]
+
+
+class _Worker:
+    def __init__(self, nursery: Nursery, settings: Settings, threads: int) -> None:
+        self.nursery, self.timeout = nursery, settings.timeout
+        self.pid, self.connection = nursery.start_worker()
+        self.connection.send((settings, threads))
+        self.history: list[int] = []
+        self.is_alive = True
+
+    def start(self, task: Task, earlier: Outcome | None = None) -> None:
+        self.outcome = Outcome(task, self.history, earlier)
+        self._enter(Stage("the start of the case", is_timed=False))
+        with suppress(ConnectionError):  # its death shows at the next read
+            self.connection.send(task)
+
+    def advance(self) -> bool:
+        """Take in what the worker has said. Returns whether its task is over."""
+        try:
+            while self.connection.poll():
+                match self.connection.recv():
+                    case Stage() as stage:
+                        self._enter(stage)
+                    case Subject(name):
+                        self.outcome.subject = name
+                    case Observation() as observation:
+                        self.outcome.observations.append(observation)
+                    case Refusal(message):
+                        raise InputError(message)
+                    case Done(skipped, tainted):
+                        self.outcome.skipped = skipped
+                        if tainted:
+                            self.end()
+                        return True
+        except (EOFError, OSError):
+            return self._fail("crash", f"the process {self.end()} in {self.stage.doing}")
+        if time.monotonic() < self.deadline:
+            return False
+        self.end()
+        return self._fail("timeout", f"no answer after {self.limit:g} s in {self.stage.doing}")
+
+    def end(self) -> str:
+        self.is_alive = False
+        ending = self.nursery.end_worker(self.pid)
+        self.connection.close()
+        return ending
+
+    def _enter(self, stage: Stage) -> None:
+        self.stage = stage
+        self.limit = self.timeout if stage.is_timed else max(self.timeout, _UNTIMED_LIMIT)
+        self.deadline = time.monotonic() + self.limit
+
+    def _fail(self, code: str, message: str) -> bool:
+        if self.outcome.task.dry:
+            raise InputError(message)
+        self.outcome.subject = self.outcome.subject or self.outcome.task.case.name
+        self.outcome.observations.append(Observation(code, "error", message, "process"))
+        return True
+
+
+class Scheduler:
+    def __init__(self, nursery: Nursery, settings: Settings, threads: int) -> None:
+        self._new_worker = lambda: _Worker(nursery, settings, threads)
+        self._idle: list[_Worker] = []
+
+    def run(
+        self,
+        tasks: Iterable[Task],
+        jobs: int,
+        second_try: Callable[[Outcome], Task | None] = lambda outcome: None,
+    ) -> Iterator[Outcome]:
+        """Outcomes as they come. A task from `second_try` runs in a worker that has run nothing."""
+        waiting = iter(tasks)
+        busy: list[_Worker] = []
+        while True:
+            while len(busy) < jobs and (task := next(waiting, None)):
+                busy.append(self._idle.pop() if self._idle else self._new_worker())
+                busy[-1].start(task)
+            if not busy:
+                return
+            patience = min(worker.deadline for worker in busy) - time.monotonic()
+            wait([worker.connection for worker in busy], min(max(0, patience), 3600))
+            for worker in [each for each in busy if each.advance()]:
+                busy.remove(worker)
+                outcome = worker.outcome
+                if retry := second_try(outcome):
+                    if worker.is_alive:
+                        worker.end()
+                    busy.append(self._new_worker())
+                    busy[-1].start(retry, outcome)
+                    continue
+                yield outcome
+                if worker.is_alive:
+                    if not outcome.task.dry:
+                        worker.history.append(outcome.task.case.id)
+                    self._idle.append(worker)

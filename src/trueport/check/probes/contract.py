@@ -1,0 +1,117 @@
+"""The kernel writes and aliases what its schema, or else the reference, says: no more, no less."""
+
+import torch
+
+from trueport.check.call import Call
+from trueport.check.compare import Discrepancy
+from trueport.check.oracle.reference import Key
+from trueport.check.tensors import differing, filled_like, position_among, same_bytes, share_memory
+from trueport.check.trial import Trial
+
+
+def watch(trial: Trial, call: Call, when: str) -> None:
+    oracle, contract = call.oracle, trial.plan.contract
+    if oracle.plan.is_gradient:
+        return
+    allowed = contract.writes if contract.is_binding else contract.writes | oracle.written
+    rule = "its schema does not declare" if contract.is_binding else "the reference does not do"
+    for slot, (before, after) in enumerate(zip(oracle.inputs, call.values, strict=True)):
+        if slot in allowed or (
+            call.setup.fill_destinations and oracle.plan.operands[slot].is_destination
+        ):
+            continue
+        operand, evidence = trial.describe(call, slot), None
+        if slot in call.reshaped:
+            deed = f"changed the shape or strides of {operand}"
+        elif not same_bytes(before, after):
+            changed = differing(before, after)
+            deed = f"changed {int(changed.sum()):,} of {changed.numel():,} elements of {operand}"
+            evidence = Discrepancy("", None, changed, after, before)
+        elif slot in call.bumped:
+            deed = f"wrote to {operand}, if with the same values this time"
+        else:
+            continue
+        trial.report("undeclared-write", f"{when}{deed}, which {rule}", evidence=evidence)
+
+
+def examine(trial: Trial) -> None:
+    _check_aliases(trial)
+    _check_writes_happen(trial)
+    _check_versions(trial)
+
+
+def _check_aliases(trial: Trial) -> None:
+    call, oracle, contract = trial.first, trial.oracle, trial.plan.contract
+    allowed = contract.aliases
+    if not contract.is_binding:
+        allowed |= oracle.aliased | oracle.written
+    rule = "its schema does not declare that" if contract.is_binding else "the reference's does not"
+    for position, result in enumerate(call.results):
+        name = f"result {position}" if len(call.results) > 1 else "the result"
+        owners = {slot for slot, each in enumerate(call.operands) if share_memory(result, each)}
+        for slot in owners - allowed:
+            trial.report(
+                "undeclared-alias",
+                f"{name} shares memory with {trial.describe(call, slot)}, and {rule}",
+            )
+        for earlier, other in enumerate(call.results[:position]):
+            if not owners and not oracle.results_share_memory and _overlap(result, other):
+                trial.report("undeclared-alias", f"{name} overlaps result {earlier}, and {rule}")
+    for slot, _ in oracle.copies_returned(call.results, call.operands):
+        if not trial.discrepancy:
+            message = f"returned another tensor in place of {trial.describe(call, slot)} itself"
+            trial.report("wrong-metadata", message, "warning", cause="copy")
+
+
+def _overlap(first: torch.Tensor, second: torch.Tensor) -> bool:
+    """Results may be separate parts of one buffer, but not share an element."""
+    if not share_memory(first, second):
+        return False
+    if first.itemsize != second.itemsize or position_among(first, [second]) is not None:
+        return first.data_ptr() == second.data_ptr()
+    marks = torch.zeros(first.untyped_storage().nbytes() // first.itemsize, dtype=torch.bool)
+    first, second = (
+        marks.as_strided(t.shape, t.stride(), t.storage_offset()) for t in (first, second)
+    )
+    first.fill_(True)
+    return bool(second.any())
+
+
+def _check_writes_happen(trial: Trial) -> None:
+    """Wrong elements that still hold their old values were skipped, not miscalculated."""
+    found, oracle = trial.discrepancy, trial.oracle
+    if trial.is_explained or not found or not found.key or not found.key.is_operand:
+        return
+    slot = found.key.position
+    before, after = oracle.inputs[slot], trial.first.values[slot]
+    if same_bytes(before, after):
+        operand = trial.describe(trial.first, slot)
+        trial.blame(
+            "unwritten-output", f"{operand} should be written, but is left as it was", found
+        )
+    elif found.wrong is not None and before.shape == after.shape:
+        if not differing(before, after)[found.wrong].any() and _only_receives(trial, found.key):
+            trial.blame("unwritten-output", f"{found.message}; they were never written", found)
+
+
+def _only_receives(trial: Trial, key: Key) -> bool:
+    """Whether an operand takes a result made from the others, whatever it held before."""
+    inputs = list(trial.oracle.inputs)
+    inputs[key.position] = filled_like(inputs[key.position], 0)
+    other = trial.consult(inputs) if len(inputs) > 1 else None
+    return bool(
+        other and key in other.outputs and same_bytes(other.outputs[key], trial.oracle.outputs[key])
+    )
+
+
+def _check_versions(trial: Trial) -> None:
+    call, oracle, contract = trial.first, trial.oracle, trial.plan.contract
+    for slot in sorted(
+        (contract.writes if contract.is_registered else oracle.bumped) - call.bumped
+    ):
+        if not same_bytes(oracle.inputs[slot], call.values[slot]):
+            trial.report(
+                "missing-version-bump",
+                f"wrote {trial.describe(call, slot)}, but its version counter did not move",
+                "error" if contract.is_registered else "warning",
+            )

@@ -1,0 +1,101 @@
+"""Where the case asks for them, the gradients are the reference's."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import torch
+
+from trueport.cases.draw import draw_tensor, generator
+from trueport.cases.ranges import Uniform
+from trueport.check.oracle.reference import Key
+from trueport.check.placement import LAYOUTS
+from trueport.check.plan import Function, Operand, Plan
+from trueport.check.tensors import flatten, is_inexact, same_bytes
+from trueport.check.trial import Trial
+
+
+def examine(trial: Trial) -> None:
+    oracle, given = trial.oracle, len(trial.plan.operands)
+    slots = [
+        slot
+        for slot, operand in enumerate(trial.plan.operands)
+        if operand.needs_gradient and is_inexact(oracle.inputs[slot])
+    ]
+    keys = [key for key, tensor in oracle.outputs.items() if is_inexact(tensor)]
+    if not slots or not trial.can_vary():
+        return
+    plan = _backward_plan(trial, slots, keys)
+    backward = trial.consult(plan.draw(0), plan) if keys and _same_path(trial) else None
+    if backward is None:
+        message = "gradients were not compared: the reference has none, or is free to choose them"
+        trial.report("unsupported", message, "note", cause="gradients")
+        return
+    upstream = {slot: backward.inputs[slot].shape for slot in range(given, len(plan.operands))}
+    # What comes down from a transpose or a slice is not dense.
+    for layout in (
+        None,
+        *(each for each in LAYOUTS if each.name.startswith(("gapped", "transposed"))),
+    ):
+        layouts = {
+            slot: layout for slot, shape in upstream.items() if layout and layout.changes(shape)
+        }
+        if layout and not layouts:
+            continue
+        when = "in the backward pass" + (
+            f", with the incoming gradient {layout.name}" if layout else ""
+        )
+        call = trial.call(backward, replace(trial.setup, layouts=layouts), when)
+        if layout and call.error:
+            trial.report("unsupported", f"refuses to run {when}", "note", cause="layout")
+        elif discrepancy := trial.compare(call):
+            trial.report("wrong-gradient", f"{when}, {discrepancy.message}", evidence=discrepancy)
+            return
+
+
+def _same_path(trial: Trial) -> bool:
+    """Another random draw, or another choice among ties, has another gradient."""
+    oracle, outputs = trial.oracle, trial.first.outputs
+    differing = [key for key in outputs if not same_bytes(outputs[key], oracle.outputs[key])]
+    return all(is_inexact(outputs[key]) and not oracle.freedom.is_random(key) for key in differing)
+
+
+def _backward_plan(trial: Trial, slots: list[int], keys: list[Key]) -> Plan:
+    """The backward pass as an operator of its own: operands and upstream in, gradients out."""
+    plan, oracle, given = trial.plan, trial.oracle, len(trial.plan.operands)
+
+    def draw(number: int) -> list[torch.Tensor]:
+        # Not all ones: under those a softmax, right or wrong, has no gradient.
+        random, like = generator(plan.seed, number), [trial.first.outputs[key] for key in keys]
+        upstream = [draw_tensor(each.shape, each.dtype, Uniform(-1, 1), random) for each in like]
+        return [*(plan.draw(number) if number else oracle.inputs), *upstream]
+
+    def backward_of(function: Function) -> Function:
+        def run(tensors: Sequence[torch.Tensor]) -> list[torch.Tensor]:
+            operands = [tensor.detach() for tensor in tensors[:given]]
+            leaves = [operands[slot].requires_grad_() for slot in slots]
+            for slot in oracle.written | plan.contract.writes:  # a leaf cannot be written
+                operands[slot] = operands[slot].clone()
+            outputs = oracle.pair(flatten(function(operands)), operands)
+            pairs = [
+                (outputs[key], upstream)
+                for key, upstream in zip(keys, tensors[given:], strict=True)
+                if outputs[key].requires_grad
+            ]
+            if not pairs:
+                raise RuntimeError("no output is connected to the inputs by autograd")
+            ends, upstreams = zip(*pairs, strict=True)
+            return list(torch.autograd.grad(ends, leaves, upstreams, materialize_grads=True))
+
+        return run
+
+    incoming = Operand("the incoming gradient", "the incoming gradient")
+    return replace(
+        plan,
+        operands=[*plan.operands, *[incoming] * len(keys)],
+        draw=draw,
+        reference=backward_of(plan.reference),
+        kernel=backward_of(plan.kernel),
+        outputs=frozenset(),
+        result_names=[f"the gradient of {plan.operands[slot].name}" for slot in slots],
+        is_gradient=True,
+    )

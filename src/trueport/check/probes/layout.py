@@ -1,0 +1,74 @@
+"""The answer does not depend on how the arguments lie in memory."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+import torch
+
+from trueport.check.compare import Discrepancy
+from trueport.check.oracle.expected import Oracle
+from trueport.check.placement import EXPANDED, LAYOUTS, Layout
+from trueport.check.tensors import snapshot
+from trueport.check.trial import Trial
+from trueport.errors import describe
+
+_ABOUT_LAYOUT = ("aten::is_contiguous", "aten::stride", "aten::storage_offset", "aten::sym_")
+
+
+def examine(trial: Trial) -> None:
+    if not trial.can_vary() or trial.plan.subject.startswith(_ABOUT_LAYOUT):
+        return
+    failures: dict[str, tuple[str, Discrepancy]] = {}
+    refusals: dict[str, str] = {}
+    for turn, layout in enumerate(LAYOUTS):
+        for name, slots in _groups(trial, layout):
+            oracle = _with_repeats(trial, slots) if layout is EXPANDED else trial.oracle
+            if oracle is None:
+                continue
+            when = f"with {name} {layout.name}"
+            setup = replace(trial.setup, layouts=dict.fromkeys(slots, layout), guard=turn)
+            call = trial.call(
+                oracle, replace(setup, hide_offset=setup.hide_offset and not layout.shift), when
+            )
+            if call.error:
+                refusals.setdefault(layout.name, f"{when}: {describe(call.error)}")
+            elif discrepancy := trial.compare(call):
+                failures[layout.name] = when, discrepancy if not failures else Discrepancy("")
+                break
+    if failures and not trial.oracle.trace.reads_layout:
+        (when, discrepancy), *_ = failures.values()
+        trial.blame_variation("layout-dependent", when, discrepancy, _also(failures, "wrong"))
+    if refusals:
+        message = f"refuses to run {next(iter(refusals.values()))}{_also(refusals, 'refused')}"
+        trial.report("unsupported", message, "note", cause="layout")
+
+
+def _groups(trial: Trial, layout: Layout) -> Iterator[tuple[str, list[int]]]:
+    """Each argument alone, since strides that differ are a fault of their own; then all."""
+    oracle = trial.oracle
+    fixed = oracle.written | trial.plan.contract.writes if layout is EXPANDED else oracle.reshaped
+    groups: dict[str, list[int]] = {}
+    for slot, (operand, tensor) in enumerate(zip(trial.plan.operands, oracle.inputs, strict=True)):
+        if slot not in fixed and layout.changes(tensor.shape):
+            groups.setdefault(operand.argument, []).append(slot)
+    yield from groups.items()
+    if len(groups) > 1 and layout is not EXPANDED:
+        yield "every argument", [slot for slots in groups.values() for slot in slots]
+
+
+def _with_repeats(trial: Trial, slots: list[int]) -> Oracle | None:
+    """An expanded tensor repeats its first slice, so it needs an answer of its own."""
+
+    def repeated(tensor: torch.Tensor) -> torch.Tensor:
+        axis = next(axis for axis, size in enumerate(tensor.shape) if size > 1)
+        return snapshot(tensor.narrow(axis, 0, 1).expand(tensor.shape))
+
+    inputs = trial.oracle.inputs
+    return trial.consult(
+        [repeated(each) if slot in slots else each for slot, each in enumerate(inputs)]
+    )
+
+
+def _also(by_layout: Mapping[str, object], outcome: str) -> str:
+    others = list(by_layout)[1:]
+    return f" (also {outcome} when {'; '.join(others)})" if others else ""

@@ -1,0 +1,107 @@
+"""No write outside a tensor, no result that depends on the bytes around it, nothing unwritten."""
+
+from dataclasses import replace
+
+from trueport.check.call import POISONS, Call
+from trueport.check.compare import Discrepancy, wrong_elements
+from trueport.check.placement import Damage
+from trueport.check.tensors import differing, filled_like, same_bytes, signature
+from trueport.check.trial import Trial
+
+
+def watch(trial: Trial, call: Call, when: str) -> None:
+    damaged = [(trial.describe(call, slot), damage) for slot, damage in call.damage.items()]
+    damaged += [(f"its own result ({signature(each)})", damage) for each, damage in call.overruns]
+    for victim, damage in damaged:
+        trial.report("out-of-bounds-write", f"{when}wrote {_extent(damage)} of {victim}")
+
+
+def examine(trial: Trial) -> None:
+    """Call the kernel with other bytes around its tensors and in its new memory."""
+    first = trial.first
+    for turn in range(1, len(POISONS)):
+        setup = replace(first.setup, guard=turn, fill=turn, fill_destinations=True)
+        other = trial.call(trial.oracle, setup, "with other bytes around its tensors")
+        if _same(first, other):
+            continue
+        if _blame_unwritten(trial, other):
+            return
+        if not (trial.is_right(first) and trial.is_right(other)):
+            _blame_dependence(trial, other)
+            return
+
+
+def _blame_unwritten(trial: Trial, other: Call) -> bool:
+    """Elements that hold whatever the memory held before, in two calls, were never written."""
+    oracle = trial.oracle
+    for key, second in other.outputs.items():
+        first = trial.first.outputs.get(key)
+        if first is None or not signature(first) == signature(second) == signature(
+            oracle.outputs[key]
+        ):
+            continue
+        if key.is_operand and key.position in oracle.reshaped:
+            continue
+        before = (
+            oracle.inputs[key.position]
+            if key.is_operand
+            else filled_like(first, trial.setup.fill_byte)
+        )
+        touched = differing(first, before) | differing(
+            second, filled_like(second, other.setup.fill_byte)
+        )
+        if (untouched := ~touched & differing(first, second)).any():
+            untouched &= ~oracle.freedom.undefined(key)
+        if untouched.any():
+            found = wrong_elements(oracle, key, first, untouched, "never written")
+            trial.blame("unwritten-output", found.message, found)
+            return True
+    return False
+
+
+def _blame_dependence(trial: Trial, other: Call) -> None:
+    """Change one thing at a time, to see which bytes the result depends on."""
+    first, oracle = trial.first, trial.oracle
+
+    def matters(**change: object) -> bool:
+        return not _same(first, trial.call(oracle, replace(first.setup, **change)))  # type: ignore[arg-type]
+
+    if matters():  # it varies by itself, which is for the other probes to judge
+        return
+    evidence = trial.compare(first) or trial.compare(other)
+    assert evidence
+    if matters(guard=other.setup.guard):
+        slots = range(len(oracle.inputs))
+        slot = next((each for each in slots if matters(guard_of={each: other.setup.guard})), None)
+        around = "its own tensors" if slot is None else trial.describe(first, slot)
+        _blame(trial, "out-of-bounds-read", f"the bytes around {around}", evidence)
+    elif matters(fill=other.setup.fill):
+        _blame(
+            trial, "unwritten-output", "memory that it allocates and reads before writing", evidence
+        )
+    elif matters(fill=other.setup.fill, fill_destinations=True):
+        _blame(trial, "unwritten-output", "the old contents of its destination", evidence)
+
+
+def _blame(trial: Trial, code: str, source: str, evidence: Discrepancy) -> None:
+    trial.blame(code, f"the outcome depends on {source}: {evidence.message}", evidence)
+
+
+def _same(first: Call, second: Call) -> bool:
+    return (
+        bool(first.error) == bool(second.error)
+        and first.outputs.keys() == second.outputs.keys()
+        and all(same_bytes(tensor, second.outputs[key]) for key, tensor in first.outputs.items())
+    )
+
+
+def _extent(damage: Damage) -> str:
+    places = {
+        "before the start": damage.before,
+        "in the gaps": damage.between,
+        "past the end": damage.after,
+    }
+    least = "at least " if damage.reaches_edge else ""
+    return least + " and ".join(
+        f"{count:,} byte{'s' * (count > 1)} {place}" for place, count in places.items() if count
+    )

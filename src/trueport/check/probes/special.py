@@ -1,0 +1,79 @@
+"""A few NaN, infinities and signed zeros among ordinary data come out as the reference's do."""
+
+import math
+
+import torch
+
+from trueport.cases.draw import generator
+from trueport.check.call import Call
+from trueport.check.compare import Discrepancy, wrong_elements
+from trueport.check.tensors import is_inexact, widen
+from trueport.check.trial import Trial
+
+# Apart, because one NaN in a sum would hide what becomes of the others.
+_SETS = {
+    "NaN": (math.nan,),
+    "infinity": (math.inf,),
+    "negative infinity": (-math.inf,),
+    "zeros of both signs": (-0.0, 0.0),
+}
+
+
+def examine(trial: Trial) -> None:
+    slots = [
+        slot
+        for slot, tensor in enumerate(trial.oracle.inputs)
+        if is_inexact(tensor) and tensor.numel() and not trial.plan.operands[slot].is_destination
+    ]
+    if not slots or not trial.can_vary():
+        return
+    for name, values in _SETS.items():
+        oracle = trial.consult(_planted(trial, slots, values))
+        if oracle is None or trial.oracle.draws_random_numbers:
+            continue
+        when = f"with {name} among the inputs"
+        call = trial.call(oracle, when=when)
+        discrepancy = trial.compare(call)
+        if not discrepancy and not values[0]:
+            discrepancy = _wrong_signs(trial, call, slots)
+        if discrepancy:
+            trial.report("special-values", f"{when}, {discrepancy.message}", "warning", discrepancy)
+            return
+
+
+def _planted(trial: Trial, slots: list[int], values: tuple[float, ...]) -> list[torch.Tensor]:
+    """The first element of every tensor, so that two meet; the last of one; and some between."""
+    inputs, random = list(trial.oracle.inputs), generator(trial.plan.seed)
+    for slot in slots:
+        inputs[slot] = inputs[slot].clone()
+        flat = inputs[slot].view(-1)
+        places = [0, *random.integers(len(flat), size=2)]
+        if slot == slots[0]:
+            places.append(len(flat) - 1)
+        for turn, place in enumerate(places[: max(1, len(flat) // 2)]):
+            flat[place] = values[turn % len(values)]
+    return inputs
+
+
+def _wrong_signs(trial: Trial, call: Call, slots: list[int]) -> Discrepancy | None:
+    """A zero's sign counts only where tiny inputs give the same sign; relu(-0) may have either."""
+    for key, actual in call.outputs.items():
+        if not actual.is_floating_point():
+            continue
+        got, wanted = widen(actual), widen(call.oracle.outputs[key])
+        flipped = (got == 0) & (wanted == 0) & (got.signbit() != wanted.signbit())
+        if not flipped.any():
+            continue
+        inputs = list(call.oracle.inputs)
+        for slot in slots:
+            if inputs[slot].is_floating_point():
+                wide, tiny = widen(inputs[slot]), torch.finfo(inputs[slot].dtype).tiny
+                near = wide.where(wide != 0, torch.full_like(wide, tiny).copysign(wide))
+                inputs[slot] = near.to(inputs[slot].dtype)
+        nearby = trial.consult(inputs)
+        if nearby and key in nearby.outputs and nearby.outputs[key].shape == actual.shape:
+            limit = widen(nearby.outputs[key])
+            flipped &= (limit != 0) & (limit.signbit() == wanted.signbit())
+            if flipped.any():
+                return wrong_elements(call.oracle, key, actual, flipped, "zero with the wrong sign")
+    return None

@@ -1,0 +1,44 @@
+"""Accuracy standards. Each is built from its options, and judges one output."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from trueport.cases.model import Accuracy
+from trueport.check.standards import default, double, exact, mixed, single
+from trueport.check.standards.base import Judge, Options, UnknownFormulaError, exactly
+from trueport.errors import InputError
+
+STANDARDS: dict[str, Callable[[Options], Judge]] = {
+    "default": lambda options: default.judge,
+    "single_bm": single.build,
+    "mixed_tolerance_bm": mixed.build,
+    "cv_fused_double_benchmark": double.build,
+    "equal": lambda options: exact.equal,
+    "md5": lambda options: exactly,
+    "binary_standard_v2": lambda options: exactly,
+    "stand_quantize": lambda options: exact.quantized,
+}
+
+
+@dataclass(frozen=True)
+class Standard:
+    name: str = "default"
+    judge: Judge = default.judge
+    note: str | None = None
+
+    @property
+    def takes_fp32_reference(self) -> bool:
+        """Whether an output may be narrower than a reference that returns fp32."""
+        return self.name in ("single_bm", "mixed_tolerance_bm")
+
+
+def standard_for(accuracy: Accuracy) -> Standard:
+    try:
+        if accuracy.name not in STANDARDS:
+            raise UnknownFormulaError
+        return Standard(accuracy.name, STANDARDS[accuracy.name](accuracy.options))
+    except UnknownFormulaError:
+        name = " ".join(filter(None, (accuracy.name, str(accuracy.options.get("type", "")))))
+        return Standard(note=f"no formula is published for {name}, so trueport's own is used")
+    except ValueError as error:
+        raise InputError(f"standard.acc.{accuracy.name}.{error}") from None

@@ -1,0 +1,110 @@
+"""Gathering outcomes into a report, with one finding for each cause."""
+
+import shlex
+from dataclasses import dataclass, fields
+from typing import get_args
+
+from trueport.cases.selection import spell_ids
+from trueport.check.codes import advice
+from trueport.check.messages import Observation, Task
+from trueport.check.pool.scheduler import Outcome
+from trueport.check.settings import Settings
+from trueport.report import CaseResult, Finding, Report
+from trueport.report.model import Severity, Status
+
+# What many results share, kept once: file, subject, status and the keys of the causes.
+_Kind = tuple[str, str, Status, tuple[tuple[str, ...], ...]]
+
+
+@dataclass
+class _Cause:
+    """The example is the smallest case, so that it does not depend on which finished first."""
+
+    subject: str
+    example: Observation
+    task: Task
+    count: int = 0
+
+
+class Tally:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._causes: dict[tuple[str, ...], _Cause] = {}
+        self._kinds: dict[_Kind, _Kind] = {}
+        self._results: list[tuple[int, int, _Kind]] = []
+        self.failed = 0
+
+    def add(self, outcome: Outcome) -> None:
+        task, keys = outcome.task, []
+        for each in {each.key: each for each in reversed(outcome.observations)}.values():
+            keys.append((outcome.subject, *each.key))
+            cause = self._causes.setdefault(keys[-1], _Cause(outcome.subject, each, task))
+            cause.count += 1
+            if _rank(each, task) < _rank(cause.example, cause.task):
+                cause.example, cause.task = each, task
+        status: Status = "failed" if outcome.errors else "skipped" if outcome.skipped else "passed"
+        self.failed += status == "failed"
+        kind = str(task.file), outcome.subject, status, tuple(keys)
+        self._results.append((task.position, task.case.id, self._kinds.setdefault(kind, kind)))
+
+    def report(self, interrupted: bool = False) -> Report:
+        def order(key: tuple[str, ...]) -> tuple[int, tuple[str, ...]]:
+            return get_args(Severity).index(self._causes[key].example.severity), key
+
+        keys = sorted(self._causes, key=order)
+        places = {key: place for place, key in enumerate(keys)}
+        shared = {kind: tuple(sorted(places[key] for key in kind[3])) for kind in self._kinds}
+        self._results.sort(key=lambda result: result[0])
+        return Report(
+            findings=[self._finding(self._causes[key]) for key in keys],
+            results=[
+                CaseResult(kind[0], case, kind[1], kind[2], shared[kind])
+                for _, case, kind in self._results
+            ],
+            interrupted=interrupted,
+        )
+
+    def _finding(self, cause: _Cause) -> Finding:
+        example, task = cause.example, cause.task
+        why, fix = advice(example.code, example.cause)
+        tensors = [str(tensor) for tensor in task.case.tensors()]
+        shown = ", ".join(tensors[:4] + ["..."] * (len(tensors) > 4))
+        return Finding(
+            code=example.code,
+            severity=example.severity,
+            subject=cause.subject,
+            message=example.message,
+            why=why,
+            fix=fix,
+            where=f"case {task.case.id} of {task.file}" + (f" ({shown})" if shown else ""),
+            count=cause.count,
+            index=example.index,
+            expected=example.expected,
+            actual=example.actual,
+            pattern=example.pattern,
+            repeat=None if example.severity == "note" else self._command(example, task),
+        )
+
+    def _command(self, example: Observation, task: Task) -> str:
+        file = f"./{task.file}" if str(task.file).startswith("-") else str(task.file)
+        words = ["trueport", "check", file, "--ids", spell_ids([*example.after, task.case.id])]
+        if example.after:
+            words += ["--jobs", "1"]
+        for option in fields(Settings):
+            value, flag = getattr(self._settings, option.name), f"--{option.name.replace('_', '-')}"
+            if value != option.default:
+                values = (
+                    [",".join(value)]
+                    if option.name == "probes"
+                    else value
+                    if option.name == "load"
+                    else [value]
+                )
+                words += [word for each in values for word in (flag, str(each))]
+        return shlex.join(words)
+
+
+def _rank(observation: Observation, task: Task) -> tuple[int, ...]:
+    """A case of a few dozen elements shows a pattern; one of three does not."""
+    elements = sum(tensor.elements for tensor in task.case.tensors())
+    return len(observation.after), observation.pattern is None, max(elements, 64), task.position

@@ -1,0 +1,124 @@
+"""Small things to do with tensors, at the level of their bytes."""
+
+import ctypes
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+
+from trueport.cases.dtypes import TENSOR_DTYPES
+
+_WORDS = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
+_NAMES = {f"torch.{torch_name}": name for name, (torch_name, _) in reversed(TENSOR_DTYPES.items())}
+
+_memcmp = ctypes.CDLL(None).memcmp  # three times as fast as torch.equal
+_memcmp.argtypes = [ctypes.c_void_p, ctypes.c_void_p, ctypes.c_size_t]
+
+
+def flatten(result: Any) -> list[torch.Tensor]:
+    """Whatever a function returned, as a list of tensors."""
+    if result is None:
+        return []
+    if isinstance(result, torch.Tensor):
+        return [result]
+    if isinstance(result, dict | list | tuple):
+        members = result.values() if isinstance(result, dict) else result
+        return [tensor for member in members for tensor in flatten(member)]
+    if isinstance(result, np.ndarray | np.generic | int | float | complex):
+        return [torch.from_numpy(np.array(result))]
+    return [torch.tensor(list(str(result).encode()), dtype=torch.uint8)]
+
+
+def snapshot(tensor: torch.Tensor) -> torch.Tensor:
+    """The values, dense and on the host, in memory of their own."""
+    tensor = tensor.detach().cpu()
+    if tensor.layout != torch.strided:
+        tensor = tensor.to_dense()
+    if tensor.is_quantized:
+        tensor = tensor.dequantize()
+    copy = torch.empty(tensor.shape, dtype=tensor.dtype)
+    words(copy).copy_(words(tensor.resolve_conj().resolve_neg()))
+    return copy
+
+
+def words(tensor: torch.Tensor) -> torch.Tensor:
+    """The same memory as integers, which copy bit for bit. A complex128 is two of them."""
+    if tensor.itemsize > 8:
+        tensor = torch.view_as_real(tensor)
+    return tensor.view(_WORDS[tensor.itemsize])
+
+
+def same_bytes(first: torch.Tensor, second: torch.Tensor) -> bool:
+    """For dense tensors on the host."""
+    alike = first.shape == second.shape and first.dtype == second.dtype
+    return alike and _memcmp(first.data_ptr(), second.data_ptr(), first.nbytes) == 0
+
+
+def is_filled(memory: torch.Tensor, byte: int) -> bool:
+    """Whether a run of bytes on the host holds nothing else."""
+    size, address = memory.nbytes, memory.data_ptr()
+    if not size:
+        return True
+    return ctypes.string_at(address, 1)[0] == byte and _memcmp(address, address + 1, size - 1) == 0
+
+
+def differing(first: torch.Tensor, second: torch.Tensor) -> torch.Tensor:
+    """The elements whose bytes differ."""
+    different = words(first) != words(second)
+    return different.any(-1) if first.itemsize > 8 else different
+
+
+def filled_like(tensor: torch.Tensor, byte: int) -> torch.Tensor:
+    filled = torch.empty(tensor.shape, dtype=tensor.dtype)
+    filled.view(-1).view(torch.uint8).fill_(byte)
+    return filled
+
+
+def patched(tensor: torch.Tensor, where: torch.Tensor, source: torch.Tensor) -> torch.Tensor:
+    """A copy of `tensor` that has the elements of `source` at `where`."""
+    copy = tensor.clone()
+    words(copy)[where] = words(source.to(tensor.dtype))[where]
+    return copy
+
+
+def is_inexact(tensor: torch.Tensor) -> bool:
+    return tensor.is_floating_point() or tensor.is_complex()
+
+
+def is_narrow(tensor: torch.Tensor) -> bool:
+    return tensor.is_floating_point() and tensor.itemsize < 4
+
+
+def widen(tensor: torch.Tensor) -> torch.Tensor:
+    return tensor.to(torch.complex128 if tensor.is_complex() else torch.float64)
+
+
+def share_memory(first: torch.Tensor, second: torch.Tensor) -> bool:
+    if any(each.layout != torch.strided or not each.numel() for each in (first, second)):
+        return False
+    one, other = first.untyped_storage(), second.untyped_storage()
+    if first.device != second.device or not first.is_cpu:  # device addresses may be handles
+        return first.device == second.device and one.data_ptr() == other.data_ptr()
+    starts = one.data_ptr(), other.data_ptr()
+    return max(starts) < min(starts[0] + one.nbytes(), starts[1] + other.nbytes())
+
+
+def position_among(tensor: torch.Tensor, tensors: Sequence[torch.Tensor]) -> int | None:
+    """Which of `tensors` is this very tensor, or a twin with the same elements."""
+
+    def geometry(each: torch.Tensor) -> tuple[Any, ...]:
+        return each.data_ptr(), each.shape, each.stride(), each.dtype
+
+    for position, other in enumerate(tensors):
+        if tensor is other or (share_memory(tensor, other) and geometry(tensor) == geometry(other)):
+            return position
+    return None
+
+
+def dtype_name(dtype: torch.dtype) -> str:
+    return _NAMES.get(str(dtype), str(dtype).removeprefix("torch."))
+
+
+def signature(tensor: torch.Tensor) -> str:
+    return f"{dtype_name(tensor.dtype)} {list(tensor.shape)}"

@@ -1,0 +1,173 @@
+"""One case under examination: what every probe works with."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cached_property
+
+import torch
+
+from trueport.backends.device import Backend
+from trueport.check.call import Call, Setup, place
+from trueport.check.compare import Discrepancy, compare
+from trueport.check.messages import Message, Observation, Stage
+from trueport.check.oracle.expected import Oracle
+from trueport.check.oracle.reference import Key, RefusedError
+from trueport.check.placement import Placed, Unguarded
+from trueport.check.plan import Plan
+from trueport.check.standards import Standard
+from trueport.check.tensors import signature, snapshot
+from trueport.errors import describe
+from trueport.report.model import Severity
+
+Watcher = Callable[["Trial", Call, str], None]
+
+
+class DeviceLostError(Exception):
+    """An error that stays, as an illegal access does on CUDA."""
+
+
+class Trial:
+    """`first` is the plain call on dense tensors, and `oracle` the reference's answer to it."""
+
+    def __init__(
+        self,
+        plan: Plan,
+        backend: Backend,
+        standard: Standard,
+        watchers: Sequence[Watcher],
+        send: Callable[[Message], None],
+    ) -> None:
+        self.plan, self.backend, self.standard = plan, backend, standard
+        self._watchers, self._send = watchers, send
+        self._reported: set[tuple[str, Severity, str]] = set()
+        self.setup = Setup()
+        self.is_explained = False  # wrong values have been reported, with their cause
+        self.is_tainted = False
+        self.is_incomplete = False
+
+    def begin(self, inputs: Sequence[torch.Tensor]) -> None:
+        """Raises RefusedError if the reference does not take the inputs."""
+        self._send(Stage("the reference"))
+        self.oracle = Oracle(self.plan, inputs)
+        self.first = self.call(self.oracle)
+        if not self.first.error and not self.discrepancy:
+            return
+        # Guard bytes in front give every tensor an offset. A kernel that only minds that is
+        # examined without one, and the layout probe reports it.
+        if self.is_right(hidden := self.call(self.oracle, Setup(hide_offset=True))) and (
+            not self.is_right(self.call(self.oracle))
+        ):
+            self.setup, self.first, self.discrepancy = hidden.setup, hidden, None
+
+    @cached_property
+    def discrepancy(self) -> Discrepancy | None:
+        """What is wrong with the first call's outputs."""
+        return self.compare(self.first, self.standard)
+
+    def consult(
+        self, inputs: Sequence[torch.Tensor], plan: Plan | None = None, has_relatives: bool = True
+    ) -> Oracle | None:
+        """The reference's answer for other inputs, if it takes them."""
+        self._send(Stage("the reference"))
+        try:
+            return Oracle(plan or self.plan, inputs, has_relatives)
+        except RefusedError:
+            return None
+
+    def call(
+        self,
+        oracle: Oracle,
+        setup: Setup | None = None,
+        when: str = "",
+        placed: Sequence[Placed | Unguarded] | None = None,
+    ) -> Call:
+        """`when` says what is special about the call, as in "with self transposed"."""
+        setup = setup or self.setup
+        placed = placed or place(oracle, setup, self.backend)
+        self._send(Stage(f"the kernel, {when}" if when else "the kernel"))
+        call = Call(oracle, setup, self.backend, placed)
+        self._send(Stage("the comparison after a call of the kernel", is_timed=False))
+        try:
+            call.look()
+        except Exception as error:
+            raise DeviceLostError(describe(call.error or error)) from None
+        damage = [*call.damage.values(), *(damage for _, damage in call.overruns)]
+        self.is_tainted |= any(each.reaches_edge for each in damage)
+        for watch in self._watchers:
+            watch(self, call, f"{when}, " if when else "")
+        return call
+
+    def compare(self, call: Call, standard: Standard | None = None) -> Discrepancy | None:
+        """With no standard given, meeting either the case's or trueport's own is enough.
+
+        Bitwise standards would otherwise fail a sound kernel for taking another code path.
+        """
+        if call.error:
+            return Discrepancy(f"raised {describe(call.error)}")
+        if problem := call.misfit or self._misplaced(call):
+            return Discrepancy(problem)
+        outputs = [call.outputs] + [
+            call.outputs | {Key(True, slot): snapshot(result)}
+            for slot, result in call.oracle.copies_returned(call.results, call.operands)
+        ]
+        for each in outputs:
+            found = compare(call.oracle, each, standard or self.standard)
+            if found and not standard and self.standard.name != "default":
+                found = compare(call.oracle, each, Standard()) and found
+            if found:
+                return (
+                    found
+                    if each is call.outputs
+                    else replace(
+                        found, message=f"in the copy that is returned, {found.message}", key=None
+                    )
+                )
+        return None
+
+    def is_right(self, call: Call) -> bool:
+        return self.compare(call) is None
+
+    def can_vary(self) -> bool:
+        """Other data and layouts tell nothing new about a kernel that is already wrong."""
+        if not self.is_explained and self.discrepancy and not self.is_right(self.first):
+            self.is_explained = self.is_incomplete = True
+            message = f"some probes were left out, because {self.discrepancy.message}"
+            self.report("wrong-values", message, "warning", self.discrepancy, "left out")
+        return not self.is_explained
+
+    def blame(self, code: str, message: str, evidence: Discrepancy | None, cause: str = "") -> None:
+        """Report the cause of wrong values."""
+        self.is_explained = True
+        self.report(code, message, "error", evidence, cause)
+
+    def blame_variation(
+        self, code: str, when: str, discrepancy: Discrepancy, more: str = ""
+    ) -> None:
+        """Blame what was varied, unless the first call cannot be repeated either."""
+        if relapse := self.compare(self.call(self.oracle)):
+            self.blame("stateful", f"when the first call is repeated, {relapse.message}", relapse)
+        else:
+            self.blame(code, f"{when}, {discrepancy.message}{more}", discrepancy)
+
+    def report(
+        self,
+        code: str,
+        message: str,
+        severity: Severity = "error",
+        evidence: Discrepancy | None = None,
+        cause: str = "",
+    ) -> None:
+        if (code, severity, cause) not in self._reported:
+            self._reported.add((code, severity, cause))
+            fields = evidence.evidence() if evidence else {}
+            self._send(Observation(code, severity, message, cause, **fields))
+
+    def describe(self, call: Call, slot: int) -> str:
+        return f"{call.oracle.plan.operands[slot].name} ({signature(call.oracle.inputs[slot])})"
+
+    def _misplaced(self, call: Call) -> str | None:
+        for key, tensor in call.live.items():
+            wanted = call.oracle.outputs[key]
+            if key.is_operand and tensor.shape != wanted.shape:
+                return f"{call.oracle.label(key)} is left as {signature(tensor)}, not {signature(wanted)}"
+        return None

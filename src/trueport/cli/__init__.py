@@ -1,0 +1,44 @@
+"""The command line: arguments in, report out."""
+
+import signal
+import sys
+from typing import Annotated
+
+import typer
+
+from trueport.cli.check import check_command
+from trueport.errors import InputError
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=None)
+app.command("check")(check_command)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(version("trueport"))
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    """Find out whether a kernel still computes the right thing, and why not."""
+
+
+def main() -> None:
+    # A CI server's SIGTERM leaves a partial report too, and so does SIGINT to a background job.
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.default_int_handler)
+    try:
+        app(prog_name="trueport")
+    except InputError as error:
+        from trueport.report.text import printable
+
+        print(f"error: {printable(str(error))}", file=sys.stderr)
+        sys.exit(2)

@@ -1,0 +1,103 @@
+"""`trueport check`."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from trueport.check import check
+from trueport.check.settings import Settings
+from trueport.cli.output import (
+    JsonOption,
+    JunitOption,
+    check_destinations,
+    deliver,
+    progress_display,
+)
+from trueport.errors import InputError
+
+
+def _option(metavar: str, text: str) -> Any:
+    return typer.Option(metavar=metavar, help=text)
+
+
+def check_command(
+    cases: Annotated[list[Path], typer.Argument(metavar="CASES...", help="ATK case files.")],
+    kernel: Annotated[
+        str | None, _option("SPEC", "The kernel under test. Default: the operator itself.")
+    ] = None,
+    reference: Annotated[
+        str | None, _option("SPEC", "What is right. Default: the operator that each case names.")
+    ] = None,
+    load: Annotated[
+        list[str] | None,
+        _option("LIBRARY", "A module, Python file or shared library to load first. Repeatable."),
+    ] = None,
+    backend: Annotated[
+        str, _option("NAME", "The torch device that the kernel runs on: cpu, cuda:1, npu, mps.")
+    ] = Settings.backend,
+    probes: Annotated[
+        str | None,
+        _option(
+            "LIST", "Some of values,memory,layout,contract,state,special,gradients. Default: all."
+        ),
+    ] = None,
+    standard: Annotated[
+        str | None, _option("NAME", "Use this accuracy standard, such as default, for every case.")
+    ] = None,
+    ids: Annotated[
+        str | None, _option("LIST", "Only these cases, such as 3,10-20. Ranges include both ends.")
+    ] = None,
+    dtype: Annotated[
+        str | None, _option("LIST", "Only cases with a tensor of one of these dtypes.")
+    ] = None,
+    sample: Annotated[int | None, _option("N", "Only this many cases, chosen by the seed.")] = None,
+    seed: Annotated[int, _option("N", "Selects the input data, and the sample.")] = Settings.seed,
+    jobs: Annotated[
+        int | None, _option("N", "Workers. Default: one for each core, or one on an accelerator.")
+    ] = None,
+    timeout: Annotated[float, _option("SECONDS", "How long one call may take.")] = Settings.timeout,
+    max_memory: Annotated[
+        str, _option("SIZE", "Skip a case that needs more memory than this to check.")
+    ] = f"{Settings.max_memory >> 30}GiB",
+    json: JsonOption = None,
+    junit: JunitOption = None,
+) -> None:
+    """Test a kernel, or a backend's operators, on ATK cases.
+
+    SPEC is package.module:function, file.py:function or namespace::operator.overload. The exit
+    status is 0 with no error, 1 with one, and 2 if the input cannot be used or nothing was run.
+    """
+    sources = [Path(spec.rpartition(":")[0]) for spec in (kernel, reference) if spec]
+    check_destinations([json, junit], [*cases, *sources, *map(Path, load or ())])
+    with progress_display() as progress:
+        report = check(
+            cases,
+            kernel=kernel,
+            reference=reference,
+            load=load or (),
+            backend=backend,
+            probes=None if probes is None else _split(probes),
+            standard=standard,
+            ids=ids,
+            dtypes=_split(dtype or ""),
+            sample=sample,
+            seed=seed,
+            jobs=jobs,
+            timeout=timeout,
+            max_memory=_bytes(max_memory),
+            progress=progress,
+        )
+    deliver(report, json, junit)
+
+
+def _split(names: str) -> list[str]:
+    return names.replace(",", " ").split()
+
+
+def _bytes(size: str) -> int:
+    found = re.fullmatch(r"(\d{1,30}(?:\.\d+)?) ?(?:([kmgt])i?)?b?", size.strip().lower())
+    if not found:
+        raise InputError(f"--max-memory: {size!r} is not a size such as 512MiB or 16GiB")
+    return int(float(found[1]) * 1024 ** " kmgt".index(found[2] or " "))

@@ -1,0 +1,105 @@
+"""Findings and results as plain data, and their JSON form."""
+
+import json
+import os
+from collections import Counter
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from pydantic import TypeAdapter, ValidationError
+
+from trueport.errors import InputError, describe
+from trueport.report.files import replacing
+
+FORMAT = 1
+
+Severity = Literal["error", "warning", "note"]
+Status = Literal["passed", "failed", "skipped"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Finding:
+    """One cause, however many cases show it. `where` and the values describe one of them."""
+
+    code: str
+    severity: Severity
+    subject: str
+    message: str
+    why: str | None = None
+    fix: str | None = None
+    where: str | None = None
+    count: int = 1
+    index: tuple[int, ...] | None = None
+    expected: str | None = None
+    actual: str | None = None
+    pattern: str | None = None
+    repeat: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class CaseResult:
+    """How one case ended. `findings` holds positions in `Report.findings`."""
+
+    file: str
+    id: int
+    subject: str
+    status: Status
+    findings: tuple[int, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Report:
+    """Findings, most severe first, and the result of each case."""
+
+    findings: list[Finding] = field(default_factory=list)
+    results: list[CaseResult] = field(default_factory=list)
+    interrupted: bool = False
+
+    @property
+    def summary(self) -> dict[str, int]:
+        counts = Counter(result.status for result in self.results)
+        return {status: counts[status] for status in ("passed", "failed", "skipped")}
+
+    @property
+    def exit_status(self) -> int:
+        """0 with no error, 1 with one, 2 if nothing was run, 130 if the run was interrupted."""
+        if self.interrupted:
+            return 130
+        if any(finding.severity == "error" for finding in self.findings):
+            return 1
+        return 0 if self.summary["passed"] else 2
+
+    def write_json(self, path: str | os.PathLike[str]) -> None:
+        findings, results = TypeAdapter(list[Finding]), TypeAdapter(CaseResult)
+        head = {
+            "format": FORMAT,
+            "summary": self.summary,
+            "interrupted": self.interrupted,
+            "findings": findings.dump_python(self.findings, exclude_none=True),
+        }
+        # Results go out one to a line, so that a long run needs no second copy of them.
+        with replacing(Path(path)) as file:
+            file.write(json.dumps(head, indent=1).removesuffix("\n}") + ',\n "results": [')
+            for position, result in enumerate(self.results):
+                file.write(
+                    f"{',' if position else ''}\n  {json.dumps(results.dump_python(result))}"
+                )
+            file.write("\n ]\n}\n")
+
+    def write_junit(self, path: str | os.PathLike[str]) -> None:
+        from trueport.report.junit import write_junit
+
+        with replacing(Path(path)) as file:
+            write_junit(self, file)
+
+    @classmethod
+    def read_json(cls, path: str | os.PathLike[str]) -> "Report":
+        """Open a report that this release or an earlier one wrote."""
+        try:
+            document = json.loads(Path(path).read_bytes())
+            if not isinstance(document, dict) or document.get("format") != FORMAT:
+                raise InputError(f"{path}: not a trueport report of format {FORMAT}")
+            return TypeAdapter(cls).validate_python(document)
+        except (OSError, ValueError, ValidationError) as error:
+            raise InputError(f"{path}: {describe(error)}") from None
