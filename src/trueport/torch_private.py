@@ -45,7 +45,7 @@ class Spy(TorchDispatchMode):
     """Runs each operator as usual, and shows the call and its result to `see`."""
 
     def __init__(self, see: Callable[[Overload, tuple[Any, ...], dict[str, Any], Any], None]):
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self.see = see
 
     @classmethod

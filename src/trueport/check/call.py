@@ -89,8 +89,20 @@ class Call:
 
     def look(self) -> None:
         """Read the memory back, before anything else can change it."""
+        self.misfit: str | None = None
+        try:
+            self.live = self.oracle.pair(self.results, self.operands)
+        except MisfitError as error:
+            self.live, self.misfit = {}, str(error)
+        # Results first: one may be a view of an operand, which inspecting overwrites.
+        fresh = {key: snapshot(each) for key, each in self.live.items() if not key.is_operand}
+        copies = self.oracle.copies_returned(self.results, self.operands)
+        self.copies = {slot: snapshot(result) for slot, result in copies}
         inspected = [each.inspect() for each in self.placed]
         self.values = [values for values, _ in inspected]
+        self.outputs: Outputs = {
+            key: self.values[key.position] if key.is_operand else fresh[key] for key in self.live
+        }
         self.damage = {slot: damage for slot, (_, damage) in enumerate(inspected) if damage}
         self.overruns = [
             (result, damage)
@@ -104,18 +116,6 @@ class Call:
         pairs = list(enumerate(zip(self._before, now, strict=True)))
         self.bumped = {slot for slot, (old, new) in pairs if old[0] != new[0]}
         self.reshaped = {slot for slot, (old, new) in pairs if old[1] != new[1]}
-        self.outputs: Outputs = {}
-        self.misfit: str | None = None
-        try:
-            paired = self.oracle.pair(self.results, self.operands)
-        except MisfitError as error:
-            self.misfit = str(error)
-            return
-        self.live = paired
-        self.outputs = {
-            key: self.values[key.position] if key.is_operand else snapshot(tensor)
-            for key, tensor in paired.items()
-        }
 
     def _overrun(self, result: torch.Tensor, allocation: Allocation) -> Damage | None:
         size = result.untyped_storage().nbytes()

@@ -102,7 +102,6 @@ class Placed:
     ) -> None:
         self.guard, self.shape, self.dtype = guard, values.shape, values.dtype
         self.strides = layout.strides(self.shape) or _dense(self.shape)
-        self.is_dense = self.strides == _dense(self.shape)
         # Only the host can have bytes in front of a storage.
         front = 0 if hide_offset and device.type != "cpu" else GUARD_SIZE
         self.start = front + layout.shift * values.itemsize
@@ -110,6 +109,7 @@ class Placed:
             stride * (size - 1) for stride, size in zip(self.strides, self.shape, strict=True)
         )
         self.end = self.start + span * values.itemsize * bool(values.numel())
+        self.has_gaps = self.end - self.start > values.nbytes
         # A kernel that ignores an expanded tensor's strides reads as far as a dense one reaches.
         host = torch.empty(
             max(self.end, self.start + values.nbytes) + GUARD_SIZE, dtype=torch.uint8
@@ -133,15 +133,16 @@ class Placed:
         """
         host = self.memory.cpu()
         values = self._view(host)
-        if not self.is_dense:
+        if self.has_gaps or not values.is_contiguous():
             values = snapshot(values)
+        if self.has_gaps:
             self._write(host, filled_like(values.new_empty(()), self.guard).expand(self.shape))
         if all(is_filled(outside, self.guard) for outside in self._outside(host)):
             return values, None
         return values, self._damage(host)
 
     def _outside(self, host: torch.Tensor) -> list[torch.Tensor]:
-        return [host[: self.start], host[self.end :]] if self.is_dense else [host]
+        return [host] if self.has_gaps else [host[: self.start], host[self.end :]]
 
     def _view(self, host: torch.Tensor) -> torch.Tensor:
         offset = self.start // self.dtype.itemsize
@@ -155,7 +156,7 @@ class Placed:
         def count(part: torch.Tensor) -> int:
             return changed_bytes(part, self.guard, self.dtype.itemsize)
 
-        between = 0 if self.is_dense else count(host[self.start : self.end])
+        between = count(host[self.start : self.end]) if self.has_gaps else 0
         edges = host[: min(self.start, 1024)], host[-1024:]
         at_edge = any(count(edge) for edge in edges)
         return Damage(count(host[: self.start]), between, count(host[self.end :]), at_edge)

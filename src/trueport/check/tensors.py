@@ -42,6 +42,15 @@ def snapshot(tensor: torch.Tensor) -> torch.Tensor:
     return copy
 
 
+def dense(tensor: torch.Tensor) -> torch.Tensor:
+    """The same as `snapshot`, but with no copy where none is needed."""
+    is_plain = tensor.layout == torch.strided and not (
+        tensor.is_quantized or tensor.is_conj() or tensor.is_neg()
+    )
+    is_ready = is_plain and tensor.is_cpu and tensor.is_contiguous()
+    return tensor.detach() if is_ready else snapshot(tensor)
+
+
 def words(tensor: torch.Tensor) -> torch.Tensor:
     """The same memory as integers, which copy bit for bit. A complex128 is two of them."""
     if tensor.itemsize > 8:

@@ -11,11 +11,11 @@ from trueport.check.call import Call, Setup, place
 from trueport.check.compare import Discrepancy, compare
 from trueport.check.messages import Message, Observation, Stage
 from trueport.check.oracle.expected import Oracle
-from trueport.check.oracle.reference import Key, RefusedError
+from trueport.check.oracle.reference import Key, Outputs, RefusedError
 from trueport.check.placement import Placed, Unguarded
 from trueport.check.plan import Plan
 from trueport.check.standards import Standard
-from trueport.check.tensors import signature, snapshot
+from trueport.check.tensors import signature
 from trueport.errors import describe
 from trueport.report.model import Severity
 
@@ -106,22 +106,12 @@ class Trial:
             return Discrepancy(f"raised {describe(call.error)}")
         if problem := call.misfit or self._misplaced(call):
             return Discrepancy(problem)
-        outputs = [call.outputs] + [
-            call.outputs | {Key(True, slot): snapshot(result)}
-            for slot, result in call.oracle.copies_returned(call.results, call.operands)
-        ]
-        for each in outputs:
-            found = compare(call.oracle, each, standard or self.standard)
-            if found and not standard and self.standard.name != "default":
-                found = compare(call.oracle, each, Standard()) and found
-            if found:
-                return (
-                    found
-                    if each is call.outputs
-                    else replace(
-                        found, message=f"in the copy that is returned, {found.message}", key=None
-                    )
-                )
+        if found := self._judge(call.oracle, call.outputs, standard):
+            return found
+        copies = {Key(True, slot): copy for slot, copy in call.copies.items()}
+        if found := self._judge(call.oracle, call.outputs | copies, standard) if copies else None:
+            message = f"in the copy that is returned, {found.message}"
+            return replace(found, message=message, key=None)
         return None
 
     def is_right(self, call: Call) -> bool:
@@ -165,9 +155,18 @@ class Trial:
     def describe(self, call: Call, slot: int) -> str:
         return f"{call.oracle.plan.operands[slot].name} ({signature(call.oracle.inputs[slot])})"
 
+    def _judge(
+        self, oracle: Oracle, outputs: Outputs, standard: Standard | None
+    ) -> Discrepancy | None:
+        found = compare(oracle, outputs, standard or self.standard)
+        if found and not standard and self.standard.name != "default":
+            return compare(oracle, outputs, Standard()) and found
+        return found
+
     def _misplaced(self, call: Call) -> str | None:
         for key, tensor in call.live.items():
             wanted = call.oracle.outputs[key]
             if key.is_operand and tensor.shape != wanted.shape:
-                return f"{call.oracle.label(key)} is left as {signature(tensor)}, not {signature(wanted)}"
+                label = call.oracle.label(key)
+                return f"{label} is left as {signature(tensor)}, not {signature(wanted)}"
         return None

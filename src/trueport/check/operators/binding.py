@@ -34,12 +34,8 @@ class Bound:
         return [*(("", value) for value in self.args), *self.kwargs.items()]
 
     def filled(self, tensors: Sequence[torch.Tensor]) -> tuple[tuple[Any, ...], dict[str, Any]]:
-        def fill(value: Any) -> Any:
-            if isinstance(value, list | tuple):
-                return type(value)(map(fill, value))
-            return tensors[value.index] if isinstance(value, Slot) else value
-
-        return fill(self.args), {name: fill(value) for name, value in self.kwargs.items()}
+        kwargs = {name: _fill(value, tensors) for name, value in self.kwargs.items()}
+        return _fill(self.args, tensors), kwargs
 
     def __call__(self, tensors: Sequence[torch.Tensor]) -> Any:
         args, kwargs = self.filled(tensors)
@@ -56,7 +52,7 @@ def bind(function: Any, arguments: Sequence[Named], twin: Any = None) -> Bound |
     signature = signature_of(function)
     if signature:
         bound = _by_signature(written, signature, arguments)
-        return bound and replace(bound, overload=schema and schema.overload)
+        return bound and replace(bound, overload=schema.overload if schema else None)
     if schema is None:
         return written
     # A builtin has no signature, but takes its schema's names, with `input` for `self`.
@@ -114,6 +110,13 @@ def declared_aliases(bound: Bound) -> frozenset[int]:
     if not any(result.alias_info for result in schema.returns):
         return frozenset()
     return _slots_of(bound, [each.name for each in schema.arguments if each.alias_info])
+
+
+def _fill(value: Any, tensors: Sequence[torch.Tensor]) -> Any:
+    # Not a closure: a recursive one is a cycle, which would keep the tensors alive.
+    if isinstance(value, list | tuple):
+        return type(value)(_fill(member, tensors) for member in value)
+    return tensors[value.index] if isinstance(value, Slot) else value
 
 
 def _slots_of(bound: Bound, names: Sequence[str]) -> frozenset[int]:

@@ -75,7 +75,7 @@ class Freedom:
         ):
             return "nothing was drawn: it equals an input"
         # Differences from an input show whether each draw went with its own element.
-        for offset in (0, *map(_numbers, partners[:3])):
+        for offset in (torch.zeros(()), *map(_numbers, partners[:3])):
             drawn = [(_numbers(each) - offset).sort().values for each in (actual, *samples)]
             if reason := _unlike(drawn[0], drawn[1:], _blur(actual)):
                 return reason

@@ -58,7 +58,7 @@ class Trace:
     ) -> None:
         schema = schema_of(operator)
         name = schema.name.removeprefix("aten::")
-        given = {each.name: each.default_value for each in schema.arguments}
+        given: dict[str, Any] = {each.name: each.default_value for each in schema.arguments}
         given |= dict(zip(given, args, strict=False)) | kwargs
         self.reads_layout |= name.startswith(_ABOUT_LAYOUT)
         if not isinstance(result, tuple) or given.get("stable"):

@@ -1,7 +1,7 @@
 """The process that imports torch once and forks each worker, which then costs milliseconds.
 
-It talks to the main process over a socket. A message that carries a descriptor asks for a
-worker to serve it, and is answered with the worker's id. Any other holds a worker's id, ends that
+It talks to the main process over a socket. A message that carries descriptors asks for a
+worker to serve them, and is answered with the worker's id. Any other holds a worker's id, ends that
 worker, and is answered with its exit code. When the socket closes, every worker is ended.
 """
 
@@ -29,14 +29,15 @@ def main() -> None:
     control = socket.socket(fileno=descriptor)
     workers: set[int] = set()
     with suppress(ConnectionError):
-        while (request := socket.recv_fds(control, NUMBER.size, 1))[0]:
+        while (request := socket.recv_fds(control, NUMBER.size, 2))[0]:
             message, descriptors, *_ = request
             if not descriptors:
                 (pid,) = NUMBER.unpack(message)
                 workers.remove(pid)
                 control.sendall(NUMBER.pack(_end(pid)))
             elif pid := os.fork():
-                os.close(descriptors[0])
+                for each in descriptors:
+                    os.close(each)
                 workers.add(pid)
                 control.sendall(NUMBER.pack(pid))
             else:
@@ -44,10 +45,9 @@ def main() -> None:
                     control.close()
                     os.setpgid(0, 0)  # so that whatever a kernel starts ends with it
                     if start_method == "exec":
-                        os.set_inheritable(descriptors[0], True)
-                        command = [sys.executable, "-P", "-m", worker.__name__, str(descriptors[0])]
+                        command = [sys.executable, "-Pum", worker.__name__, *map(str, descriptors)]
                         os.execv(sys.executable, command)
-                    worker.serve(descriptors[0])
+                    worker.serve(*descriptors)
                 except BaseException:
                     traceback.print_exc()
                 finally:

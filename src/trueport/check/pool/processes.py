@@ -43,10 +43,10 @@ class Nursery:
             self._process.kill()
         self._process.wait()
 
-    def start_worker(self) -> tuple[int, Connection]:
+    def start_worker(self, board: int) -> tuple[int, Connection]:
         ours, theirs = socket.socketpair()
         with ours, theirs:
-            pid = self._ask(0, [theirs.fileno()])
+            pid = self._ask(0, [theirs.fileno(), board])
             self._has_workers = True
             return pid, Connection(ours.detach())
 

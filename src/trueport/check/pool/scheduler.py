@@ -1,17 +1,19 @@
 """Handing tasks to workers. A crash or a hang costs one task, and the worker is replaced."""
 
-import time
+import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from multiprocessing.connection import wait
 
 from trueport.check.messages import Done, Observation, Refusal, Stage, Subject, Task
+from trueport.check.pool import board
 from trueport.check.pool.processes import Nursery
 from trueport.check.settings import Settings
 from trueport.errors import InputError
 
-_UNTIMED_LIMIT = 900  # seconds, for loading (which may compile) and for trueport's own work
+_PATIENCE = 0.2  # seconds between looks at the workers' deadlines
 
 
 @dataclass
@@ -30,15 +32,18 @@ class Outcome:
 
 class _Worker:
     def __init__(self, nursery: Nursery, settings: Settings, threads: int) -> None:
-        self.nursery, self.timeout = nursery, settings.timeout
-        self.pid, self.connection = nursery.start_worker()
+        self.nursery = nursery
+        with tempfile.TemporaryFile() as page:
+            page.truncate(board.SIZE)
+            self.board = board.Board(page.fileno(), settings.timeout)
+            self.pid, self.connection = nursery.start_worker(page.fileno())
         self.connection.send((settings, threads))
         self.history: list[int] = []
         self.is_alive = True
 
     def start(self, task: Task, earlier: Outcome | None = None) -> None:
         self.outcome = Outcome(task, self.history, earlier)
-        self._enter(Stage("the start of the case", is_timed=False))
+        self.board.post(Stage("the start of the case", is_timed=False))
         with suppress(ConnectionError):  # its death shows at the next read
             self.connection.send(task)
 
@@ -47,8 +52,6 @@ class _Worker:
         try:
             while self.connection.poll():
                 match self.connection.recv():
-                    case Stage() as stage:
-                        self._enter(stage)
                     case Subject(name):
                         self.outcome.subject = name
                     case Observation() as observation:
@@ -61,22 +64,19 @@ class _Worker:
                             self.end()
                         return True
         except (EOFError, OSError):
-            return self._fail("crash", f"the process {self.end()} in {self.stage.doing}")
-        if time.monotonic() < self.deadline:
+            return self._fail("crash", f"the process {self.end()} in {self.board.doing}")
+        if not self.board.is_overdue:
             return False
         self.end()
-        return self._fail("timeout", f"no answer after {self.limit:g} s in {self.stage.doing}")
+        return self._fail(
+            "timeout", f"no answer after {self.board.limit:g} s in {self.board.doing}"
+        )
 
     def end(self) -> str:
         self.is_alive = False
         ending = self.nursery.end_worker(self.pid)
         self.connection.close()
         return ending
-
-    def _enter(self, stage: Stage) -> None:
-        self.stage = stage
-        self.limit = self.timeout if stage.is_timed else max(self.timeout, _UNTIMED_LIMIT)
-        self.deadline = time.monotonic() + self.limit
 
     def _fail(self, code: str, message: str) -> bool:
         if self.outcome.task.dry:
@@ -88,7 +88,7 @@ class _Worker:
 
 class Scheduler:
     def __init__(self, nursery: Nursery, settings: Settings, threads: int) -> None:
-        self._new_worker = lambda: _Worker(nursery, settings, threads)
+        self._new_worker = partial(_Worker, nursery, settings, threads)
         self._idle: list[_Worker] = []
 
     def run(
@@ -106,8 +106,7 @@ class Scheduler:
                 busy[-1].start(task)
             if not busy:
                 return
-            patience = min(worker.deadline for worker in busy) - time.monotonic()
-            wait([worker.connection for worker in busy], min(max(0, patience), 3600))
+            wait([worker.connection for worker in busy], _PATIENCE)
             for worker in [each for each in busy if each.advance()]:
                 busy.remove(worker)
                 outcome = worker.outcome

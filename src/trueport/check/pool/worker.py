@@ -10,18 +10,24 @@ import torch
 from trueport.backends.allocator import keep_freed_memory
 from trueport.check.examiner import Examiner
 from trueport.check.messages import Message, Refusal, Stage
+from trueport.check.pool.board import Board
 from trueport.errors import InputError
 
 
-def serve(descriptor: int) -> None:
-    os.set_inheritable(descriptor, False)
-    connection = Connection(descriptor)
+def serve(socket: int, page: int) -> None:
+    os.set_inheritable(socket, False)
+    connection = Connection(socket)
 
     def send(message: Message) -> None:
-        connection.send(message)
+        if isinstance(message, Stage):
+            board.post(message)
+        else:
+            connection.send(message)
 
     with suppress(EOFError, ConnectionError):
         settings, threads = connection.recv()
+        board = Board(page, settings.timeout)
+        os.close(page)
         torch.set_num_threads(threads)
         keep_freed_memory()
         sys.path.append("")  # the user's modules may lie in the working directory
@@ -35,4 +41,4 @@ def serve(descriptor: int) -> None:
 
 
 if __name__ == "__main__":
-    serve(int(sys.argv[1]))
+    serve(*map(int, sys.argv[1:]))

@@ -57,7 +57,7 @@ def _check_aliases(trial: Trial) -> None:
         for earlier, other in enumerate(call.results[:position]):
             if not owners and not oracle.results_share_memory and _overlap(result, other):
                 trial.report("undeclared-alias", f"{name} overlaps result {earlier}, and {rule}")
-    for slot, _ in oracle.copies_returned(call.results, call.operands):
+    for slot in call.copies:
         if not trial.discrepancy:
             message = f"returned another tensor in place of {trial.describe(call, slot)} itself"
             trial.report("wrong-metadata", message, "warning", cause="copy")
@@ -89,9 +89,13 @@ def _check_writes_happen(trial: Trial) -> None:
         trial.blame(
             "unwritten-output", f"{operand} should be written, but is left as it was", found
         )
-    elif found.wrong is not None and before.shape == after.shape:
-        if not differing(before, after)[found.wrong].any() and _only_receives(trial, found.key):
-            trial.blame("unwritten-output", f"{found.message}; they were never written", found)
+    elif (
+        found.wrong is not None
+        and before.shape == after.shape
+        and not differing(before, after)[found.wrong].any()
+        and _only_receives(trial, found.key)
+    ):
+        trial.blame("unwritten-output", f"{found.message}; they were never written", found)
 
 
 def _only_receives(trial: Trial, key: Key) -> bool:

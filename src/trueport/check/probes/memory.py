@@ -1,6 +1,7 @@
 """No write outside a tensor, no result that depends on the bytes around it, nothing unwritten."""
 
 from dataclasses import replace
+from typing import Any
 
 from trueport.check.call import POISONS, Call
 from trueport.check.compare import Discrepancy, wrong_elements
@@ -63,8 +64,8 @@ def _blame_dependence(trial: Trial, other: Call) -> None:
     """Change one thing at a time, to see which bytes the result depends on."""
     first, oracle = trial.first, trial.oracle
 
-    def matters(**change: object) -> bool:
-        return not _same(first, trial.call(oracle, replace(first.setup, **change)))  # type: ignore[arg-type]
+    def matters(**change: Any) -> bool:
+        return not _same(first, trial.call(oracle, replace(first.setup, **change)))
 
     if matters():  # it varies by itself, which is for the other probes to judge
         return

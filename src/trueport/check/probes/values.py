@@ -18,10 +18,9 @@ def examine(trial: Trial) -> None:
         trial.blame(code, discrepancy.message + _remark(trial, discrepancy), discrepancy)
     elif trial.standard.name == "default":
         _check_the_edges(trial)
-    elif doubt := trial.compare(trial.first, Standard()):
-        if doubt.wrong is not None:
-            message = f"{trial.standard.name} passes it, but by trueport's standard {doubt.message}"
-            trial.report("loose-standard", message, "warning", doubt)
+    elif (doubt := trial.compare(trial.first, Standard())) and doubt.wrong is not None:
+        message = f"{trial.standard.name} passes it, but by trueport's standard {doubt.message}"
+        trial.report("loose-standard", message, "warning", doubt)
 
 
 def _remark(trial: Trial, discrepancy: Discrepancy) -> str:

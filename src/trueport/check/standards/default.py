@@ -148,7 +148,7 @@ class _Errors:
 
 
 def kinks(expected: Expected) -> torch.Tensor:
-    """Where the slightest nudge to the inputs makes the output jump, as a gradient does at a tie."""
+    """Where the slightest nudge to the inputs makes an output jump, as a gradient at a tie."""
     size = _length(parts(expected.precise)).nan_to_num(0, 0, 0)
     moved = expected.oracle.precision.sensitivity(expected.key) * NUDGE
     return moved > 0.1 * size.clamp(min=_rms(size))

@@ -9,7 +9,7 @@ from trueport.check.tensors import is_inexact
 
 
 def equal(actual: torch.Tensor, expected: Expected) -> Rejection | None:
-    """Equal as numbers, so the sign of zero is ignored. A NaN must sit where the reference's does."""
+    """Equal as numbers, so zero has no sign. A NaN must sit where the reference's does."""
     if not is_inexact(actual):
         return exactly(actual, expected)
     got, wanted = parts(actual), parts(expected.reference)
