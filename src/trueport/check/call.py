@@ -45,7 +45,7 @@ class Setup:
 
     @property
     def fill_byte(self) -> int:
-        return POISONS[self.fill]
+        return POISONS[self.fill % len(POISONS)]
 
 
 def place(oracle: Oracle, setup: Setup, backend: Backend) -> list[Placed | Unguarded]:

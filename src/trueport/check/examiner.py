@@ -32,7 +32,7 @@ class Examiner:
                 raise InputError(
                     f"{flag}: unknown name {unknown[0]!r}; choose from {', '.join(known)}"
                 )
-        self.probes = [probe for name, probe in PROBES.items() if name in names]
+        self.probes = {name: probe for name, probe in PROBES.items() if name in names}
         self.resolver = Resolver(settings)
         self.backend = Backend.open(settings.backend)  # after loading, which may register it
 
@@ -83,15 +83,14 @@ class Examiner:
         if case.expected_error_msg:
             return self._expect_error(case, plan, inputs)
 
-        watchers = [probe.watch for probe in self.probes if probe.watch]
-        trial = Trial(plan, self.backend, standard, watchers, self.send)
+        trial = Trial(plan, self.backend, standard, self.probes, self.send)
         trial.begin(inputs)
         if raised := trial.first.error:
             if lacks_support(raised):
                 return self._skip("kernel", f"the kernel is not implemented: {describe(raised)}")
             trial.report("crash", f"raised {describe(raised)}", cause=type(raised).__name__)
         else:
-            for probe in [PROBES["values"]] if task.first_draw else self.probes:
+            for probe in [PROBES["values"]] if task.first_draw else self.probes.values():
                 probe.examine(trial)
         return Done(trial.is_incomplete, trial.is_tainted)
 

@@ -1,7 +1,7 @@
 """One case under examination: what every probe works with."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import torch
@@ -19,7 +19,11 @@ from trueport.check.tensors import signature
 from trueport.errors import describe
 from trueport.report.model import Severity
 
-Watcher = Callable[["Trial", Call, str], None]
+
+@dataclass(frozen=True)
+class Probe:
+    examine: Callable[["Trial"], None]
+    watch: Callable[["Trial", Call, str], None] | None = None  # sees every probe's calls
 
 
 class DeviceLostError(Exception):
@@ -34,14 +38,15 @@ class Trial:
         plan: Plan,
         backend: Backend,
         standard: Standard,
-        watchers: Sequence[Watcher],
+        probes: Mapping[str, Probe],
         send: Callable[[Message], None],
     ) -> None:
         self.plan, self.backend, self.standard = plan, backend, standard
-        self._watchers, self._send = watchers, send
+        self.probes, self._send = probes, send
         self._reported: set[tuple[str, Severity, str]] = set()
         self.setup = Setup()
         self.is_explained = False  # wrong values have been reported, with their cause
+        self.postponed: list[Callable[[Trial], None]] = []
         self.is_tainted = False
         self.is_incomplete = False
 
@@ -63,6 +68,12 @@ class Trial:
     def discrepancy(self) -> Discrepancy | None:
         """What is wrong with the first call's outputs."""
         return self.compare(self.first, self.standard)
+
+    def poisoned(self, turn: int) -> Setup:
+        """The usual setup with other poisons, if the probe is on that can tell their effect."""
+        if "memory" not in self.probes:
+            return self.setup
+        return replace(self.setup, guard=turn, fill=turn, fill_destinations=True)
 
     def consult(
         self, inputs: Sequence[torch.Tensor], plan: Plan | None = None, has_relatives: bool = True
@@ -93,8 +104,9 @@ class Trial:
             raise DeviceLostError(describe(call.error or error)) from None
         damage = [*call.damage.values(), *(damage for _, damage in call.overruns)]
         self.is_tainted |= any(each.reaches_edge for each in damage)
-        for watch in self._watchers:
-            watch(self, call, f"{when}, " if when else "")
+        for probe in self.probes.values():
+            if probe.watch:
+                probe.watch(self, call, f"{when}, " if when else "")
         return call
 
     def compare(self, call: Call, standard: Standard | None = None) -> Discrepancy | None:
@@ -115,6 +127,8 @@ class Trial:
         return None
 
     def is_right(self, call: Call) -> bool:
+        if call is self.first and not self.discrepancy:
+            return True
         return self.compare(call) is None
 
     def can_vary(self) -> bool:
@@ -125,6 +139,12 @@ class Trial:
             self.report("wrong-values", message, "warning", self.discrepancy, "left out")
         return not self.is_explained
 
+    def finds_another_cause(self) -> bool:
+        """Run what was postponed, now that a call has gone wrong."""
+        while self.postponed and not self.is_explained:
+            self.postponed.pop()(self)
+        return self.is_explained
+
     def blame(self, code: str, message: str, evidence: Discrepancy | None, cause: str = "") -> None:
         """Report the cause of wrong values."""
         self.is_explained = True
@@ -134,6 +154,8 @@ class Trial:
         self, code: str, when: str, discrepancy: Discrepancy, more: str = ""
     ) -> None:
         """Blame what was varied, unless the first call cannot be repeated either."""
+        if self.finds_another_cause():
+            return
         if relapse := self.compare(self.call(self.oracle)):
             self.blame("stateful", f"when the first call is repeated, {relapse.message}", relapse)
         else:

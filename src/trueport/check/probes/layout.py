@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import torch
 
+from trueport.check.call import Setup
 from trueport.check.compare import Discrepancy
 from trueport.check.oracle.expected import Oracle
 from trueport.check.placement import EXPANDED, LAYOUTS, Layout
@@ -20,20 +21,20 @@ def examine(trial: Trial) -> None:
         return
     failures: dict[str, tuple[str, Discrepancy]] = {}
     refusals: dict[str, str] = {}
-    for turn, layout in enumerate(LAYOUTS):
+    for turn, layout in enumerate(LAYOUTS, 2):  # the first two calls had poisons 0 and 1
         for name, slots in _groups(trial, layout):
             oracle = _with_repeats(trial, slots) if layout is EXPANDED else trial.oracle
             if oracle is None:
                 continue
             when = f"with {name} {layout.name}"
-            setup = replace(trial.setup, layouts=dict.fromkeys(slots, layout), guard=turn)
-            call = trial.call(
-                oracle, replace(setup, hide_offset=setup.hide_offset and not layout.shift), when
-            )
-            if call.error:
-                refusals.setdefault(layout.name, f"{when}: {describe(call.error)}")
-            elif discrepancy := trial.compare(call):
-                failures[layout.name] = when, discrepancy if not failures else Discrepancy("")
+            hide_offset = trial.setup.hide_offset and not layout.shift
+            layouts = dict.fromkeys(slots, layout)
+            setup = replace(trial.poisoned(turn), layouts=layouts, hide_offset=hide_offset)
+            refusal, discrepancy = _attempt(trial, oracle, setup, when)
+            if refusal:
+                refusals.setdefault(layout.name, f"{when}: {refusal}")
+            elif discrepancy:
+                failures[layout.name] = when, Discrepancy("") if failures else discrepancy
                 break
     if failures and not trial.oracle.trace.reads_layout:
         (when, discrepancy), *_ = failures.values()
@@ -41,6 +42,14 @@ def examine(trial: Trial) -> None:
     if refusals:
         message = f"refuses to run {next(iter(refusals.values()))}{_also(refusals, 'refused')}"
         trial.report("unsupported", message, "note", cause="layout")
+
+
+def _attempt(
+    trial: Trial, oracle: Oracle, setup: Setup, when: str
+) -> tuple[str | None, Discrepancy | None]:
+    """The kernel's refusal, or what is wrong. The call's memory is free again afterwards."""
+    call = trial.call(oracle, setup, when)
+    return (describe(call.error), None) if call.error else (None, trial.compare(call))
 
 
 def _groups(trial: Trial, layout: Layout) -> Iterator[tuple[str, list[int]]]:

@@ -9,6 +9,8 @@ from trueport.check.placement import Damage
 from trueport.check.tensors import differing, filled_like, same_bytes, signature
 from trueport.check.trial import Trial
 
+_LARGE = 1 << 20  # bytes
+
 
 def watch(trial: Trial, call: Call, when: str) -> None:
     damaged = [(trial.describe(call, slot), damage) for slot, damage in call.damage.items()]
@@ -18,18 +20,32 @@ def watch(trial: Trial, call: Call, when: str) -> None:
 
 
 def examine(trial: Trial) -> None:
-    """Call the kernel with other bytes around its tensors and in its new memory."""
-    first = trial.first
+    # The state and layout probes bring the other poisons too. Where a call is costly, this
+    # probe makes its own only to explain one of theirs.
+    is_large = sum(tensor.nbytes for tensor in trial.oracle.inputs) > _LARGE
+    if is_large and {"state", "layout"} <= trial.probes.keys() and not trial.discrepancy:
+        trial.postponed.append(_try_every_poison)
+    else:
+        _try_every_poison(trial)
+
+
+def _try_every_poison(trial: Trial) -> None:
     for turn in range(1, len(POISONS)):
-        setup = replace(first.setup, guard=turn, fill=turn, fill_destinations=True)
-        other = trial.call(trial.oracle, setup, "with other bytes around its tensors")
-        if _same(first, other):
-            continue
-        if _blame_unwritten(trial, other):
+        if _depends_on_memory(trial, turn):
             return
-        if not (trial.is_right(first) and trial.is_right(other)):
-            _blame_dependence(trial, other)
-            return
+
+
+def _depends_on_memory(trial: Trial, turn: int) -> bool:
+    first = trial.first
+    other = trial.call(trial.oracle, trial.poisoned(turn), "with other bytes around its tensors")
+    if _same(first, other):
+        return False
+    if _blame_unwritten(trial, other):
+        return True
+    if trial.is_right(first) and trial.is_right(other):
+        return False
+    _blame_dependence(trial, other)
+    return True
 
 
 def _blame_unwritten(trial: Trial, other: Call) -> bool:

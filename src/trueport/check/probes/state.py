@@ -2,10 +2,13 @@
 
 from dataclasses import replace
 
+import torch
+
 from trueport.check.call import Call
 from trueport.check.compare import wrong_elements
 from trueport.check.messages import SECOND_DRAW
-from trueport.check.tensors import dense, differing, same_bytes, snapshot
+from trueport.check.oracle.reference import Key
+from trueport.check.tensors import dense, differing, same_bytes
 from trueport.check.trial import Trial
 
 
@@ -15,19 +18,24 @@ def examine(trial: Trial) -> None:
     first, other = trial.first, trial.consult(trial.plan.draw(1))
     if other is None:
         return
-    kept = {key: snapshot(tensor) for key, tensor in first.live.items()}
+    kept = {key: _lasting_copy(trial, key) for key in first.live}
     when = "in a second call with new data"
-    second = trial.call(other, when=when)
+    second = trial.call(other, trial.poisoned(1), when)
     for key, before in kept.items():
         if not same_bytes(before, now := dense(first.live[key])):
             found = wrong_elements(trial.oracle, key, now, differing(before, now), "overwritten")
             message = f"a second call changes what the first gave: {found.message}"
             trial.blame("stateful", message, replace(found, expected=before), "overwrites")
             return
-    if discrepancy := trial.compare(second):
-        trial.blame("stateful", f"{when}, {discrepancy.message}", discrepancy, SECOND_DRAW)
-    else:
+    if not (discrepancy := trial.compare(second)):
         _call_on_the_same_tensors(trial, second)
+    elif not trial.finds_another_cause():
+        trial.blame("stateful", f"{when}, {discrepancy.message}", discrepancy, SECOND_DRAW)
+
+
+def _lasting_copy(trial: Trial, key: Key) -> torch.Tensor:
+    now, known = dense(trial.first.live[key]), trial.oracle.outputs[key]
+    return known if same_bytes(now, known) else now.clone()
 
 
 def _call_on_the_same_tensors(trial: Trial, earlier: Call) -> None:
