@@ -8,13 +8,8 @@ import typer
 
 from trueport.check import check
 from trueport.check.settings import Settings
-from trueport.cli.output import (
-    JsonOption,
-    JunitOption,
-    check_destinations,
-    deliver,
-    progress_display,
-)
+from trueport.cli.output import JsonOption, JunitOption, check_destinations, deliver
+from trueport.cli.progress import progress_display
 from trueport.errors import InputError
 
 

@@ -2,9 +2,7 @@
 
 import os
 import signal
-import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, NoReturn
 
@@ -32,30 +30,6 @@ def check_destinations(destinations: Sequence[Path | None], inputs: Sequence[Pat
         if path.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK):
             raise InputError(f"{path}: cannot write a file there")
         taken.add(path.resolve())
-
-
-@contextmanager
-def progress_display() -> Iterator[Callable[[int, int], None]]:
-    """A bar on a terminal; in a log, a line every ten seconds."""
-    from rich.console import Console
-    from rich.progress import MofNCompleteColumn, Progress
-
-    console = Console(stderr=True)
-    columns = *Progress.get_default_columns()[:2], MofNCompleteColumn()
-    logged = time.monotonic()
-    with Progress(
-        *columns, console=console, transient=True, disable=not console.is_terminal
-    ) as bar:
-        task = bar.add_task("checking", total=None)
-
-        def update(done: int, total: int) -> None:
-            nonlocal logged
-            bar.update(task, completed=done, total=total)
-            if bar.disable and time.monotonic() > logged + 10:
-                logged = time.monotonic()
-                console.print(f"checked {done} of {total}", highlight=False)
-
-        yield update
 
 
 def deliver(report: "Report", json: Path | None, junit: Path | None) -> NoReturn:

@@ -49,7 +49,13 @@ def _attempt(
 ) -> tuple[str | None, Discrepancy | None]:
     """The kernel's refusal, or what is wrong. The call's memory is free again afterwards."""
     call = trial.call(oracle, setup, when)
-    return (describe(call.error), None) if call.error else (None, trial.compare(call))
+    if call.error:
+        return describe(call.error), None
+    discrepancy = trial.compare(call)
+    # Repeated values round alike, which is no fault of the layout if dense ones do it too.
+    if discrepancy and oracle is not trial.oracle and not trial.is_right(trial.call(oracle)):
+        return None, None
+    return None, discrepancy
 
 
 def _groups(trial: Trial, layout: Layout) -> Iterator[tuple[str, list[int]]]:
