@@ -1,4 +1,4 @@
-"""The wall time of `trueport check` as a ratio to a plain pytest loop, whole processes, in turns."""
+"""The wall time of `trueport check` as a ratio to a plain pytest loop, as whole processes."""
 
 import argparse
 import os

@@ -195,6 +195,12 @@ class Case(_Record):
     def constructor_arguments(self) -> list[Argument]:
         return _parameters(self.method_inputs) if self.api_type == "method" else []
 
+    @property
+    def summary(self) -> str:
+        """The first few tensors' dtypes and shapes."""
+        tensors = [str(tensor) for tensor in self.tensors()]
+        return ", ".join(tensors[:4] + ["..."] * (len(tensors) > 4))
+
     def tensors(self) -> Iterator[Descriptor]:
         for argument in self.arguments + self.constructor_arguments:
             yield from (member for member in argument.members if member.shape is not None)

@@ -19,6 +19,10 @@ ADVICE: dict[str | tuple[str, str], tuple[str | None, str | None]] = {
         "In a chain such as x.mul_(2).add_(1), the second write would miss x.",
         "Return the argument that was written.",
     ),
+    ("wrong-metadata", "device"): (
+        "The next operator fails, or copies the tensor each time.",
+        "Allocate the result on the device of the inputs.",
+    ),
     "out-of-bounds-write": (
         "Those bytes belong to other tensors, which change silently, often far from here.",
         "Mask the last block, and address elements by the tensor's offset and strides.",

@@ -51,7 +51,7 @@ def compare(oracle: Oracle, outputs: Outputs, standard: Standard) -> Discrepancy
                 f"{oracle.label(key)} is {signature(actual)}, not {signature(wanted)}", key
             )
     discrepancy = _first_wrong(oracle, outputs, standard)
-    if discrepancy and oracle.trace.selections:
+    if discrepancy and (oracle.trace.selections or oracle.trace.collisions):
         return _first_wrong(oracle, oracle.trace.settle_ties(outputs), standard)
     return discrepancy
 

@@ -32,7 +32,6 @@ class Tally:
         self._causes: dict[tuple[str, ...], _Cause] = {}
         self._kinds: dict[_Kind, _Kind] = {}
         self._results: list[tuple[int, int, _Kind]] = []
-        self.failed = 0
 
     def add(self, outcome: Outcome) -> None:
         task, keys = outcome.task, []
@@ -43,7 +42,6 @@ class Tally:
             if _rank(each, task) < _rank(cause.example, cause.task):
                 cause.example, cause.task = each, task
         status: Status = "failed" if outcome.errors else "skipped" if outcome.skipped else "passed"
-        self.failed += status == "failed"
         kind = str(task.file), outcome.subject, status, tuple(keys)
         self._results.append((task.position, task.case.id, self._kinds.setdefault(kind, kind)))
 
@@ -67,8 +65,7 @@ class Tally:
     def _finding(self, cause: _Cause) -> Finding:
         example, task = cause.example, cause.task
         why, fix = advice(example.code, example.cause)
-        tensors = [str(tensor) for tensor in task.case.tensors()]
-        shown = ", ".join(tensors[:4] + ["..."] * (len(tensors) > 4))
+        shown = task.case.summary
         return Finding(
             code=example.code,
             severity=example.severity,
@@ -92,15 +89,10 @@ class Tally:
             words += ["--jobs", "1"]
         for option in fields(Settings):
             value, flag = getattr(self._settings, option.name), f"--{option.name.replace('_', '-')}"
-            if value != option.default:
-                values = (
-                    [",".join(value)]
-                    if option.name == "probes"
-                    else value
-                    if option.name == "load"
-                    else [value]
-                )
-                words += [word for each in values for word in (flag, str(each))]
+            if option.name == "load":
+                words += [word for library in value for word in (flag, library)]
+            elif value != option.default:
+                words += [flag, ",".join(value) if isinstance(value, tuple) else str(value)]
         return shlex.join(words)
 
 

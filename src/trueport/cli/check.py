@@ -56,6 +56,9 @@ def check_command(
     max_memory: Annotated[
         str, _option("SIZE", "Skip a case that needs more memory than this to check.")
     ] = f"{Settings.max_memory >> 30}GiB",
+    list_only: Annotated[
+        bool, typer.Option("--list", help="Only read the files, and print the chosen cases.")
+    ] = False,
     json: JsonOption = None,
     junit: JunitOption = None,
 ) -> None:
@@ -64,6 +67,9 @@ def check_command(
     SPEC is package.module:function, file.py:function or namespace::operator.overload. The exit
     status is 0 with no error, 1 with one, and 2 if the input cannot be used or nothing was run.
     """
+    if list_only:
+        _list(cases, ids=ids, dtypes=_split(dtype or ""), sample=sample, seed=seed)
+        return
     sources = [Path(spec.rpartition(":")[0]) for spec in (kernel, reference) if spec]
     check_destinations([json, junit], [*cases, *sources, *map(Path, load or ())])
     with progress_display() as progress:
@@ -85,6 +91,14 @@ def check_command(
             progress=progress,
         )
     deliver(report, json, junit)
+
+
+def _list(paths: list[Path], **selection: Any) -> None:
+    from trueport.cases.selection import select_cases
+    from trueport.report.text import printable
+
+    for path, case in select_cases(paths, **selection):
+        print(printable(f"{path}: case {case.id}: {case.name} ({case.summary})"))
 
 
 def _split(names: str) -> list[str]:

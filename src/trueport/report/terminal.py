@@ -1,8 +1,8 @@
 """A report for people."""
 
+import textwrap
+
 from rich.console import Console
-from rich.padding import Padding
-from rich.table import Table
 from rich.text import Text
 
 from trueport.report.model import Finding, Report
@@ -26,18 +26,12 @@ def show(report: Report, console: Console) -> None:
 
 def _show_finding(finding: Finding, console: Console) -> None:
     title = (f"{finding.severity} {finding.code}", _STYLES[finding.severity])
-    console.print(Text.assemble(title, "  ", (printable(finding.subject), "bold")))
-    console.print(Padding(Text(printable(finding.message)), (0, 0, 0, 2), expand=False))
-    lines = dict(details(finding))
-    repeat = lines.pop("repeat", None)
-    table = Table.grid()
-    table.add_column(style="dim", width=_LABEL_WIDTH)
-    table.add_column(overflow="fold")
-    for label, text in lines.items():
-        table.add_row(label, Text(text))
-    if lines:
-        console.print(Padding(table, (0, 0, 0, 2), expand=False))
-    if repeat:  # on one line, so that it can be copied
-        console.print(
-            Text.assemble("  ", ("repeat".ljust(_LABEL_WIDTH), "dim"), repeat), soft_wrap=True
-        )
+    console.print(Text.assemble(title, "  ", (printable(finding.subject), "bold")), soft_wrap=True)
+    for label, text in [("", printable(finding.message)), *details(finding)]:
+        margin = f"  {label:{_LABEL_WIDTH}}" if label else "  "
+        # A command stays whole so that it can be copied, and a log so that it can be searched.
+        is_whole = label == "repeat" or not console.is_terminal
+        room = max(20, console.width - len(margin))
+        for line in [text] if is_whole else textwrap.wrap(text, room, break_on_hyphens=False):
+            console.print(Text.assemble((margin, "dim"), line), soft_wrap=True)
+            margin = " " * len(margin)

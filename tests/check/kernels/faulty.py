@@ -159,6 +159,16 @@ def returns_where_an_error_is_expected(x):
     return x.relu()
 
 
+@on(
+    case(
+        "torch.scatter", tensor([6, 9]), attr(1), tensor([6, 20], "int64", (0, 3)), tensor([6, 20])
+    ),
+    code="wrong-values",
+)
+def scatter_adds_what_collides(x, dim, index, source):
+    return x.scatter(dim, index, 0.0).scatter_add(dim, index, source)
+
+
 # Metadata
 
 

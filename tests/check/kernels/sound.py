@@ -256,3 +256,29 @@ def relu_by_clamping(x):
 @torch.library.custom_op("sound::add_", mutates_args=["a"])
 def add_(a: torch.Tensor, b: torch.Tensor) -> None:
     np.add(a.numpy(), b.numpy(), out=a.numpy())
+
+
+INDICES = tensor([6, 20], "int64", (0, 3))
+
+
+@on(case("torch.scatter", tensor([6, 9]), attr(1), INDICES, tensor([6, 20])))
+def scatter_where_the_first_write_wins(x, dim, index, source):
+    return x.scatter(dim, index.flip(dim), source.flip(dim))
+
+
+@on(
+    case(
+        "torch.Tensor.index_copy_",
+        tensor([9, 5]),
+        attr(0),
+        INDICES | {"shape": [6]},
+        tensor([6, 5]),
+    )
+)
+def index_copy_from_the_back(x, dim, index, source):
+    return x.index_copy_(dim, index.flip(0), source.flip(dim))
+
+
+@on(case("torch.index_put", tensor([9, 5]), [INDICES | {"type": "tensors"}], tensor([6, 20, 5])))
+def index_put_from_the_back(x, indices, values):
+    return x.index_put([indices[0].flip(0, 1)], values.flip(0, 1))

@@ -21,8 +21,13 @@ _ATEN_PREFIXES = {
     "torch.fft": "fft_",
     "torch.linalg": "linalg_",
     "torch.special": "special_",
+    "torch.masked": "",
+    "torch.signal.windows": "",
 }
-_PURE_PYTHON_MODULES = {"torch.functional", "torch.nn.functional", "torch.nn.grad", "torch.nn.init"}
+_PURE_PYTHON_MODULES = {
+    *("torch.functional", "torch.nn.functional", "torch.nn.grad", "torch.nn.init"),
+    *("torch.masked._ops", "torch.signal.windows.windows"),
+}
 _COMPUTING_NAMESPACES = {"aten", "prims", "quantized"}
 
 _ARITHMETIC = "add sub mul truediv floordiv mod pow matmul and or xor lshift rshift"
@@ -30,7 +35,7 @@ _OTHER_SYNTAX = "neg pos abs invert eq ne lt le gt ge getitem setitem"
 _CASTS = "bfloat16 bool byte cdouble cfloat char double float half int long short"
 # Operators that have no ATen function of their own name.
 _ALSO_OPERATORS = {
-    "torch.nn.functional.logsigmoid",
+    *("torch.nn.functional.logsigmoid", "torch.unique", "torch.lu"),
     *(f"torch.Tensor.{name}" for name in [*_CASTS.split(), "unique"]),
     *(f"torch.Tensor.__{name}__" for name in _OTHER_SYNTAX.split()),
     *(f"torch.Tensor.__{form}{name}__" for name in _ARITHMETIC.split() for form in ("", "r", "i")),

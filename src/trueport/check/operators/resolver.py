@@ -129,10 +129,10 @@ def _derived(case: Case, call: Sequence[Named]) -> Reference:
     groups = aclnn.candidates(case.aclnn_name)
     if not groups:
         tried = f", nor aclnn_name {case.aclnn_name[:80]!r} in ATen" if case.aclnn_name else ""
-        raise InputError(
-            f"name: unknown operator: {label} is not in torch{tried}; pass --reference, "
-            "or --load its module"
-        )
+        advice = "pass --reference, or --load its module"
+        if case.api_type not in _BUILT_IN_EXECUTORS:
+            advice = f"its executor {case.api_type[:80]!r} is not run, so pass --reference"
+        raise InputError(f"name: unknown operator: {label} is not in torch{tried}; {advice}")
     call = [(name, value) for name, value in call if name not in aclnn.HARDWARE_ARGUMENTS]
     fits = next(filter(None, (best_fits(group, call) for group in groups)), [])
     if len(fits) != 1:

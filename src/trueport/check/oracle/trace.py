@@ -1,11 +1,13 @@
 """The ATen calls inside the reference, where they leave a kernel a choice."""
 
+import re
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 
+from trueport.check.oracle.collisions import Collisions
 from trueport.check.oracle.reference import Answer, Outputs
 from trueport.check.tensors import same_bytes, widen
 from trueport.torch_private import Overload, Spy, schema_of
@@ -20,6 +22,8 @@ _POOLING = {
 }
 # Operators whose meaning includes the layout of their argument.
 _ABOUT_LAYOUT = ("as_strided", "resize", "set_", "_reshape_alias", "is_set_to")
+# PyTorch promises nothing for NaN or infinity in these, and some end the process.
+_LAPACK = re.compile(r"_?linalg_(?!vector_norm|cross)|cholesky|geqrf|ormqr|triangular_solve")
 
 
 @dataclass(frozen=True)
@@ -49,7 +53,8 @@ class Trace:
     def __init__(self, answer: Answer) -> None:
         self.answer = answer
         self.selections: list[Selection] = []
-        self.reads_layout = False
+        self.collisions: list[Collisions] = []
+        self.reads_layout = self.calls_lapack = False
         with suppress(Exception), Spy(self._see):
             answer.again()
 
@@ -61,6 +66,9 @@ class Trace:
         given: dict[str, Any] = {each.name: each.default_value for each in schema.arguments}
         given |= dict(zip(given, args, strict=False)) | kwargs
         self.reads_layout |= name.startswith(_ABOUT_LAYOUT)
+        self.calls_lapack |= bool(_LAPACK.match(name))
+        if collisions := Collisions.of(name, given, result):
+            self.collisions.append(collisions)
         if not isinstance(result, tuple) or given.get("stable"):
             return
         if name in _POOLING:
@@ -79,6 +87,10 @@ class Trace:
     def settle_ties(self, outputs: Outputs) -> Outputs:
         """The kernel's outputs, with each fair choice among equals replaced by the reference's."""
         outputs = dict(outputs)
+        for collisions in self.collisions:
+            for key, each in self.answer.outputs.items():
+                if same_bytes(each, collisions.result) and outputs[key].dtype == each.dtype:
+                    outputs[key] = collisions.settle(outputs[key])
         for selection in self.selections:
             keys = [
                 key for key, each in self.answer.outputs.items() if _equal(each, selection.indices)

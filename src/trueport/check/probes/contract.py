@@ -5,7 +5,15 @@ import torch
 from trueport.check.call import Call
 from trueport.check.compare import Discrepancy
 from trueport.check.oracle.reference import Key
-from trueport.check.tensors import differing, filled_like, position_among, same_bytes, share_memory
+from trueport.check.tensors import (
+    differing,
+    filled_like,
+    is_inexact,
+    position_among,
+    same_bytes,
+    share_memory,
+    signature,
+)
 from trueport.check.trial import Trial
 
 
@@ -38,6 +46,7 @@ def examine(trial: Trial) -> None:
     _check_aliases(trial)
     _check_writes_happen(trial)
     _check_versions(trial)
+    _check_devices(trial)
 
 
 def _check_aliases(trial: Trial) -> None:
@@ -119,3 +128,12 @@ def _check_versions(trial: Trial) -> None:
                 f"wrote {trial.describe(call, slot)}, but its version counter did not move",
                 "error" if contract.is_registered else "warning",
             )
+
+
+def _check_devices(trial: Trial) -> None:
+    """Only a warning: a few operators return sizes or seeds on the host, as the reference may."""
+    device = trial.backend.device
+    for result in trial.first.results:
+        if result.device != device and result.dim() and is_inexact(result):
+            message = f"returned {signature(result)} on {result.device}, not on {device}"
+            trial.report("wrong-metadata", message, "warning", cause="device")

@@ -7,11 +7,12 @@ import torch
 
 from trueport.cases.draw import draw_tensor, generator
 from trueport.cases.ranges import Uniform
-from trueport.check.oracle.reference import Key
+from trueport.check.oracle.reference import Key, lacks_support
 from trueport.check.placement import LAYOUTS
 from trueport.check.plan import Function, Operand, Plan
 from trueport.check.tensors import flatten, is_inexact, same_bytes
 from trueport.check.trial import Trial
+from trueport.errors import describe
 
 
 def examine(trial: Trial) -> None:
@@ -45,6 +46,11 @@ def examine(trial: Trial) -> None:
             f", with the incoming gradient {layout.name}" if layout else ""
         )
         call = trial.call(backward, replace(trial.setup, layouts=layouts), when)
+        if call.error and not layout and lacks_support(call.error):
+            message = f"gradients were not compared: {describe(call.error)}"
+            trial.report("unsupported", message, "warning", cause="kernel")
+            trial.is_incomplete = True
+            return
         if layout and call.error:
             trial.report("unsupported", f"refuses to run {when}", "note", cause="layout")
         elif discrepancy := trial.compare(call):

@@ -25,11 +25,13 @@ def examine(trial: Trial) -> None:
         for slot, tensor in enumerate(trial.oracle.inputs)
         if is_inexact(tensor) and tensor.numel() and not trial.plan.operands[slot].is_destination
     ]
-    if not slots or not trial.can_vary():
+    if not slots or trial.oracle.draws_random_numbers or not trial.can_vary():
+        return
+    if trial.oracle.trace.calls_lapack:
         return
     for name, values in _SETS.items():
         oracle = trial.consult(_planted(trial, slots, values))
-        if oracle is None or trial.oracle.draws_random_numbers:
+        if oracle is None:
             continue
         when = f"with {name} among the inputs"
         call = trial.call(oracle, when=when)
