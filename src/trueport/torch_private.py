@@ -1,5 +1,6 @@
 """Every private torch name that trueport uses, so that a new torch breaks one file only."""
 
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -39,6 +40,12 @@ def is_composite(operator: Overload) -> bool:
     return torch._C._dispatch_has_kernel_for_dispatch_key(
         operator.name(), "CompositeImplicitAutograd"
     )
+
+
+def always_recompile() -> None:
+    """Or after eight shapes and layouts, `torch.compile` would run the plain function."""
+    if dynamo := sys.modules.get("torch._dynamo"):
+        dynamo.config.recompile_limit = dynamo.config.accumulated_recompile_limit = sys.maxsize
 
 
 class Spy(TorchDispatchMode):

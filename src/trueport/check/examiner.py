@@ -18,6 +18,7 @@ from trueport.check.settings import Settings
 from trueport.check.standards import STANDARDS, standard_for
 from trueport.check.trial import DeviceLostError, Trial
 from trueport.errors import InputError, describe
+from trueport.torch_private import always_recompile
 
 
 class Examiner:
@@ -35,6 +36,7 @@ class Examiner:
         self.probes = {name: probe for name, probe in PROBES.items() if name in names}
         self.resolver = Resolver(settings)
         self.backend = Backend.open(settings.backend)  # after loading, which may register it
+        always_recompile()
 
     def examine(self, task: Task) -> Done:
         try:

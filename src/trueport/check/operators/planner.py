@@ -98,8 +98,19 @@ def _contract(reference: Bound, kernel: Bound) -> Contract:
 
 
 def _with_kernel(plan: Plan, kernel: Bound) -> Plan:
-    plan = replace(plan, kernel=kernel)
+    plan = replace(plan, kernel=kernel, operands=_renamed(plan.operands, kernel))
     return _with_destinations(plan, kernel.destinations) if kernel.destinations else plan
+
+
+def _renamed(operands: Sequence[Operand], kernel: Bound) -> list[Operand]:
+    """Findings speak of the arguments by the names that a registered kernel gives them."""
+    renamed = list(operands)
+    for name, value in kernel.values.items() if kernel.overload else ():
+        for member, slot in enumerate(slots_in(value)):
+            if slot < len(renamed):
+                label = name if isinstance(value, Slot) else f"{name}[{member}]"
+                renamed[slot] = replace(renamed[slot], name=label, argument=name)
+    return renamed
 
 
 def _with_destinations(plan: Plan, names: Sequence[str]) -> Plan:
