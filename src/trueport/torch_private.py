@@ -42,18 +42,45 @@ def is_composite(operator: Overload) -> bool:
     )
 
 
+def runs_on_host(operator: Overload) -> bool:
+    return torch._C._dispatch_has_computed_kernel_for_dispatch_key(operator.name(), "CPU")
+
+
+def overload_for(packet: Packet, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    return getattr(packet, torch._C._jit_resolve_packet(packet._qualified_op_name, *args, **kwargs))
+
+
+def is_defined_by_torch(name: str) -> bool:
+    if custom := torch._library.custom_ops.OPDEFS.get(name):
+        return str(custom._init_fn.__module__).startswith("torch.")
+    place = torch._C._dispatch_dump(name).partition("registered at ")[2].partition("\n")[0]
+    return place.startswith(torch.__path__[0] + "/") and not place.startswith(
+        torch.library.__file__
+    )
+
+
+def testing_tables() -> tuple[list[Any], list[Any]]:
+    """PyTorch's own OpInfo and OptimizerInfo entries. They take seconds to import."""
+    from torch.testing._internal import common_methods_invocations as tables
+    from torch.testing._internal.common_optimizers import optim_db
+
+    kinds = "unary", "binary", "pointwise", "reduce", "other"
+    foreach = [each for kind in kinds for each in getattr(tables, f"foreach_{kind}_op_db")]
+    return [*tables.op_db, *foreach], optim_db
+
+
 def always_recompile() -> None:
     """Or after eight shapes and layouts, `torch.compile` would run the plain function."""
     if dynamo := sys.modules.get("torch._dynamo"):
         dynamo.config.recompile_limit = dynamo.config.accumulated_recompile_limit = sys.maxsize
 
 
-class Spy(TorchDispatchMode):
-    """Runs each operator as usual, and shows the call and its result to `see`."""
+class Intercept(TorchDispatchMode):
+    """Hands each call of an operator to `run`, which makes it."""
 
-    def __init__(self, see: Callable[[Overload, tuple[Any, ...], dict[str, Any], Any], None]):
+    def __init__(self, run: Callable[[Overload, tuple[Any, ...], dict[str, Any]], Any]):
         super().__init__()  # type: ignore[no-untyped-call]
-        self.see = see
+        self.run = run
 
     @classmethod
     def _should_skip_dynamo(cls) -> bool:
@@ -62,9 +89,14 @@ class Spy(TorchDispatchMode):
     def __torch_dispatch__(
         self, func: Overload, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
     ) -> Any:
-        result = func(*args, **(kwargs or {}))
-        self.see(func, args, kwargs or {}, result)
-        return result
+        return self.run(func, args, kwargs or {})
+
+
+@contextmanager
+def outside_modes() -> Iterator[None]:
+    """For trueport's own work on tensors, in the middle of a call that it has intercepted."""
+    with torch._C._DisableTorchDispatch(), torch.inference_mode(False), torch.no_grad():
+        yield
 
 
 _allocation_hooks: list[Callable[[torch.Tensor], torch.Tensor]] = []

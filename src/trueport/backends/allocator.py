@@ -2,6 +2,7 @@
 
 import ctypes
 import platform
+import resource
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -49,10 +50,15 @@ def poisoned(
     # A caching allocator hands out the blocks that were freed last.
     blocks = [_filled(size, fill).to(device) for size in result_sizes]
     del blocks
-    _mallopt(_M_PERTURB, 0x100 | ~fill & 0xFF)  # malloc fills with the low byte's complement
+    with filled_by_malloc(fill), after_allocation(replace):
+        yield allocations
+
+
+@contextmanager
+def filled_by_malloc(byte: int) -> Iterator[None]:
+    _mallopt(_M_PERTURB, 0x100 | ~byte & 0xFF)  # malloc fills with the low byte's complement
     try:
-        with after_allocation(replace):
-            yield allocations
+        yield
     finally:
         _mallopt(_M_PERTURB, 0)
 
@@ -78,6 +84,13 @@ def keep_freed_memory() -> None:
     """Reuse large blocks. Faulting in new pages costs three times as much as filling them."""
     _mallopt(_M_MMAP_MAX, 0)
     _mallopt(_M_TRIM_THRESHOLD, 1 << 30)
+
+
+def limit_memory(size: int) -> None:
+    """Make an allocation fail, and not the machine."""
+    _, hard = resource.getrlimit(resource.RLIMIT_DATA)
+    if hard == resource.RLIM_INFINITY:
+        resource.setrlimit(resource.RLIMIT_DATA, (size, hard))
 
 
 def _mallopt(parameter: int, value: int) -> None:

@@ -201,6 +201,10 @@ class Case(_Record):
         tensors = [str(tensor) for tensor in self.tensors()]
         return ", ".join(tensors[:4] + ["..."] * (len(tensors) > 4))
 
+    @property
+    def elements(self) -> int:
+        return sum(tensor.elements for tensor in self.tensors())
+
     def tensors(self) -> Iterator[Descriptor]:
         for argument in self.arguments + self.constructor_arguments:
             yield from (member for member in argument.members if member.shape is not None)

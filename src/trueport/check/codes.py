@@ -54,6 +54,10 @@ ADVICE: dict[str | tuple[str, str], tuple[str | None, str | None]] = {
         "Call torch.autograd.graph.increment_version on it, or register the operator with "
         "torch.library.custom_op and mutates_args.",
     ),
+    "untracked-view": (
+        "A write through it changes a tensor that autograd saved, and backward is silently wrong.",
+        "Make it with an ATen view such as as_strided, or add the layer: trueport layer generate.",
+    ),
     "stateful": (
         "A test that calls the kernel once passes; a model calls it many times.",
         "Look for a cached result, a workspace that is not reset, a reused output, or a race.",

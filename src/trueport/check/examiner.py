@@ -42,6 +42,8 @@ class Examiner:
         try:
             return self._examine(task)
         except InputError as error:
+            if not isinstance(task.case, Case):
+                raise
             raise InputError(f"{task.file}: case {task.case.id}: {error}") from None
         except RefusedError as error:
             return self._skip("reference", f"the reference does not take the inputs: {error}")
@@ -52,6 +54,7 @@ class Examiner:
 
     def _examine(self, task: Task) -> Done:
         case, settings = task.case, self.settings
+        assert isinstance(case, Case)
         standard = standard_for(
             Accuracy(name=settings.standard) if settings.standard else case.standard
         )
@@ -87,14 +90,20 @@ class Examiner:
 
         trial = Trial(plan, self.backend, standard, self.probes, self.send)
         trial.begin(inputs)
+        return self._probe(trial, task)
+
+    def _probe(self, trial: Trial, task: Task) -> Done:
         if raised := trial.first.error:
-            if lacks_support(raised):
+            if self._is_out_of_scope(raised):
                 return self._skip("kernel", f"the kernel is not implemented: {describe(raised)}")
             trial.report("crash", f"raised {describe(raised)}", cause=type(raised).__name__)
         else:
             for probe in [PROBES["values"]] if task.first_draw else self.probes.values():
                 probe.examine(trial)
         return Done(trial.is_incomplete, trial.is_tainted)
+
+    def _is_out_of_scope(self, error: BaseException) -> bool:
+        return lacks_support(error)
 
     def _expect_error(self, case: Case, plan: Plan, inputs: list[torch.Tensor]) -> Done:
         self.send(Stage("the kernel"))

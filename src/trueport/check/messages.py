@@ -4,13 +4,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from trueport.cases.model import Case
+from trueport.check.sweeps.samples import Attempt, Listing, Sample, Source
 from trueport.report.model import Severity
 
 
 @dataclass(frozen=True)
 class Task:
     file: Path
-    case: Case
+    case: Case | Sample | Source
     position: int = 0  # among all the cases of the run
     dry: bool = False  # only see that the case can be understood
     first_draw: int = 0  # which of the case's data sets comes first
@@ -61,6 +62,7 @@ class Done:
     tainted: bool = False  # the process may be damaged, and must not run another case
 
 
-Message = Observation | Subject | Stage | Refusal | Done
+Yield = Listing | Attempt | Sample  # what a sweep's sources give
+Message = Observation | Subject | Stage | Refusal | Done | Yield
 
 SECOND_DRAW = "second draw"  # the cause of a wrong second call that may lie in its data alone

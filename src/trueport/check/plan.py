@@ -17,6 +17,7 @@ class Operand:
     argument: str
     needs_gradient: bool = False
     is_destination: bool = False  # an `out=`, whose old contents must not matter
+    may_repeat: bool = True  # not so for offsets or a permutation, which are valid only as given
 
 
 @dataclass(frozen=True)

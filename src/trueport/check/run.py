@@ -1,18 +1,19 @@
 """`check`: from case files to a report."""
 
-import importlib.util
 import os
+import shlex
 import tempfile
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from trueport.check.pool.processes import Nursery
-from trueport.check.settings import Settings
-from trueport.errors import InputError
+from trueport.check.settings import Settings, cores
 
 if TYPE_CHECKING:
+    from trueport.check.messages import Observation, Task
     from trueport.report import Report
 
 PathLike = str | os.PathLike[str]
@@ -54,14 +55,7 @@ def check(
         timeout=timeout,
         max_memory=max_memory,
     )
-    positive = {"jobs": jobs, "sample": sample, "timeout": timeout, "max-memory": max_memory}
-    for flag, value in positive.items():
-        if value is not None and not value > 0:
-            raise InputError(f"--{flag}: must be more than 0, not {value}")
-    if settings.probes == ():
-        raise InputError("--probes: name at least one")
-    if not importlib.util.find_spec("torch"):
-        raise InputError("check needs PyTorch: install trueport with the extra [torch]")
+    settings.validate(jobs=jobs, sample=sample)
 
     with Nursery() as nursery, tempfile.TemporaryFile() as scratch:
         # Imported late, so that this happens while the nursery imports torch.
@@ -71,14 +65,14 @@ def check(
         from trueport.check.tally import Tally
         from trueport.check.triage import Triage
 
-        tally, triage = Tally(settings), Triage()
+        tally, triage = Tally(partial(_locate, settings)), Triage()
         try:
             chosen = select_cases(paths, ids=ids, dtypes=dtypes, sample=sample, seed=seed)
             spool = Spool(chosen, scratch)
             advance = progress or (lambda done, total: None)
             advance(0, len(spool))
-            jobs = min(jobs or _default_jobs(settings), len(spool))
-            scheduler = Scheduler(nursery, settings, threads=max(1, _cores() // jobs))
+            jobs = min(jobs or settings.usual_jobs, len(spool))
+            scheduler = Scheduler(nursery, settings, threads=max(1, cores() // jobs))
             # One worker goes first and alone, so that a kernel is compiled only once.
             dry = (replace(task, dry=True) for task in spool.one_of_each_kind())
             for _ in scheduler.run(dry, 1):
@@ -91,13 +85,12 @@ def check(
     return tally.report()
 
 
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+def _locate(settings: Settings, example: "Observation", task: "Task") -> tuple[str, str]:
+    from trueport.cases.selection import spell_ids
 
-
-def _default_jobs(settings: Settings) -> int:
-    """One for each core that memory allows. An accelerator is not shared."""
-    if settings.backend != "cpu":
-        return 1
-    memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    return max(1, min(_cores(), memory // settings.max_memory))
+    file = f"./{task.file}" if str(task.file).startswith("-") else str(task.file)
+    words = ["trueport", "check", file, "--ids", spell_ids([*example.after, task.case.id])]
+    if example.after:
+        words += ["--jobs", "1"]
+    shown = f" ({task.case.summary})" if task.case.summary else ""
+    return f"case {task.case.id} of {task.file}{shown}", shlex.join(words + settings.flags())

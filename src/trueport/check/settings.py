@@ -1,6 +1,12 @@
-"""The options of a run that its workers need."""
+"""The options of a run that its workers need. Each field is named after its flag."""
 
-from dataclasses import dataclass
+import importlib.util
+import os
+from dataclasses import dataclass, fields
+
+from trueport.errors import InputError
+
+_REPEATED = ("load", "op", "examples")  # flags that take one value each time
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -14,3 +20,45 @@ class Settings:
     seed: int = 0
     timeout: float = 60.0
     max_memory: int = 4 << 30
+
+    def validate(self, **counts: int | None) -> None:
+        """`counts` are further options that must be positive."""
+        limits = {"timeout": self.timeout, "max-memory": self.max_memory}
+        for flag, value in (counts | limits).items():
+            if value is not None and not value > 0:
+                raise InputError(f"--{flag}: must be more than 0, not {value}")
+        if self.probes == ():
+            raise InputError("--probes: name at least one")
+        if not importlib.util.find_spec("torch"):
+            raise InputError("this needs PyTorch: install trueport with the extra [torch]")
+
+    @property
+    def usual_jobs(self) -> int:
+        """One for each core that memory allows. An accelerator is not shared."""
+        if self.backend != "cpu":
+            return 1
+        memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+        return max(1, min(cores(), memory // self.max_memory))
+
+    def flags(self) -> list[str]:
+        """The words of a command line that gives these settings."""
+        words = []
+        for option in fields(self):
+            value, flag = getattr(self, option.name), f"--{option.name.replace('_', '-')}"
+            if option.name in _REPEATED:
+                words += [word for each in value for word in (flag, each)]
+            elif value != option.default:
+                words += [flag, ",".join(value) if isinstance(value, tuple) else str(value)]
+        return words
+
+
+@dataclass(frozen=True, kw_only=True)
+class SweepSettings(Settings):
+    op: tuple[str, ...] = ()
+    examples: tuple[str, ...] = ()
+    dtype: tuple[str, ...] = ()
+    calls: int = 4
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -1,14 +1,12 @@
 """Gathering outcomes into a report, with one finding for each cause."""
 
-import shlex
-from dataclasses import dataclass, fields
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import get_args
 
-from trueport.cases.selection import spell_ids
 from trueport.check.codes import advice
 from trueport.check.messages import Observation, Task
 from trueport.check.pool.scheduler import Outcome
-from trueport.check.settings import Settings
 from trueport.report import CaseResult, Finding, Report
 from trueport.report.model import Severity, Status
 
@@ -27,8 +25,9 @@ class _Cause:
 
 
 class Tally:
-    def __init__(self, settings: Settings) -> None:
-        self._settings = settings
+    def __init__(self, locate: Callable[[Observation, Task], tuple[str, str]]) -> None:
+        """`locate` says where an example is, and gives the command that repeats it."""
+        self._locate = locate
         self._causes: dict[tuple[str, ...], _Cause] = {}
         self._kinds: dict[_Kind, _Kind] = {}
         self._results: list[tuple[int, int, _Kind]] = []
@@ -65,7 +64,7 @@ class Tally:
     def _finding(self, cause: _Cause) -> Finding:
         example, task = cause.example, cause.task
         why, fix = advice(example.code, example.cause)
-        shown = task.case.summary
+        where, command = self._locate(example, task)
         return Finding(
             code=example.code,
             severity=example.severity,
@@ -73,30 +72,17 @@ class Tally:
             message=example.message,
             why=why,
             fix=fix,
-            where=f"case {task.case.id} of {task.file}" + (f" ({shown})" if shown else ""),
+            where=where,
             count=cause.count,
             index=example.index,
             expected=example.expected,
             actual=example.actual,
             pattern=example.pattern,
-            repeat=None if example.severity == "note" else self._command(example, task),
+            repeat=None if example.severity == "note" else command,
         )
-
-    def _command(self, example: Observation, task: Task) -> str:
-        file = f"./{task.file}" if str(task.file).startswith("-") else str(task.file)
-        words = ["trueport", "check", file, "--ids", spell_ids([*example.after, task.case.id])]
-        if example.after:
-            words += ["--jobs", "1"]
-        for option in fields(Settings):
-            value, flag = getattr(self._settings, option.name), f"--{option.name.replace('_', '-')}"
-            if option.name == "load":
-                words += [word for library in value for word in (flag, library)]
-            elif value != option.default:
-                words += [flag, ",".join(value) if isinstance(value, tuple) else str(value)]
-        return shlex.join(words)
 
 
 def _rank(observation: Observation, task: Task) -> tuple[int, ...]:
     """A case of a few dozen elements shows a pattern; one of three does not."""
-    elements = sum(tensor.elements for tensor in task.case.tensors())
-    return len(observation.after), observation.pattern is None, max(elements, 64), task.position
+    elements = max(task.case.elements, 64)
+    return len(observation.after), observation.pattern is None, elements, task.position

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 
 from trueport.cases.dtypes import TENSOR_DTYPES
+from trueport.torch_private import version_of
 
 _WORDS = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 _NAMES = {f"torch.{torch_name}": name for name, (torch_name, _) in reversed(TENSOR_DTYPES.items())}
@@ -111,6 +112,13 @@ def share_memory(first: torch.Tensor, second: torch.Tensor) -> bool:
         return first.device == second.device and one.data_ptr() == other.data_ptr()
     starts = one.data_ptr(), other.data_ptr()
     return max(starts) < min(starts[0] + one.nbytes(), starts[1] + other.nbytes())
+
+
+def shares_version(view: torch.Tensor, base: torch.Tensor) -> bool:
+    """Whether autograd would notice a write through `view`. This moves the counter."""
+    before = version_of(base)
+    torch.autograd.graph.increment_version(view)
+    return version_of(base) != before
 
 
 def position_among(tensor: torch.Tensor, tensors: Sequence[torch.Tensor]) -> int | None:

@@ -174,6 +174,9 @@ class Trial:
             fields = evidence.evidence() if evidence else {}
             self._send(Observation(code, severity, message, cause, **fields))
 
+    def has_reported(self, code: str) -> bool:
+        return any(code == reported for reported, _, _ in self._reported)
+
     def describe(self, call: Call, slot: int) -> str:
         return f"{call.oracle.plan.operands[slot].name} ({signature(call.oracle.inputs[slot])})"
 

@@ -7,10 +7,12 @@ from typing import Annotated
 import typer
 
 from trueport.cli.check import check_command
+from trueport.cli.sweep import sweep_command
 from trueport.errors import InputError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=None)
 app.command("check")(check_command)
+app.command("sweep")(sweep_command)
 
 
 def _show_version(wanted: bool) -> None:

@@ -9,52 +9,37 @@ import typer
 from trueport.check import check
 from trueport.check.settings import Settings
 from trueport.cli.output import JsonOption, JunitOption, check_destinations, deliver
+from trueport.cli.probing import Backend, Jobs, Load, Probes, Timeout, option, split
 from trueport.cli.progress import progress_display
 from trueport.errors import InputError
-
-
-def _option(metavar: str, text: str) -> Any:
-    return typer.Option(metavar=metavar, help=text)
 
 
 def check_command(
     cases: Annotated[list[Path], typer.Argument(metavar="CASES...", help="ATK case files.")],
     kernel: Annotated[
-        str | None, _option("SPEC", "The kernel under test. Default: the operator itself.")
+        str | None, option("SPEC", "The kernel under test. Default: the operator itself.")
     ] = None,
     reference: Annotated[
-        str | None, _option("SPEC", "What is right. Default: the operator that each case names.")
+        str | None, option("SPEC", "What is right. Default: the operator that each case names.")
     ] = None,
-    load: Annotated[
-        list[str] | None,
-        _option("LIBRARY", "A module, Python file or shared library to load first. Repeatable."),
-    ] = None,
-    backend: Annotated[
-        str, _option("NAME", "The torch device that the kernel runs on: cpu, cuda:1, npu, mps.")
-    ] = Settings.backend,
-    probes: Annotated[
-        str | None,
-        _option(
-            "LIST", "Some of values,memory,layout,contract,state,special,gradients. Default: all."
-        ),
-    ] = None,
+    load: Load = None,
+    backend: Backend = Settings.backend,
+    probes: Probes = None,
     standard: Annotated[
-        str | None, _option("NAME", "Use this accuracy standard, such as default, for every case.")
+        str | None, option("NAME", "Use this accuracy standard, such as default, for every case.")
     ] = None,
     ids: Annotated[
-        str | None, _option("LIST", "Only these cases, such as 3,10-20. Ranges include both ends.")
+        str | None, option("LIST", "Only these cases, such as 3,10-20. Ranges include both ends.")
     ] = None,
     dtype: Annotated[
-        str | None, _option("LIST", "Only cases with a tensor of one of these dtypes.")
+        str | None, option("LIST", "Only cases with a tensor of one of these dtypes.")
     ] = None,
-    sample: Annotated[int | None, _option("N", "Only this many cases, chosen by the seed.")] = None,
-    seed: Annotated[int, _option("N", "Selects the input data, and the sample.")] = Settings.seed,
-    jobs: Annotated[
-        int | None, _option("N", "Workers. Default: one for each core, or one on an accelerator.")
-    ] = None,
-    timeout: Annotated[float, _option("SECONDS", "How long one call may take.")] = Settings.timeout,
+    sample: Annotated[int | None, option("N", "Only this many cases, chosen by the seed.")] = None,
+    seed: Annotated[int, option("N", "Selects the input data, and the sample.")] = Settings.seed,
+    jobs: Jobs = None,
+    timeout: Timeout = Settings.timeout,
     max_memory: Annotated[
-        str, _option("SIZE", "Skip a case that needs more memory than this to check.")
+        str, option("SIZE", "Skip a case that needs more memory than this to check.")
     ] = f"{Settings.max_memory >> 30}GiB",
     list_only: Annotated[
         bool, typer.Option("--list", help="Only read the files, and print the chosen cases.")
@@ -68,7 +53,7 @@ def check_command(
     status is 0 with no error, 1 with one, and 2 if the input cannot be used or nothing was run.
     """
     if list_only:
-        _list(cases, ids=ids, dtypes=_split(dtype or ""), sample=sample, seed=seed)
+        _list(cases, ids=ids, dtypes=split(dtype or ""), sample=sample, seed=seed)
         return
     sources = [Path(spec.rpartition(":")[0]) for spec in (kernel, reference) if spec]
     check_destinations([json, junit], [*cases, *sources, *map(Path, load or ())])
@@ -79,10 +64,10 @@ def check_command(
             reference=reference,
             load=load or (),
             backend=backend,
-            probes=None if probes is None else _split(probes),
+            probes=None if probes is None else split(probes),
             standard=standard,
             ids=ids,
-            dtypes=_split(dtype or ""),
+            dtypes=split(dtype or ""),
             sample=sample,
             seed=seed,
             jobs=jobs,
@@ -99,10 +84,6 @@ def _list(paths: list[Path], **selection: Any) -> None:
 
     for path, case in select_cases(paths, **selection):
         print(printable(f"{path}: case {case.id}: {case.name} ({case.summary})"))
-
-
-def _split(names: str) -> list[str]:
-    return names.replace(",", " ").split()
 
 
 def _bytes(size: str) -> int:

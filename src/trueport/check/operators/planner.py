@@ -50,9 +50,9 @@ def plan_case(case: Case, arguments: Arguments, reference: Reference, resolver: 
         return _with_module(plan, case, arguments, bound, resolver)
     function = resolver.kernel or reference.wanted
     if function is None:
-        return replace(plan, contract=_contract(bound, bound))
+        return replace(plan, contract=contract_of(bound, bound))
     kernel = resolver.bind_kernel(bound.arguments, len(plan.operands), function)
-    return _with_kernel(replace(plan, contract=_contract(bound, kernel)), kernel)
+    return _with_kernel(replace(plan, contract=contract_of(bound, kernel)), kernel)
 
 
 def _operands(case: Case, arguments: Arguments, bound: Bound) -> list[Operand]:
@@ -76,7 +76,7 @@ def _operands(case: Case, arguments: Arguments, bound: Bound) -> list[Operand]:
     return operands
 
 
-def _contract(reference: Bound, kernel: Bound) -> Contract:
+def contract_of(reference: Bound, kernel: Bound) -> Contract:
     def has_schema(bound: Bound) -> bool:
         # A Python wrapper may do more than the operator that it is named after.
         return bool(bound.overload) and not inspect.isfunction(bound.function)
@@ -167,7 +167,7 @@ def _with_module(
         slots = {name: Slot(given + position) for position, name in enumerate(state)}
         extras = offered(resolver.kernel, {**vars(module), **constructor.values, **slots})
         kernel = resolver.bind_kernel(arguments.call + extras, len(plan.operands))
-        return _with_kernel(replace(plan, contract=_contract(constructor, kernel)), kernel)
+        return _with_kernel(replace(plan, contract=contract_of(constructor, kernel)), kernel)
     twin = build(resolver.bind_kernel(constructor.arguments, given))
     if strangers := dict(twin.named_parameters()).keys() - state.keys():
         raise InputError(f"--kernel: the reference has no weight {min(strangers)!r} to share")

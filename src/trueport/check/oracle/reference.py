@@ -13,6 +13,7 @@ from trueport.check.tensors import (
     position_among,
     same_bytes,
     share_memory,
+    shares_version,
     signature,
     snapshot,
 )
@@ -83,6 +84,11 @@ class Answer:
         }
         self.aliased = {
             slot for slot, (now, _) in pairs if any(share_memory(now, each) for each in results)
+        }
+        self.viewed = {
+            slot
+            for slot in self.aliased - self.written
+            if any(shares_version(each, operands[slot]) for each in results)
         }
         self.results_share_memory = any(
             share_memory(one, other) for at, one in enumerate(results) for other in results[:at]

@@ -10,7 +10,7 @@ import torch
 from trueport.check.oracle.collisions import Collisions
 from trueport.check.oracle.reference import Answer, Outputs
 from trueport.check.tensors import same_bytes, widen
-from trueport.torch_private import Overload, Spy, schema_of
+from trueport.torch_private import Intercept, Overload, schema_of
 
 # Operators that may pick any of several equal elements. `max`, `min`, `argmax` and `argmin` are
 # not among them: PyTorch documents that they pick the first.
@@ -55,8 +55,13 @@ class Trace:
         self.selections: list[Selection] = []
         self.collisions: list[Collisions] = []
         self.reads_layout = self.calls_lapack = False
-        with suppress(Exception), Spy(self._see):
+        with suppress(Exception), Intercept(self._run):
             answer.again()
+
+    def _run(self, operator: Overload, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        result = operator(*args, **kwargs)
+        self._see(operator, args, kwargs, result)
+        return result
 
     def _see(
         self, operator: Overload, args: tuple[Any, ...], kwargs: dict[str, Any], result: Any

@@ -19,11 +19,13 @@ NUMBER = struct.Struct("q")
 
 
 def main() -> None:
-    descriptor, start_method = int(sys.argv[1]), sys.argv[2]
+    descriptor, start_method, libraries = int(sys.argv[1]), sys.argv[2], tuple(sys.argv[3:])
     gc.disable()  # a fifth of torch's import is spent looking for garbage
     warnings.simplefilter("ignore")
     from trueport.check.pool import worker
 
+    if libraries and start_method == "fork":
+        worker.preload(libraries)
     gc.freeze()
     gc.enable()
     control = socket.socket(fileno=descriptor)

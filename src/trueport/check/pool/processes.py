@@ -5,6 +5,7 @@ import signal
 import socket
 import subprocess
 import sys
+from collections.abc import Sequence
 from contextlib import suppress
 from multiprocessing.connection import Connection
 from typing import Self
@@ -26,13 +27,13 @@ _MALLOC = {
 class Nursery:
     """A context manager. No process outlives it, even if the main process is killed."""
 
-    def __init__(self) -> None:
+    def __init__(self, preload: Sequence[str] = ()) -> None:
         self._control, theirs = socket.socketpair()
         self._has_workers = False
         search_path = os.pathsep.join(filter(None, sys.path))
         with theirs:
             self._process = subprocess.Popen(
-                [sys.executable, "-Puc", _LAUNCH, str(theirs.fileno()), START_METHOD],
+                [sys.executable, "-Puc", _LAUNCH, str(theirs.fileno()), START_METHOD, *preload],
                 pass_fds=[theirs.fileno()],
                 env=_MALLOC | os.environ | {"PYTHONPATH": search_path},
                 stdin=subprocess.DEVNULL,

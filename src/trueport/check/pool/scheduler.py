@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from multiprocessing.connection import wait
 
-from trueport.check.messages import Done, Observation, Refusal, Stage, Subject, Task
+from trueport.check.messages import Done, Observation, Refusal, Stage, Subject, Task, Yield
 from trueport.check.pool import board
 from trueport.check.pool.processes import Nursery
 from trueport.check.settings import Settings
@@ -23,6 +23,7 @@ class Outcome:
     earlier: "Outcome | None" = None  # the outcome that this one is to confirm
     subject: str = ""
     observations: list[Observation] = field(default_factory=list)
+    yields: list[Yield] = field(default_factory=list)
     skipped: bool = False
 
     @property
@@ -63,6 +64,8 @@ class _Worker:
                         if tainted:
                             self.end()
                         return True
+                    case other:
+                        self.outcome.yields.append(other)
         except (EOFError, OSError):
             return self._fail("crash", f"the process {self.end()} in {self.board.doing}")
         if not self.board.is_overdue:
@@ -90,6 +93,11 @@ class Scheduler:
     def __init__(self, nursery: Nursery, settings: Settings, threads: int) -> None:
         self._new_worker = partial(_Worker, nursery, settings, threads)
         self._idle: list[_Worker] = []
+
+    def dismiss(self) -> None:
+        """Later tasks get fresh workers."""
+        while self._idle:
+            self._idle.pop().end()
 
     def run(
         self,

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections.abc import Callable
 from contextlib import suppress
 from multiprocessing.connection import Connection
 
@@ -11,6 +12,7 @@ from trueport.backends.allocator import keep_freed_memory
 from trueport.check.examiner import Examiner
 from trueport.check.messages import Message, Refusal, Stage
 from trueport.check.pool.board import Board
+from trueport.check.settings import Settings, SweepSettings
 from trueport.errors import InputError
 
 
@@ -33,11 +35,28 @@ def serve(socket: int, page: int) -> None:
         sys.path.append("")  # the user's modules may lie in the working directory
         try:
             send(Stage("the loading of the kernel", is_timed=False))
-            examiner = Examiner(settings, send)
+            examiner = _examiner(settings, send)
             while True:
                 send(examiner.examine(connection.recv()))
         except InputError as error:
             send(Refusal(str(error)))
+
+
+def _examiner(settings: Settings, send: Callable[[Message], None]) -> Examiner:
+    if not isinstance(settings, SweepSettings):
+        return Examiner(settings, send)
+    from trueport.check.sweeps.sweeper import Sweeper
+
+    return Sweeper(settings, send)
+
+
+def preload(libraries: tuple[str, ...]) -> None:
+    """Load what a sweep's workers are to inherit."""
+    from trueport.check.sweeps.scope import load_libraries
+
+    torch.set_num_threads(1)  # a pool of threads would not survive a fork
+    sys.path.append("")
+    load_libraries(libraries)
 
 
 if __name__ == "__main__":

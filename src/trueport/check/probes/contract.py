@@ -12,6 +12,7 @@ from trueport.check.tensors import (
     position_among,
     same_bytes,
     share_memory,
+    shares_version,
     signature,
 )
 from trueport.check.trial import Trial
@@ -46,6 +47,7 @@ def examine(trial: Trial) -> None:
     _check_aliases(trial)
     _check_writes_happen(trial)
     _check_versions(trial)
+    _check_views(trial)
     _check_devices(trial)
 
 
@@ -128,6 +130,23 @@ def _check_versions(trial: Trial) -> None:
                 f"wrote {trial.describe(call, slot)}, but its version counter did not move",
                 "error" if contract.is_registered else "warning",
             )
+
+
+def _check_views(trial: Trial) -> None:
+    """A write through a view must move its base's version. That goes by trying it."""
+    call, contract = trial.first, trial.plan.contract
+    expected = contract.aliases if contract.is_binding else trial.oracle.viewed
+    for position, result in enumerate(call.results):
+        for slot in sorted(expected):
+            operand = call.operands[slot]
+            if share_memory(result, operand) and not shares_version(result, operand):
+                name = f"result {position}" if len(call.results) > 1 else "the result"
+                trial.report(
+                    "untracked-view",
+                    f"{name} is a view of {trial.describe(call, slot)}, unknown to autograd: "
+                    "a write to it does not move that tensor's version counter",
+                    "error" if contract.is_registered else "warning",
+                )
 
 
 def _check_devices(trial: Trial) -> None:

@@ -61,7 +61,10 @@ def _attempt(
 def _groups(trial: Trial, layout: Layout) -> Iterator[tuple[str, list[int]]]:
     """Each argument alone, since strides that differ are a fault of their own; then all."""
     oracle = trial.oracle
-    fixed = oracle.written | trial.plan.contract.writes if layout is EXPANDED else oracle.reshaped
+    fixed = oracle.reshaped
+    if layout is EXPANDED:
+        fixed = {slot for slot, each in enumerate(trial.plan.operands) if not each.may_repeat}
+        fixed |= oracle.written | trial.plan.contract.writes
     groups: dict[str, list[int]] = {}
     for slot, (operand, tensor) in enumerate(zip(trial.plan.operands, oracle.inputs, strict=True)):
         if slot not in fixed and layout.changes(tensor.shape):

@@ -1,0 +1,124 @@
+"""A call of one overload, with its tensors taken out of its arguments."""
+
+import pickle
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from trueport.check.operators.binding import Bound
+from trueport.check.operators.matching import Slot, slots_in
+from trueport.check.sweeps.samples import Sample, Source
+from trueport.check.tensors import flatten, signature, snapshot
+from trueport.torch_private import Overload, schema_of
+
+_PLAIN = bool | int | float | complex | str | torch.dtype | torch.device | torch.layout | None
+_SMALL_NUMBERS = range(-1, 3)  # dimensions and enumerations, mostly
+
+
+class UnfitError(Exception):
+    """An argument that guards cannot surround, or that cannot be sent to another process."""
+
+
+@dataclass(frozen=True)
+class KeptCall:
+    """`values` holds the arguments by name, with a Slot for each of the `tensors`."""
+
+    operator: Overload
+    values: dict[str, Any]
+    tensors: list[torch.Tensor]
+
+    @classmethod
+    def of(cls, operator: Overload, arguments: Mapping[str, Any]) -> "KeptCall":
+        """With dense copies of the tensors, on the host."""
+        tensors: list[torch.Tensor] = []
+        return cls(
+            operator, {key: _kept(each, tensors) for key, each in arguments.items()}, tensors
+        )
+
+    @classmethod
+    def unpacked(cls, operator: Overload, sample: Sample) -> "KeptCall":
+        return cls(operator, *pickle.loads(sample.payload))
+
+    def bound(self, device: torch.device | None = None) -> Bound:
+        """With `device` in place of every device that the call names."""
+        values = {
+            name: device if device and isinstance(value, torch.device) else value
+            for name, value in self.values.items()
+        }
+        return Bound(self.operator, (), values, values, self.operator)
+
+    def names(self) -> Iterator[tuple[str, str]]:
+        """For each tensor, its own name and that of its argument."""
+        for name, value in self.values.items():
+            for member in range(len(slots_in(value))):
+                yield (name if isinstance(value, Slot) else f"{name}[{member}]"), name
+
+    def traits(self, result: Any) -> frozenset[str]:
+        defaults = {each.name: each.default_value for each in schema_of(self.operator).arguments}
+        given = {f"{name}={self._trait(each)}" for name, each in (defaults | self.values).items()}
+        results = {f"{place}:{_axes(each)}" for place, each in enumerate(_tensors_in(result)[:3])}
+        return frozenset({*given, *results, f"axes={self.axes}"})
+
+    @property
+    def axes(self) -> int:
+        if any(not tensor.numel() for tensor in self.tensors):
+            return 0
+        return min(2, max(map(_axes, self.tensors), default=2))
+
+    def sample(self, source: Source, traits: frozenset[str]) -> Sample:
+        shown = [f"{name}={self._spelled(value)}" for name, value in self.values.items()]
+        return Sample(
+            self.operator.name(),
+            source,
+            pickle.dumps((self.values, self.tensors)),
+            summary=", ".join(shown[:12] + ["..."] * (len(shown) > 12)),
+            elements=sum(tensor.numel() for tensor in self.tensors),
+            axes=self.axes,
+            traits=traits,
+        )
+
+    def _trait(self, value: Any) -> str:
+        if isinstance(value, Slot):
+            tensor = self.tensors[value.index]
+            return f"{tensor.dtype} {tensor.dim()} {_axes(tensor)}"
+        if isinstance(value, list):
+            return f"[{self._trait(value[0])}]" if value and isinstance(value[0], Slot) else "[]"
+        is_any_number = isinstance(value, int | float | complex) and value not in _SMALL_NUMBERS
+        return "number" if is_any_number else str(value)
+
+    def _spelled(self, value: Any) -> str:
+        if isinstance(value, list):
+            return f"[{', '.join([*map(self._spelled, value[:4]), *['...'] * (len(value) > 4)])}]"
+        if isinstance(value, Slot):
+            return signature(self.tensors[value.index])
+        return f"{value:g}" if isinstance(value, float) else str(value)
+
+
+def _kept(value: Any, tensors: list[torch.Tensor]) -> Any:
+    if isinstance(value, list | tuple):
+        return [_kept(member, tensors) for member in value]
+    if isinstance(value, torch.Generator):
+        return None
+    if isinstance(value, _PLAIN | torch.memory_format):
+        return torch.device("cpu") if isinstance(value, torch.device) else value
+    if type(value) not in (torch.Tensor, torch.nn.Parameter) or value.layout != torch.strided:
+        raise UnfitError
+    if (
+        value.is_quantized
+        or value.is_nested
+        or value.is_meta
+        or (not value.data_ptr() and value.numel())
+    ):
+        raise UnfitError
+    tensors.append(snapshot(value))
+    return Slot(len(tensors) - 1)
+
+
+def _axes(tensor: torch.Tensor) -> int:
+    return min(3, sum(size > 1 for size in tensor.shape))
+
+
+def _tensors_in(result: Any) -> list[torch.Tensor]:
+    return [each for each in flatten(result) if not each.is_nested]

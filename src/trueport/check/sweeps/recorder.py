@@ -1,0 +1,94 @@
+"""Keeping the distinct calls that a piece of code makes."""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from typing import Any
+
+import torch
+from torch.overrides import TorchFunctionMode
+
+from trueport.check.sweeps.calls import KeptCall, UnfitError
+from trueport.check.sweeps.samples import Sample, Source
+from trueport.check.sweeps.variants import destinations, family, variants_of
+from trueport.torch_private import (
+    Intercept,
+    Overload,
+    Packet,
+    outside_modes,
+    overload_for,
+    schema_of,
+)
+
+Arguments = tuple[Any, ...]
+
+
+class Recorder:
+    """Sends a sample for each call that has a trait that the operator's earlier calls lacked."""
+
+    def __init__(
+        self,
+        source: Source,
+        scope: Collection[str],
+        most_elements: int,
+        send: Callable[[Sample], None],
+    ) -> None:
+        self.source, self.scope, self.most_elements, self.send = source, scope, most_elements, send
+        self._seen: dict[tuple[str, int], set[str]] = defaultdict(set)
+
+    @contextmanager
+    def recording(self) -> Iterator[None]:
+        with Intercept(self._run):
+            yield
+
+    @contextmanager
+    def recording_composites_too(self) -> Iterator[None]:
+        """Autograd takes a composite operator apart before the dispatcher can show it."""
+        with _CallsFromPython(self._run), self.recording():
+            yield
+
+    def keep(self, call: KeptCall, result: Any) -> None:
+        traits, sample = call.traits(result), None
+        for operator in (call.operator, *variants_of(call, result)):
+            seen = self._seen[operator.name(), call.axes]
+            if operator.name() in self.scope and not traits <= seen:
+                seen |= traits
+                sample = sample or call.sample(self.source, traits)
+                sibling = None if operator is call.operator else sample.name
+                self.send(replace(sample, name=operator.name(), sibling=sibling))
+
+    def _run(self, operator: Overload, args: Arguments, kwargs: dict[str, Any]) -> Any:
+        call = None
+        if self._wants(operator, [*args, *kwargs.values()]):
+            names = (each.name for each in schema_of(operator).arguments)
+            with outside_modes(), suppress(UnfitError):
+                call = KeptCall.of(operator, dict(zip(names, args, strict=False)) | kwargs)
+        result = operator(*args, **kwargs)
+        if call:
+            with outside_modes():
+                self.keep(call, result)
+        return result
+
+    def _wants(self, operator: Overload, values: list[Any]) -> bool:
+        # Inside ATen a destination mostly starts empty, and so could have no guards.
+        if operator.namespace == "aten" and destinations(operator):
+            return False
+        if not any(each.name() in self.scope for each in (operator, *family(operator))):
+            return False
+        members = (m for each in values for m in (each if isinstance(each, list) else [each]))
+        elements = sum(each.numel() for each in members if isinstance(each, torch.Tensor))
+        return elements <= self.most_elements
+
+
+class _CallsFromPython(TorchFunctionMode):
+    def __init__(self, run: Callable[[Overload, Arguments, dict[str, Any]], Any]) -> None:
+        self.run = run
+
+    def __torch_function__(
+        self, func: Any, types: Any, args: Arguments = (), kwargs: Any = None
+    ) -> Any:
+        kwargs = kwargs or {}
+        if isinstance(func, Packet):
+            func = overload_for(func, args, kwargs)
+        return self.run(func, args, kwargs) if isinstance(func, Overload) else func(*args, **kwargs)

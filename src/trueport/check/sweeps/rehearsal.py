@@ -1,0 +1,85 @@
+"""Running a call between guards, where there is no reference to say whether it is valid."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from trueport.backends.allocator import poisoned
+from trueport.backends.device import Backend
+from trueport.check.call import POISONS
+from trueport.check.operators.binding import declared_writes
+from trueport.check.placement import DENSE, GUARD_SIZE, Placed
+from trueport.check.sweeps.calls import KeptCall
+from trueport.check.tensors import differing, filled_like, flatten, same_bytes, snapshot
+
+_RECEIVES = re.compile(r"(^|_)(out|output|result|dst|dest)(_|\d|$)")
+
+
+@dataclass(frozen=True)
+class Rehearsal:
+    result: Any
+    flaw: float  # the share of a tensor that was overrun, left unwritten or made of stray bytes
+    is_idle: bool  # it wrote and returned nothing, or not what its schema says it may write
+    destinations: frozenset[int]  # the tensors whose old contents it mostly replaced
+
+
+@dataclass(frozen=True)
+class _Run:
+    result: Any
+    after: list[torch.Tensor]  # the operands, and then the results
+    overrun: float
+
+
+def rehearse(call: KeptCall, backend: Backend) -> Rehearsal:
+    """Raises whatever the operator raises."""
+    writes = declared_writes(call.bound())
+    names = [argument for _, argument in call.names()]
+    receivers = {slot for slot in writes if _RECEIVES.search(names[slot].lower())}
+    first = _run(call, backend, call.tensors, 0, 0)
+    flaws = [first.overrun]
+    for one, other in zip(first.after, _run(call, backend, call.tensors, 1, 0).after, strict=True):
+        flaws.append(_share(differing(one, other)) if one.shape == other.shape else 1)
+
+    def filled(turn: int) -> list[torch.Tensor]:
+        inputs = [
+            filled_like(each, POISONS[turn]) if slot in receivers else each
+            for slot, each in enumerate(call.tensors)
+        ]
+        return _run(call, backend, inputs, 0, turn).after
+
+    destinations = set()
+    for slot, (one, other) in enumerate(zip(filled(2), filled(3), strict=True)):
+        if one.shape == other.shape:
+            kept = [differing(t, filled_like(t, POISONS[n])) for n, t in ((2, one), (3, other))]
+            flaws.append(_share(~(kept[0] | kept[1])))
+            if slot in receivers and _share(differing(one, other)) < 0.5:
+                destinations.add(slot)
+    changed = any(not same_bytes(call.tensors[slot], first.after[slot]) for slot in writes)
+    returned = any(each.numel() for each in first.after[len(call.tensors) :])
+    is_idle = not (changed if writes else returned)
+    return Rehearsal(first.result, max(flaws), is_idle, frozenset(destinations))
+
+
+def _run(
+    call: KeptCall, backend: Backend, inputs: Sequence[torch.Tensor], guard: int, fill: int
+) -> _Run:
+    placed = [Placed(each, backend.device, DENSE, POISONS[guard], True) for each in inputs]
+    backend.seed(0)
+    with poisoned(backend.device, POISONS[fill], POISONS[guard], GUARD_SIZE, ()):
+        result = call.bound(backend.device)([each.tensor for each in placed])
+        backend.synchronize()
+    results = [snapshot(each) for each in flatten(result)]
+    inspected = [each.inspect() for each in placed]
+    overruns = [
+        (damage.before + damage.after) / max(1, values.nbytes)
+        for values, damage in inspected
+        if damage
+    ]
+    return _Run(result, [values for values, _ in inspected] + results, max(overruns, default=0))
+
+
+def _share(marked: torch.Tensor) -> float:
+    return int(marked.sum()) / max(1, marked.numel())

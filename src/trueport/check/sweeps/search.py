@@ -1,0 +1,175 @@
+"""Finding valid arguments for an operator from its schema alone.
+
+A recipe holds one choice for each argument. The search changes recipes that drew a new error
+message, since those got past a check that stopped the others.
+
+Many kernels do not check their arguments, so a call that returns may still be invalid. A recipe
+therefore counts only if it keeps to its memory, or if there is little in it to get wrong.
+"""
+
+import random
+import re
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import torch
+
+from trueport.backends.device import Backend
+from trueport.cases.draw import generator
+from trueport.check.messages import Message, Stage
+from trueport.check.sweeps.calls import KeptCall
+from trueport.check.sweeps.guesses import Omitted, Setting, choices, is_harmless, realised
+from trueport.check.sweeps.rehearsal import Rehearsal, rehearse
+from trueport.check.sweeps.samples import Attempt
+from trueport.torch_private import Overload, schema_of
+
+Recipe = tuple[int, ...]
+
+_MOST_ATTEMPTS = 400
+_MOST_FOR_A_WRITE = 80  # further attempts, once a call is valid but does nothing
+_ROUND = 4, 64  # rows and columns that suit any block size
+_ODD = 5, 67
+_SLIGHT = 0.25  # a wrong shape spoils more of a tensor than this; a wrong tail spoils less
+_NO_KERNEL = "Could not run"
+
+
+class Found(NamedTuple):
+    call: KeptCall
+    result: object
+
+
+class Search:
+    def __init__(
+        self,
+        operator: Overload,
+        backend: Backend,
+        floats: Sequence[torch.dtype],
+        seed: int,
+        fatal: Sequence[int],
+        send: Callable[[Message], None],
+    ) -> None:
+        self.operator, self.backend, self.seed = operator, backend, seed
+        self.fatal, self.send = fatal, send
+        self.arguments = schema_of(operator).arguments
+        shared: list[list[Any]] = [list(floats), [torch.int64, torch.int32], [1, 2]]
+        self.dials: list[list[Any]] = [*map(choices, self.arguments), *shared]
+        self.attempts = 0
+
+    def calls(self) -> Iterator[Found]:
+        if not all(self.dials) or not any("Tensor" in str(each.type) for each in self.arguments):
+            return
+        plainest = (0,) * len(self.dials)
+        first = self._try(plainest, _ROUND)
+        if self._is_at_fault(plainest, first):
+            yield Found(self._call(plainest, _ROUND), getattr(first, "result", None))
+            return
+        valid = self._search(plainest, first)
+        if valid is None:
+            return
+        for recipe, outcome in [valid, *self._with_options(valid[0])]:
+            yield Found(self._call(recipe, _ROUND), outcome.result)
+            odd = self._try(recipe, _ODD)
+            if _is_clean(odd) or (self._is_harmless(recipe) and not isinstance(odd, str)):
+                yield Found(self._call(recipe, _ODD), getattr(odd, "result", None))
+
+    def _is_at_fault(self, recipe: Recipe, outcome: Rehearsal | str | None) -> bool:
+        """Whether a crash or a stray access is the operator's doing, and not the guess's."""
+        if isinstance(outcome, str) or _is_clean(outcome) or not self._is_harmless(recipe):
+            return False
+        is_alone = len(self._call(recipe, _ROUND).tensors) == 1
+        return is_alone or (outcome is not None and outcome.flaw < _SLIGHT)
+
+    def _search(
+        self, recipe: Recipe, outcome: Rehearsal | str | None
+    ) -> tuple[Recipe, Rehearsal] | None:
+        chance, tried = random.Random(self.operator.name()), {recipe}
+        frontier: dict[str, Recipe] = {}
+        idle, limit = None, _MOST_ATTEMPTS
+        for turn in range(_MOST_ATTEMPTS):
+            if isinstance(outcome, Rehearsal) and not outcome.flaw:
+                if not outcome.is_idle:
+                    return recipe, outcome
+                idle, limit = idle or (recipe, outcome), min(limit, turn + _MOST_FOR_A_WRITE)
+            elif isinstance(outcome, str) and outcome.startswith(_NO_KERNEL):
+                return None
+            if turn > limit:
+                break
+            frontier.setdefault(_gist(outcome), recipe)
+            for _ in range(20):
+                leads = [("", idle[0])] if idle else list(frontier.items())
+                message, parent = leads[-1] if chance.random() < 0.5 else chance.choice(leads)
+                if (recipe := self._changed(parent, message, chance)) not in tried:
+                    break
+            else:
+                break
+            tried.add(recipe)
+            outcome = self._try(recipe, _ROUND)
+        return idle
+
+    def _changed(self, recipe: Recipe, message: str, chance: random.Random) -> Recipe:
+        """Turn a dial or two: mostly of an argument that the message names, seldom a default."""
+        weights = [
+            6 if each.name in message else 0.2 if each.has_default_value() else 1
+            for each in self.arguments
+        ]
+        changed = list(recipe)
+        for dial in chance.choices(
+            range(len(recipe)), [*weights, 1, 1, 0.3], k=chance.randint(1, 2)
+        ):
+            count = len(self.dials[dial])
+            (changed[dial],) = chance.choices(range(count), [1 / (n + 3) for n in range(count)])
+        return tuple(changed)
+
+    def _with_options(self, recipe: Recipe) -> Iterator[tuple[Recipe, Rehearsal]]:
+        """The recipe with one flag turned, one optional tensor given, or another float dtype."""
+        for dial, options in enumerate(self.dials[:-2]):
+            declared = str(self.arguments[dial].type) if dial < len(self.arguments) else "dtype"
+            if declared not in ("bool", "Optional[Tensor]", "dtype"):
+                continue
+            for choice in (each for each in range(min(len(options), 6)) if each != recipe[dial]):
+                other = (*recipe[:dial], choice, *recipe[dial + 1 :])
+                if isinstance(outcome := self._try(other, _ROUND), Rehearsal) and not outcome.flaw:
+                    yield other, outcome
+                    if declared != "dtype":
+                        break
+
+    def _try(self, recipe: Recipe, sizes: tuple[int, int]) -> Rehearsal | str | None:
+        """How the call went, the error that it raised, or None if it ends the process."""
+        self.attempts += 1
+        if self.attempts in self.fatal:
+            return None
+        self.send(Attempt(self.attempts))
+        self.send(Stage("a guessed call"))
+        try:
+            return rehearse(self._call(recipe, sizes), self.backend)
+        except (Exception, SystemExit) as error:
+            message = str(error)
+        self.backend.synchronize()  # a device that is lost ends the worker here
+        return message
+
+    def _call(self, recipe: Recipe, sizes: tuple[int, int]) -> KeptCall:
+        *chosen, floats, integers, list_length = self._chosen(recipe)
+        setting = Setting(floats, integers, list_length, *sizes)
+        arguments = {
+            argument.name: realised(choice, setting, generator(self.seed, place))
+            for place, (argument, choice) in enumerate(zip(self.arguments, chosen, strict=True))
+            if choice is not Omitted
+        }
+        return KeptCall.of(self.operator, arguments)
+
+    def _chosen(self, recipe: Recipe) -> list[Any]:
+        return [options[choice] for options, choice in zip(self.dials, recipe, strict=True)]
+
+    def _is_harmless(self, recipe: Recipe) -> bool:
+        return all(map(is_harmless, self._chosen(recipe)[: len(self.arguments)]))
+
+
+def _is_clean(outcome: Rehearsal | str | None) -> bool:
+    return isinstance(outcome, Rehearsal) and not outcome.flaw
+
+
+def _gist(outcome: Rehearsal | str | None) -> str:
+    """The same for two errors that only quote other sizes."""
+    if isinstance(outcome, str):
+        return re.sub(r"[\d\[\], ]+", " ", outcome[:300])
+    return "crashed" if outcome is None else "returned"

@@ -1,0 +1,145 @@
+"""A worker's part in a sweep: it lists operators, draws samples from a source, or examines one."""
+
+import os
+import re
+import runpy
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import cached_property
+from pathlib import Path
+
+import torch
+
+from trueport.backends.allocator import filled_by_malloc, limit_memory
+from trueport.backends.device import seed_host
+from trueport.cases.draw import torch_dtype
+from trueport.check.compare import wrong_elements
+from trueport.check.examiner import Examiner
+from trueport.check.messages import Done, Message, Stage, Subject, Task
+from trueport.check.oracle.reference import RefusedError, lacks_support
+from trueport.check.settings import SweepSettings
+from trueport.check.standards import Standard
+from trueport.check.sweeps import tables
+from trueport.check.sweeps.plans import plan_sample
+from trueport.check.sweeps.recorder import Recorder
+from trueport.check.sweeps.samples import Listing, Sample, Source
+from trueport.check.sweeps.scope import load_libraries, operators_in_scope, overload_named
+from trueport.check.sweeps.search import Search
+from trueport.check.trial import Trial
+from trueport.errors import InputError, describe
+from trueport.report.model import Severity
+
+_MOST_ELEMENTS = {"table": 30_000, "script": 4_000_000, "schema": 4_000_000}
+_GUESSED_FLOATS = torch.float32, torch.bfloat16, torch.float16
+
+
+class Sweeper(Examiner):
+    settings: SweepSettings
+
+    def __init__(self, settings: SweepSettings, send: Callable[[Message], None]) -> None:
+        load_libraries(settings.load)
+        super().__init__(settings, send)
+        self.dtypes = [torch_dtype(name) for name in settings.dtype]
+        if self.backend.is_host:
+            # Both sides would run the same code on the same special values.
+            if settings.probes is None:
+                del self.probes["special"]
+            limit_memory(settings.max_memory)  # a stray read can become the size of a tensor
+
+    @cached_property
+    def scope(self) -> frozenset[str]:
+        return frozenset(operators_in_scope(self.settings.load, self.settings.op))
+
+    def _examine(self, task: Task) -> Done:
+        if isinstance(task.case, Sample):
+            with _silenced():
+                return self._examine_sample(task.case, task)
+        assert isinstance(task.case, Source)
+        source = task.case
+        if source.kind == "listing":
+            needs_tables = any(name.startswith("aten::") for name in self.scope)
+            names = tuple(tables.entries()) if needs_tables else ()
+            self.send(Listing(tuple(sorted(self.scope)), names))
+            return Done()
+        recorder = Recorder(source, self.scope, _MOST_ELEMENTS[source.kind], self.send)
+        with filled_by_malloc(0):  # so that what `empty` returns is the same in every run
+            if source.kind == "script":
+                self._run_script(source.name, recorder)
+                return Done(tainted=True)
+            with _silenced():
+                (self._run_table if source.kind == "table" else self._guess)(source, recorder)
+        return Done(tainted=source.kind == "schema" and self.backend.is_host)
+
+    def _run_script(self, script: str, recorder: Recorder) -> None:
+        self.send(Stage(script, is_timed=False))
+        seed_host(self.settings.seed % 2**32)
+        sys.argv, sys.path[:0] = [script], [str(Path(script).resolve().parent)]
+        try:
+            with recorder.recording_composites_too():
+                runpy.run_path(script, run_name="__main__")
+        except (Exception, SystemExit) as error:
+            if not isinstance(error, SystemExit) or error.code:
+                raise InputError(f"--examples {script}: raised {describe(error)}") from None
+
+    def _run_table(self, source: Source, recorder: Recorder) -> None:
+        exercises = tables.entries()[source.name](self.dtypes)
+        seed_host(self.settings.seed % 2**32)
+        for exercise in exercises:
+            self.send(Stage(str(source)))
+            with suppress(Exception), recorder.recording():  # a call that raises is no sample
+                exercise()
+
+    def _guess(self, source: Source, recorder: Recorder) -> None:
+        floats = [each for each in self.dtypes if each.is_floating_point] or _GUESSED_FLOATS
+        operator, seed = overload_named(source.name), self.settings.seed
+        search = Search(operator, self.backend, floats, seed, source.fatal_guesses, self.send)
+        for call, result in search.calls():
+            recorder.keep(call, result)
+
+    def _examine_sample(self, sample: Sample, task: Task) -> Done:
+        self.send(Subject(sample.name))
+        self.send(Stage("the dense call"))
+        try:
+            plan = plan_sample(sample, self.backend, self.settings.seed)
+        except Exception as error:
+            raise RefusedError(describe(error)) from None
+        trial = Trial(plan, self.backend, Standard(), self.probes, self.send)
+        trial.begin(plan.draw(task.first_draw))
+        done = self._probe(trial, task)
+        if "memory" in self.probes and not sample.name.startswith("aten::"):
+            _report_unwritten_results(trial)
+        # Where a stray write has been seen, the unguarded runs may have made one too.
+        return Done(done.skipped, done.tainted or trial.has_reported("out-of-bounds-write"))
+
+    def _is_out_of_scope(self, error: BaseException) -> bool:
+        """A schema does not say which tensors a device's kernel wants on the host."""
+        wants_host = not self.backend.is_host and re.search(r"\bcpu\b", str(error), re.IGNORECASE)
+        return lacks_support(error) or bool(wants_host)
+
+
+def _report_unwritten_results(trial: Trial) -> None:
+    """A dense run that is its own reference leaves the same elements unwritten."""
+    for key, actual in ({} if trial.first.error else trial.first.outputs).items():
+        if key.is_operand or actual.shape != trial.oracle.outputs[key].shape:
+            continue
+        if (unwritten := trial.oracle.freedom.undefined(key)).any():
+            found = wrong_elements(trial.oracle, key, actual, unwritten, "never written")
+            # An operator that only allocates is meant to do this.
+            severity: Severity = "warning" if unwritten.all() else "error"
+            trial.report("unwritten-output", found.message, severity, found)
+
+
+@contextmanager
+def _silenced() -> Iterator[None]:
+    """Thousands of odd calls draw thousands of warnings, many from C++."""
+    saved = [os.dup(stream) for stream in (1, 2)]
+    with Path(os.devnull).open("w") as nowhere:
+        for stream in (1, 2):
+            os.dup2(nowhere.fileno(), stream)
+    try:
+        yield
+    finally:
+        for stream, original in enumerate(saved, 1):
+            os.dup2(original, stream)
+            os.close(original)

@@ -1,0 +1,80 @@
+"""Valid calls of ATen, from the tables that PyTorch tests itself with."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from functools import cache, partial
+from itertools import islice
+from typing import Any
+
+import torch
+
+from trueport.check.sweeps.untabled import UNTABLED
+from trueport.check.tensors import flatten
+from trueport.errors import InputError, describe
+from trueport.torch_private import testing_tables
+
+Exercise = Callable[[], Any]
+Entry = Callable[[Sequence[torch.dtype]], Iterator[Exercise]]
+
+_MOST_SAMPLES = 48  # of one entry in one dtype; a few have thousands
+_USUAL_DTYPES = torch.float32, torch.int64, torch.complex64, torch.bool
+
+
+@cache
+def entries() -> dict[str, Entry]:
+    """Each takes the dtypes that the user chose, if any, and yields functions that make calls."""
+    try:
+        operators, optimizers = testing_tables()
+    except ImportError as error:
+        message = f"PyTorch's tables cannot be imported: {describe(error)}"
+        raise InputError(f"{message}; install trueport with the extra [torch]") from None
+    found: dict[str, Entry] = {}
+    for info in operators:
+        variant = f" ({info.variant_test_name})" if info.variant_test_name else ""
+        found[info.name + variant] = partial(_operator, info)
+    found |= {info.optim_cls.__name__: partial(_optimizer, info) for info in optimizers}
+    return found | {name: partial(_untabled, each) for name, each in UNTABLED.items()}
+
+
+def _operator(info: Any, wanted: Sequence[torch.dtype]) -> Iterator[Exercise]:
+    supported = info.supported_dtypes("cpu")
+    dtypes = [each for each in wanted or _USUAL_DTYPES if each in supported]
+    for dtype in dtypes if wanted else dtypes[:1]:
+        has_gradient = info.supports_autograd and dtype.is_floating_point
+        more = {"num_input_tensors": [3]} if info.name.startswith("_foreach") else {}
+        samples = info.sample_inputs("cpu", dtype, has_gradient, set_seed=False, **more)
+        with suppress(Exception):  # some samples need SciPy, or a GPU
+            for sample in islice(samples, _MOST_SAMPLES):
+                call = partial(info, sample.input, *sample.args, **sample.kwargs)
+                yield partial(_with_backward, call)
+                yield torch.inference_mode()(call)  # which leaves composite operators whole
+
+
+def _with_backward(call: Exercise) -> None:
+    ends = [each for each in flatten(call()) if each.requires_grad]
+    torch.autograd.backward(ends, [torch.randn_like(each) for each in ends])
+
+
+def _optimizer(info: Any, wanted: Sequence[torch.dtype]) -> Iterator[Exercise]:
+    def steps(dtype: torch.dtype, options: dict[str, Any]) -> None:
+        parameters = [torch.randn(shape, dtype=dtype) for shape in ((5, 7), (3, 4, 9))]
+        optimizer = info.optim_cls(parameters, **options)
+        for _ in range(2):  # the first step makes the state
+            for parameter in parameters:
+                parameter.grad = torch.randn_like(parameter)
+            optimizer.step()
+
+    for dtype in _floats(wanted):
+        for way in sorted({"foreach", "fused"} & set(info.supported_impls)):
+            for inputs in info.optim_inputs_func(device="cpu"):
+                yield partial(steps, dtype, inputs.kwargs | {way: True})
+
+
+def _untabled(
+    exercise: Callable[[torch.dtype], Any], wanted: Sequence[torch.dtype]
+) -> Iterator[Exercise]:
+    return (partial(exercise, dtype) for dtype in _floats(wanted))
+
+
+def _floats(wanted: Sequence[torch.dtype]) -> list[torch.dtype]:
+    return [each for each in wanted or _USUAL_DTYPES[:1] if each.is_floating_point]

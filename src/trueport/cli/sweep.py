@@ -1,0 +1,57 @@
+"""`trueport sweep`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from trueport.check import sweep
+from trueport.check.settings import SweepSettings
+from trueport.cli.output import JsonOption, JunitOption, check_destinations, deliver
+from trueport.cli.probing import Backend, Jobs, Load, Probes, Timeout, option, split
+from trueport.cli.progress import progress_display
+
+
+def sweep_command(
+    op: Annotated[
+        list[str] | None,
+        option("NAME", "Only these: gelu, aten::gelu.out or 'aten::_foreach_*'. Repeatable."),
+    ] = None,
+    load: Load = None,
+    examples: Annotated[
+        list[str] | None,
+        option("SCRIPT", "A Python script whose calls serve as samples. Repeatable."),
+    ] = None,
+    backend: Backend = SweepSettings.backend,
+    probes: Probes = None,
+    dtype: Annotated[
+        str | None, option("LIST", "Take samples in these dtypes. Default: fp32 where it works.")
+    ] = None,
+    calls: Annotated[
+        int, option("N", "The most calls to examine for an operator, besides an empty one.")
+    ] = SweepSettings.calls,
+    seed: Annotated[int, option("N", "Selects the input data.")] = SweepSettings.seed,
+    jobs: Jobs = None,
+    timeout: Timeout = SweepSettings.timeout,
+    json: JsonOption = None,
+    junit: JunitOption = None,
+) -> None:
+    """Test registered operators with no case file: those that --load defines, or else ATen's.
+
+    The exit status is 0 with no error, 1 with one, and 2 if the input cannot be used or nothing
+    was run.
+    """
+    check_destinations([json, junit], [Path(each) for each in (*(load or ()), *(examples or ()))])
+    with progress_display() as progress:
+        report = sweep(
+            op or (),
+            load=load or (),
+            examples=examples or (),
+            backend=backend,
+            probes=None if probes is None else split(probes),
+            dtypes=split(dtype or ""),
+            calls=calls,
+            seed=seed,
+            jobs=jobs,
+            timeout=timeout,
+            progress=progress,
+        )
+    deliver(report, json, junit)
