@@ -1,0 +1,144 @@
+"""The steps of one calibration."""
+
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from functools import cached_property
+from pathlib import Path
+from typing import get_args
+
+from trueport.errors import InputError
+from trueport.int8 import ranges as range_files
+from trueport.int8 import review
+from trueport.int8.choice import choose_ranges, excluded_names
+from trueport.int8.data.dataset import Dataset
+from trueport.int8.findings import Concern, about, assemble, finding, written
+from trueport.int8.graph.loading import fingerprint, load_model
+from trueport.int8.graph.runner import Runner
+from trueport.int8.graph.tensors import Catalogue, Tensor
+from trueport.int8.methods.base import Method
+from trueport.int8.statistics import store
+from trueport.int8.statistics.collect import Collector
+from trueport.int8.statistics.model import HistogramKind, Statistics
+from trueport.int8.wording import counted, listed
+from trueport.report import Report
+from trueport.report.model import Status
+
+
+class Calibrator:
+    """Gathers statistics from files and data, then writes what follows from them."""
+
+    def __init__(self, path: Path, method: Method, exclude: Sequence[str]) -> None:
+        self.model, self.method = load_model(path), method
+        self._path, self._catalogue = path, Catalogue(self.model)
+        self._excluded = excluded_names(self._catalogue, exclude)
+        self._statistics = Statistics()
+        self._concerns: list[Concern] = []
+        self._unreadable: list[str] = []
+
+    def load(self, shards: Sequence[Path]) -> None:
+        if len({path.resolve() for path in shards}) < len(shards):
+            raise InputError("--statistics: a file is named twice, so it would count twice")
+        for path in shards:
+            self._merge(store.load(path, self._fingerprint), path)
+
+    def measure(
+        self,
+        dataset: Dataset,
+        provider: str,
+        jobs: int | None,
+        keep_all: bool,
+        progress: Callable[[int, int], None],
+    ) -> None:
+        """With `keep_all`, collect what any method needs."""
+        kinds = [k for k in get_args(HistogramKind) if keep_all or k == self.method.histogram]
+        runner = Runner(
+            self.model, self._path.absolute().parent, self._catalogue.measured, provider
+        )
+        collector = Collector(self._catalogue, runner, kinds)
+        fresh = collector.statistics
+        fresh.preprocessing = dataset.preprocessing
+        with closing(collector.run(dataset, jobs)) as steps:
+            for _ in steps:
+                progress(fresh.samples, max(fresh.samples, dataset.total or 0))
+                if self._has_fault(fresh):
+                    break
+        self._merge(fresh, "the data")
+        self._concerns += review.of_data(dataset)
+        self._unreadable = list(dataset.unreadable)
+
+    def has_failed(self) -> bool:
+        return self._has_fault(self._statistics)
+
+    def save(self, path: Path) -> None:
+        statistics = self._statistics
+        store.save(statistics, self._fingerprint, path)
+        message = f"the statistics of {counted(len(statistics.tensors), 'tensor')}"
+        self._concerns.append((finding("written", path, message), ()))
+
+    def write(self, path: Path, to: str, header: str | None, method_name: str) -> None:
+        statistics, tensors = self._statistics, self._included(self._statistics)
+        if self.method.like_tensorrt and not all(t.doubling for t in statistics.tensors.values()):
+            raise self.unmergeable()
+        ranges = choose_ranges(self._catalogue, tensors, statistics, self.method)
+        if not ranges.amax:
+            raise InputError(f"{self._path}: no float tensor is left to write a range for")
+        ranges.header = header
+        range_files.write(ranges, path, to)
+        self._concerns += review.of_ranges(tensors, statistics, ranges)
+        self._concerns.append((written(ranges, path, to, f"by {method_name}"), ()))
+
+    def report(self) -> Report:
+        catalogue, statistics = self._catalogue, self._statistics
+        odd = review.non_finite(catalogue, self._included(statistics), statistics)
+        statuses: dict[str, Status] = {}
+        for tensor in self._floats(statistics):
+            is_left_out = (
+                tensor.name in self._excluded or statistics.tensors[tensor.measured].is_empty
+            )
+            statuses[tensor.name] = "skipped" if is_left_out else "passed"
+        for cause, names in odd:
+            statuses |= dict.fromkeys(names, "failed" if cause.severity == "error" else "skipped")
+        excluded = [name for name in statuses if name in self._excluded]
+        concerns = [
+            *odd,
+            *review.of_inputs(catalogue, statistics),
+            *review.of_containers(catalogue),
+            *about("excluded", excluded, f"left out as asked: {listed(excluded)}"),
+            *self._concerns,
+        ]
+        return assemble(self._path, statuses | dict.fromkeys(self._unreadable, "skipped"), concerns)
+
+    @staticmethod
+    def unmergeable() -> InputError:
+        return InputError(
+            "--method tensorrt depends on the order of the batches, so it cannot use merged "
+            "statistics: give all the data in one run, or use --method entropy"
+        )
+
+    @cached_property
+    def _fingerprint(self) -> str:
+        return fingerprint(self._path, self.model)
+
+    def _merge(self, more: Statistics, origin: object) -> None:
+        known = self._statistics
+        if not known.samples:
+            self._statistics = more
+        elif len({known.preprocessing, more.preprocessing} - {None}) > 1:
+            raise InputError(
+                f"{origin}: preprocessed as {more.preprocessing}, "
+                f"but the other statistics as {known.preprocessing}"
+            )
+        else:
+            known.merge(more)
+
+    def _floats(self, statistics: Statistics) -> list[Tensor]:
+        return [t for t in self._catalogue.tensors.values() if t.measured in statistics.tensors]
+
+    def _included(self, statistics: Statistics) -> list[Tensor]:
+        return [tensor for tensor in self._floats(statistics) if tensor.name not in self._excluded]
+
+    def _has_fault(self, statistics: Statistics) -> bool:
+        if not any(tensor.oddities for tensor in statistics.tensors.values()):
+            return False
+        concerns = review.non_finite(self._catalogue, self._included(statistics), statistics)
+        return any(cause.severity == "error" for cause, _ in concerns)

@@ -1,0 +1,53 @@
+"""From statistics to the ranges of a cache."""
+
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from fnmatch import fnmatchcase
+
+from trueport.errors import InputError
+from trueport.int8.graph.tensors import Catalogue, Tensor
+from trueport.int8.methods.base import Method
+from trueport.int8.ranges.model import Ranges
+from trueport.int8.statistics.collect import cores
+from trueport.int8.statistics.model import Statistics
+
+
+def excluded_names(catalogue: Catalogue, patterns: Sequence[str]) -> set[str]:
+    """The entries that a name or a shell pattern matches, in the cache or in the model."""
+    excluded, tensors = set(), catalogue.tensors.values()
+    for pattern in patterns:
+        # An exact name goes first, since names hold brackets and stars.
+        found = {each.name for each in tensors if pattern in (each.name, each.value)} or {
+            each.name
+            for each in tensors
+            if fnmatchcase(each.name, pattern) or fnmatchcase(each.value, pattern)
+        }
+        if not found:
+            raise InputError(f"--exclude: no tensor of the cache matches {pattern!r}")
+        excluded |= found
+    return excluded
+
+
+def choose_ranges(
+    catalogue: Catalogue, tensors: Sequence[Tensor], statistics: Statistics, method: Method
+) -> Ranges:
+    """A range for each of the tensors that held values, and only finite ones."""
+
+    def is_sound(name: str) -> bool:
+        return not statistics.tensors[name].is_empty and not statistics.tensors[name].oddities
+
+    def source(tensor: Tensor) -> str:
+        inherits = method.like_tensorrt and is_sound(tensor.inherits)
+        return tensor.inherits if inherits else tensor.measured
+
+    def choose(name: str) -> float:
+        tensor = statistics.tensors[name]
+        # A constant is known in full, and clipping it would change the model.
+        is_kept_whole = name in catalogue.constant and not method.like_tensorrt
+        return tensor.peak if is_kept_whole or not tensor.peak else method.choose(tensor)
+
+    sources = {tensor.name: source(tensor) for tensor in tensors if is_sound(tensor.measured)}
+    distinct = set(sources.values())
+    with ThreadPoolExecutor(cores()) as pool:
+        chosen = dict(zip(distinct, pool.map(choose, distinct), strict=True))
+    return Ranges({name: chosen[source] for name, source in sources.items()})

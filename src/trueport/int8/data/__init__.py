@@ -1,0 +1,1 @@
+"""From files or Python objects to batches that a model takes."""

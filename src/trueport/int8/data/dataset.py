@@ -1,0 +1,154 @@
+"""Calibration data of any kind, as a stream of batches."""
+
+import os
+from collections import deque
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from trueport.errors import InputError, describe
+from trueport.int8.data.arrays import ASK_FOR_PREPROCESSING, Table
+from trueport.int8.data.batches import Batch, fixed_batch, join
+from trueport.int8.data.images import ImageFeeder, decode
+from trueport.int8.data.inputs import Input
+from trueport.int8.data.listing import Listing, list_files
+from trueport.int8.data.npy import open_arrays
+from trueport.int8.data.preprocess import Preprocess
+from trueport.int8.wording import listed, located
+
+T = TypeVar("T")
+
+_DECODERS = min(8, os.cpu_count() or 1)
+
+
+class Dataset:
+    """Files are listed and their shapes checked at once; their content is read when it is due."""
+
+    def __init__(
+        self,
+        data: str | os.PathLike[str] | Iterable[Any],
+        inputs: Sequence[Input],
+        *,
+        preprocess: Preprocess | None = None,
+        batch: int | None = None,
+        limit: int | None = None,
+    ) -> None:
+        self.files: list[Path] = []
+        self.total: int | None = None  # unknown for an iterable
+        self.unreadable: dict[str, str] = {}  # image: cause
+        self.ignored: dict[str, None] = {}  # files and arrays that were not used, in order
+        self.filling = 0
+        self._inputs, self._limit = inputs, limit
+        self._fixed = fixed_batch(inputs, batch)
+        self._batch = self._fixed or batch
+        self._feeders = _feeders(preprocess, inputs) if preprocess else {}
+
+        if isinstance(data, np.ndarray | Mapping):
+            self._batches = self._from_tables([self._table("the data", self._arrays(data))])
+            return
+        items = iter([data] if isinstance(data, str | os.PathLike) else data)
+        first = list(islice(items, 1))
+        if first and isinstance(first[0], str | os.PathLike):
+            self._batches = self._from_files(list_files([*map(Path, chain(first, items))]))
+        else:
+            self._batches = self._from_items(islice(chain(first, items), limit))
+
+    def __iter__(self) -> Iterator[Batch]:
+        batch = None
+        for batch in self._batches:
+            self.filling += batch.filling
+            yield batch
+        if batch is None and self.unreadable:
+            name, cause = next(iter(self.unreadable.items()))
+            raise InputError(f"no image can be read, of {len(self.unreadable)}: {name}: {cause}")
+        if batch is None:
+            raise InputError("the data holds no samples")
+
+    @property
+    def preprocessing(self) -> str | None:
+        return "; ".join(map(str, self._feeders.values())) or None
+
+    def _from_files(self, listing: Listing) -> Iterator[Batch]:
+        self.files = listing.samples
+        self.ignored |= dict.fromkeys(map(str, listing.strays))
+        if not listing.are_images:
+            return self._from_tables([self._stored(path) for path in listing.samples])
+        if len(self._inputs) > 1:
+            names = listed([each.name for each in self._inputs])
+            raise InputError(f"images fill one input, but the model has {names}: give an .npz")
+        if not self._feeders:
+            raise InputError(f"the data is images: {ASK_FOR_PREPROCESSING}")
+        return self._joined(self._decoded(self._spread(listing.samples, len(listing.samples))))
+
+    def _from_tables(self, tables: Sequence[Table]) -> Iterator[Batch]:
+        return self._joined(self._spread(chain.from_iterable(tables), sum(map(len, tables))))
+
+    def _from_items(self, items: Iterable[Any]) -> Iterator[Batch]:
+        tables = (self._table(f"item {n}", self._arrays(item)) for n, item in enumerate(items))
+        if self._batch:
+            return self._joined(chain.from_iterable(tables))
+        # With no size asked for, the caller's own batches stand.
+        return chain.from_iterable(join(table, max(1, len(table)), fill=False) for table in tables)
+
+    def _joined(self, samples: Iterable[Batch]) -> Iterator[Batch]:
+        return join(samples, self._batch or 1, fill=bool(self._fixed))
+
+    def _spread(self, samples: Iterable[T], count: int) -> Iterator[T]:
+        """As many as the limit allows, evenly spaced: data is often sorted by class."""
+        total = self.total = min(count, self._limit or count)
+        return (each for place, each in enumerate(samples) if place * total % count < total)
+
+    def _decoded(self, paths: Iterable[Path]) -> Iterator[Batch]:
+        (feeder,) = self._feeders.values()
+        ahead: deque[tuple[str, Future[NDArray[Any] | str]]] = deque()
+
+        def load(path: Path) -> NDArray[Any] | str:
+            try:
+                image = decode(path)
+            except InputError as error:
+                return str(error)
+            return feeder.feed(image)
+
+        with ThreadPoolExecutor(_DECODERS) as pool:
+            started = ((str(path), pool.submit(load, path)) for path in paths)
+            ahead.extend(islice(started, 2 * _DECODERS))
+            while ahead:
+                name, future = ahead.popleft()
+                ahead.extend(islice(started, 1))
+                if isinstance(sample := future.result(), str):
+                    self.unreadable[name] = sample
+                else:
+                    yield Batch({feeder.target.name: sample}, [name])
+
+    def _stored(self, path: Path) -> Table:
+        with located(path):
+            arrays = open_arrays(path)
+        return self._table(str(path), arrays)
+
+    def _table(self, title: str, arrays: Mapping[str, Any]) -> Table:
+        table = Table(title, arrays, self._inputs, self._feeders)
+        self.ignored |= dict.fromkeys(f"the array {key!r}" for key in table.unused)
+        return table
+
+    def _arrays(self, item: Any) -> dict[str, NDArray[Any]]:
+        """An item is an array, a mapping by input name, or arrays in the order of the inputs."""
+        names = [each.name for each in self._inputs]
+        if isinstance(item, tuple | list) and all(hasattr(each, "shape") for each in item):
+            if len(item) != len(names):
+                raise InputError(f"an item has {len(item)} arrays, for the inputs {listed(names)}")
+            item = dict(zip(names, item, strict=True))
+        try:
+            pairs = item.items() if isinstance(item, Mapping) else [("", item)]
+            return {key: np.asarray(value) for key, value in pairs}
+        except (TypeError, ValueError, RuntimeError) as error:
+            raise InputError(f"an item is not an array: {describe(error)}") from None
+
+
+def _feeders(preprocess: Preprocess, inputs: Sequence[Input]) -> dict[str, ImageFeeder]:
+    targets = [each for each in inputs if len(each.shape or ()) == 4] or inputs[:1]
+    return {each.name: ImageFeeder(preprocess, each) for each in targets}

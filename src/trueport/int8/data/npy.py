@@ -1,0 +1,76 @@
+"""Reading .npy and .npz a row at a time, so that their size costs no memory. Never unpickles."""
+
+import math
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from tokenize import TokenError
+from typing import IO, Any
+
+import numpy as np
+from numpy.lib import format as npy
+from numpy.typing import NDArray
+
+from trueport.errors import InputError, describe
+
+SUFFIXES = {".npy", ".npz"}
+
+
+class StoredArray:
+    """Has an array's `shape` and `dtype`, yields its rows, and converts with np.asarray."""
+
+    def __init__(self, path: Path, member: str | None = None) -> None:
+        self._path, self._member = path, member
+        with self._opened() as file:
+            self.shape, self._fortran, self.dtype = _header(file)
+
+    def __array__(self, dtype: None = None, copy: None = None) -> NDArray[Any]:
+        with self._opened() as file:
+            return npy.read_array(file, allow_pickle=False)
+
+    def __iter__(self) -> Iterator[NDArray[Any]]:
+        if self._fortran:  # its rows are not stored one after another
+            yield from np.asarray(self)
+            return
+        size = math.prod(self.shape[1:]) * self.dtype.itemsize
+        with self._opened() as file:
+            _header(file)
+            for _ in range(self.shape[0]):
+                if len(row := file.read(size)) < size:
+                    raise InputError("the file is cut short")
+                yield np.frombuffer(row, self.dtype).reshape(self.shape[1:])
+
+    @contextmanager
+    def _opened(self) -> Iterator[IO[bytes]]:
+        with _explained(), ExitStack() as stack:
+            file: IO[bytes] = stack.enter_context(self._path.open("rb"))
+            if self._member:
+                archive = stack.enter_context(zipfile.ZipFile(file))
+                file = stack.enter_context(archive.open(self._member))
+            yield file
+
+
+def open_arrays(path: Path) -> dict[str, StoredArray]:
+    """The arrays of an .npz by name, or the array of an .npy under the empty name."""
+    if path.suffix.lower() == ".npy":
+        return {"": StoredArray(path)}
+    with _explained(), zipfile.ZipFile(path) as archive:
+        members = [name for name in archive.namelist() if name.endswith(".npy")]
+    return {name.removesuffix(".npy"): StoredArray(path, name) for name in members}
+
+
+def _header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
+    first = npy.read_magic(file) == (1, 0)
+    return (npy.read_array_header_1_0 if first else npy.read_array_header_2_0)(file)
+
+
+@contextmanager
+def _explained() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"cannot read: {error.strerror or error}") from None
+    except (ValueError, EOFError, TokenError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
+        raise InputError(f"not a sound .npy or .npz file ({describe(error)})") from None

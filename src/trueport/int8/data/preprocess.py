@@ -1,0 +1,65 @@
+"""How images become a model's input."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from trueport.errors import InputError
+
+
+class Preset(NamedTuple):
+    resize: str
+    divisor: int
+    mean: tuple[float, ...] = (0.0,)
+    std: tuple[float, ...] = (1.0,)
+
+
+PRESETS = {
+    "imagenet": Preset("crop", 255, (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)),
+    "unit": Preset("stretch", 255),
+    "yolo": Preset("letterbox", 255),
+    "raw": Preset("stretch", 1),
+}
+RESIZES = ("crop", "stretch", "letterbox")
+LAYOUTS = ("nchw", "nhwc")
+MAX_SIDE = 16384
+
+
+@dataclass(frozen=True)
+class Preprocess:
+    """A preset (imagenet, unit, yolo or raw), and what differs from it.
+
+    `size` is height and width, for a model that leaves them free. `mean` and `std` apply after
+    the preset's division by 255, if it has one; they hold one value, or one for each channel in
+    the order in which the channels are fed. `resize` is crop, stretch or letterbox. `layout` is
+    nchw or nhwc, for a model whose shape does not tell.
+    """
+
+    preset: str
+    size: tuple[int, int] | Literal["native"] | None = None
+    mean: Sequence[float] | None = None
+    std: Sequence[float] | None = None
+    bgr: bool = False
+    resize: str | None = None
+    layout: str | None = None
+
+    def __post_init__(self) -> None:
+        choices = [
+            ("preprocess", self.preset, tuple(PRESETS)),
+            ("resize", self.resize or RESIZES[0], RESIZES),
+            ("layout", self.layout or LAYOUTS[0], LAYOUTS),
+        ]
+        for flag, value, known in choices:
+            if value not in known:
+                raise InputError(f"--{flag}: {value!r} is not one of {', '.join(known)}")
+        if self.size and self.size != "native" and not all(0 < n <= MAX_SIDE for n in self.size):
+            raise InputError(f"--size: each side must be from 1 to {MAX_SIDE}")
+        mean, std = ([] if each is None else list(each) for each in (self.mean, self.std))
+        if not all(map(math.isfinite, mean + std)) or min(std, default=1) <= 0:
+            raise InputError("--mean and --std: must be finite, and the deviation more than 0")
+        if PRESETS[self.preset].divisor != 1 and max(mean + std, default=0) > 1:
+            raise InputError(
+                f"--preprocess {self.preset} scales pixels to 0..1 before --mean and --std: "
+                "for values in 0..255, use --preprocess raw"
+            )

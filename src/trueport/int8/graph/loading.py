@@ -1,0 +1,82 @@
+"""Reading a float model, without its external weights."""
+
+import hashlib
+from collections.abc import Iterator
+from pathlib import Path
+
+import onnx_ir as ir
+from google.protobuf.message import DecodeError
+from onnx_ir.passes.common import LiftConstantsToInitializersPass
+
+from trueport.errors import InputError, describe
+from trueport.int8.data.inputs import Input
+
+_QUANTIZED = {"QuantizeLinear", "DequantizeLinear", "DynamicQuantizeLinear"}
+
+
+def load_model(path: Path) -> ir.Model:
+    """The model in running order, with every constant an initializer and none an input."""
+    try:
+        model = ir.load(path.absolute(), format="protobuf")
+        model.graph.sort()
+        LiftConstantsToInitializersPass(lift_all_constants=True, size_limit=0)(model)
+    except OSError as error:
+        raise InputError(f"{path}: cannot read: {error.strerror}") from None
+    except DecodeError:
+        raise InputError(f"{path}: not an ONNX model, or cut short") from None
+    except (ValueError, RuntimeError) as error:
+        raise InputError(f"{path}: not a valid ONNX model: {describe(error)}") from None
+    graph = model.graph
+    for value in [value for value in graph.inputs if value.is_initializer()]:
+        graph.inputs.remove(value)
+    if not graph.inputs or not len(graph):
+        raise InputError(f"{path}: not an ONNX model with inputs and nodes")
+    if found := next((node for node in graph if node.op_type in _QUANTIZED), None):
+        raise InputError(f"{path}: already quantized ({found.op_type}): give the float model")
+    for file in weight_files(model):
+        if not file.is_file():
+            raise InputError(f"{path}: its weights should be in {file}, which is missing")
+    return model
+
+
+def model_inputs(model: ir.Model) -> list[Input]:
+    inputs = []
+    for value in model.graph.inputs:
+        if not isinstance(value.type, ir.TensorType) or value.type.dtype.numpy().kind not in "fiub":
+            raise InputError(f"the input {value.name!r} is {value.type}, which cannot be fed")
+        shape = None if value.shape is None else tuple(map(_dimension, value.shape))
+        inputs.append(Input(str(value.name), value.type.dtype.numpy(), shape))
+    return inputs
+
+
+def weight_files(model: ir.Model) -> list[Path]:
+    weights = (value.const_value for each in model.graphs() for value in each.initializers.values())
+    return sorted({Path(each.path) for each in weights if isinstance(each, ir.ExternalTensor)})
+
+
+def fingerprint(path: Path, model: ir.Model) -> str:
+    """A digest of the model's files, which ties saved statistics to it."""
+    digest = hashlib.sha256()
+    for each in [path, *weight_files(model)]:
+        with each.open("rb") as file:
+            digest.update(hashlib.file_digest(file, "sha256").digest())
+    return digest.hexdigest()
+
+
+def inner_nodes(node: ir.Node) -> Iterator[ir.Node]:
+    """The nodes in the branches or the body of a node, at any depth."""
+    for attribute in node.attributes.values():
+        if attribute.type == ir.AttributeType.GRAPH:
+            yield from ir.traversal.RecursiveGraphIterator(attribute.as_graph())
+
+
+def operands(node: ir.Node) -> list[ir.Value]:
+    """What a node reads from its own graph, including what its branches or body capture."""
+    captured = (value for inner in inner_nodes(node) for value in filter(None, inner.inputs))
+    return [*filter(None, node.inputs), *(each for each in captured if each.graph is node.graph)]
+
+
+def _dimension(size: int | ir.SymbolicDim) -> int | str:
+    if isinstance(size, int):
+        return size if size > 0 else "?"  # some exporters write -1 or 0 for a free dimension
+    return size.value or "?"

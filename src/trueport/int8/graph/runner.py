@@ -1,0 +1,143 @@
+"""Running a model in short segments, so that every tensor is seen and few are alive at once."""
+
+import re
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx_ir as ir
+import onnxruntime
+
+from trueport.errors import InputError
+from trueport.int8.graph.loading import operands
+from trueport.int8.graph.tensors import FLOATS
+
+# Fewer would cost calls; more would push a segment's tensors out of the processor's cache.
+NODES_IN_SEGMENT = 12
+
+
+@dataclass(frozen=True)
+class _Segment:
+    session: onnxruntime.InferenceSession
+    inputs: list[str]
+    outputs: list[str]
+    shown: list[str]  # outputs that the caller wants
+    kept: set[str]  # what later segments read
+
+
+class Runner:
+    """Shows the inputs, and those of the `wanted` tensors that hold floats. Thread-safe.
+
+    Each run uses one core, which is faster than sharing a run, and gives the same bits anywhere.
+    """
+
+    def __init__(
+        self, model: ir.Model, folder: Path, wanted: Collection[str], provider: str
+    ) -> None:
+        self.peak_bytes = 0  # the most that a run has held
+        self._model, self._folder, self._wanted = model, folder, wanted
+        self._provider = _provider(provider)
+        nodes = list(model.graph)
+        last_read = {value: place for place, node in enumerate(nodes) for value in operands(node)}
+        self._segments = []
+        for start in range(0, len(nodes), NODES_IN_SEGMENT):
+            end = start + NODES_IN_SEGMENT
+            kept = {str(value.name) for value, place in last_read.items() if place >= end}
+            self._segments.append(self._segment(nodes[start:end], kept))
+
+    def run(self, feeds: dict[str, Any]) -> Iterator[dict[str, Any]]:
+        """The feeds, then each segment's tensors."""
+        alive = dict(feeds)
+        yield dict(feeds)
+        for segment in self._segments:
+            if segment.outputs:
+                alive.update(zip(segment.outputs, _infer(segment, alive), strict=True))
+            held = sum(value.nbytes for value in alive.values() if isinstance(value, np.ndarray))
+            self.peak_bytes = max(self.peak_bytes, held)
+            shown = {name: alive[name] for name in segment.shown}
+            alive = {name: value for name, value in alive.items() if name in segment.kept}
+            yield shown
+
+    def _segment(self, nodes: list[ir.Node], kept: set[str]) -> _Segment:
+        made = [value for node in nodes for value in node.outputs if value.name]
+        read = [*dict.fromkeys(each for node in nodes for each in operands(node))]
+        inputs = [value for value in read if not value.is_initializer() and value not in made]
+        for value in made:  # ONNX Runtime infers these, and stored shapes are often stale
+            value.type = value.shape = None
+        graph = ir.GraphView(
+            inputs,
+            made,
+            nodes=nodes,
+            initializers=[value for value in read if value.is_initializer()],
+            opset_imports=self._model.opset_imports,
+            name="segment",
+        )
+        session = self._session(graph)
+        for value, output in zip(made, session.get_outputs(), strict=True):
+            value.type = _type(output.type)
+            if output.shape and isinstance(value.type, ir.TensorType):
+                value.shape = ir.Shape(n if isinstance(n, int) else None for n in output.shape)
+        floats = [v for v in made if isinstance(v.type, ir.TensorType) and v.dtype in FLOATS]
+        shown = [str(value.name) for value in floats if value.name in self._wanted]
+        outputs = [str(value.name) for value in made if value.name in kept or value.name in shown]
+        return _Segment(session, [str(value.name) for value in inputs], outputs, shown, kept)
+
+    def _session(self, graph: ir.GraphView) -> onnxruntime.InferenceSession:
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = 1
+        options.log_severity_level = 4  # errors arrive as exceptions
+        options.enable_cpu_mem_arena = False  # each segment's arena would keep its tensors
+        options.enable_mem_pattern = False
+        options.add_session_config_entry(
+            "session.model_external_initializers_file_folder_path", str(self._folder)
+        )
+        model = ir.Model(
+            graph,  # type: ignore[arg-type]
+            ir_version=max(self._model.ir_version, 4),  # before 4, weights had to be inputs
+            functions=list(self._model.functions.values()),
+        )
+        try:
+            return onnxruntime.InferenceSession(
+                ir.to_proto(model).SerializeToString(),
+                options,
+                providers=[self._provider],
+                enable_fallback=False,
+            )
+        except Exception as error:  # its exceptions have no other common base
+            raise InputError(f"ONNX Runtime cannot load the model: {_cause(error)}") from None
+
+
+def _infer(segment: _Segment, alive: dict[str, Any]) -> Any:
+    try:
+        return segment.session.run(segment.outputs, {name: alive[name] for name in segment.inputs})
+    except Exception as error:
+        raise InputError(f"ONNX Runtime cannot run the model on it: {_cause(error)}") from None
+
+
+def _provider(name: str) -> str:
+    suffix = "ExecutionProvider"
+    known = {
+        each.removesuffix(suffix).lower(): each for each in onnxruntime.get_available_providers()
+    }
+    if found := known.get(name.lower().removesuffix(suffix.lower())):
+        return str(found)
+    raise InputError(f"--provider: this ONNX Runtime has {', '.join(known)}, but not {name!r}")
+
+
+def _type(text: str) -> ir.TypeProtocol | None:
+    """A type from ONNX Runtime's spelling, such as seq(tensor(float))."""
+    kind, _, rest = text.removesuffix(")").partition("(")
+    if kind == "tensor":
+        return ir.TensorType(ir.DataType[rest.upper()])
+    wrapper = {"seq": ir.SequenceType, "optional": ir.OptionalType}.get(kind)
+    element = _type(rest) if wrapper else None
+    return wrapper(element) if wrapper and element else None
+
+
+def _cause(error: Exception) -> str:
+    """ONNX Runtime's message on one line, without its status code and C++ locations."""
+    text = " ".join(str(error).split())
+    text = re.sub(r"^\[ONNXRuntimeError\] : \d+ : \w+ : ", "", text)
+    return re.sub(r"\S+\.(?:cc|h|cpp):\d+ .*?\)(?: const)?(?: \[with [^]]*\])? ", "", text)[:400]

@@ -1,0 +1,141 @@
+"""Which tensors a cache names, and where the values of each are measured."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import onnx_ir as ir
+from numpy.typing import NDArray
+
+from trueport.errors import InputError, describe
+from trueport.int8.graph.loading import inner_nodes, operands
+
+FLOATS = {ir.DataType.FLOAT, ir.DataType.FLOAT16, ir.DataType.DOUBLE}
+# These only move their input's values, so measuring their output would give the same answer.
+_MOVERS = {"Reshape", "Transpose", "Squeeze", "Unsqueeze", "Flatten", "Identity", "Tile"}
+# These pick some of their input's values, and TensorRT gives them its scale.
+_PICKERS = {"MaxPool", "ReduceMax"}
+# TensorRT makes no tensor of a constant that one of these takes after its first input.
+_OWN_THEIR_WEIGHTS = {
+    *("Conv", "ConvTranspose", "BatchNormalization", "InstanceNormalization"),
+    *("LayerNormalization", "Resize", "Upsample"),
+}
+_RANDOM = ("Random", "Bernoulli", "Multinomial")
+
+
+@dataclass(frozen=True)
+class Tensor:
+    """An entry of a cache, if it turns out to hold floats."""
+
+    name: str  # in the cache
+    value: str  # the ONNX tensor that it is, or is a stage of
+    measured: str  # the tensor whose statistics describe it
+    inherits: str  # the tensor whose scale TensorRT gives it
+    is_constant: bool
+    operator: str = ""
+
+
+class Catalogue:
+    """The tensors of a model in running order, under TensorRT's names.
+
+    Adds a node to the model for each tensor that exists in TensorRT only.
+    """
+
+    def __init__(self, model: ir.Model) -> None:
+        self.model = model
+        self.tensors: dict[str, Tensor] = {}  # by name in the cache
+        self.constant = set(model.graph.initializers)  # ONNX tensors that no input affects
+        self._values = ir.convenience.create_value_mapping(model.graph)
+        self._taken = set(self._values)
+        self._of: dict[ir.Value, Tensor] = {}
+        for value in model.graph.inputs:
+            self._add(value)
+        for node in list(model.graph):
+            self._add_node(node)
+
+    @property
+    def measured(self) -> set[str]:
+        return {tensor.measured for tensor in self.tensors.values()}
+
+    def weights(self) -> Iterator[tuple[str, NDArray[Any]]]:
+        """The initializers that are to be measured."""
+        for name in sorted(self.measured & self.model.graph.initializers.keys()):
+            weight = self.model.graph.initializers[name].const_value
+            assert weight is not None
+            try:
+                yield name, weight.numpy()
+            except (OSError, ValueError) as error:
+                raise InputError(f"cannot read the weight {name!r}: {describe(error)}") from None
+            if isinstance(weight, ir.ExternalTensor):
+                weight.release()
+
+    def is_tested_for_nan(self, tensor: Tensor) -> bool:
+        return any(node.op_type == "IsNaN" for node in self._values[tensor.value].consumers())
+
+    def containers(self) -> Iterator[tuple[ir.Node, list[ir.Node]]]:
+        """Each node with nodes inside it, whose tensors ONNX Runtime does not show."""
+        for node in self.model.graph:
+            function = self.model.functions.get(node.op_identifier())
+            if inner := list(function or inner_nodes(node)):
+                yield node, inner
+
+    def _add_node(self, node: ir.Node) -> None:
+        for value in node.inputs[: 1 if node.op_type in _OWN_THEIR_WEIGHTS else None]:
+            if value and value.is_initializer() and value not in self._of:
+                self._add_weight(value)
+        outputs = [value for value in node.outputs if value.name]
+        if not node.op_type.startswith(_RANDOM) and self._is_constant(node):
+            self.constant.update(str(value.name) for value in outputs)
+        if outputs and node.name and f"{node.name}_output" not in self._taken:
+            self._add_stage(node, f"{node.name}_output")
+        for value in outputs:
+            self._add(value)
+
+    def _is_constant(self, node: ir.Node) -> bool:
+        return all(value.name in self.constant for value in operands(node))
+
+    def _add(self, value: ir.Value) -> None:
+        name, node = str(value.name), value.producer()
+        tensor = self._tensor(name, name, name)
+        if node:
+            tensor = replace(tensor, operator=node.op_type)
+            first = node.inputs[0] if node.inputs and value.index() == 0 else None
+            source = self._of.get(first) if first and not node.domain else None
+            if source and node.op_type in _MOVERS:
+                tensor = replace(tensor, measured=source.measured, inherits=source.inherits)
+            elif source and node.op_type in _PICKERS:
+                tensor = replace(tensor, inherits=source.inherits)
+        self.tensors[name] = self._of[value] = tensor
+
+    def _add_weight(self, value: ir.Value) -> None:
+        name, weight = str(value.name), value.const_value
+        if weight is not None and weight.dtype in FLOATS and weight.size:
+            tensor = self._tensor(f"{name}_output", name, name)
+            self._of[value] = tensor
+            if tensor.name not in self._taken:
+                self._taken.add(tensor.name)
+                self.tensors[tensor.name] = tensor
+
+    def _add_stage(self, node: ir.Node, name: str) -> None:
+        """TensorRT makes two layers of these nodes, and names the first one's output."""
+        output = str(node.outputs[0].name)
+        if node.op_type == "Softmax":
+            measured = output
+        elif node.op_type == "Gemm" and (bias := _plain_bias(node)):
+            measured, product = name, ir.node("Sub", [node.outputs[0], bias])
+            product.outputs[0].name = name
+            node.append(product)
+            if output in self.constant:
+                self.constant.add(name)
+        else:
+            return
+        self._taken.add(name)
+        self.tensors[name] = self._tensor(name, output, measured)
+
+    def _tensor(self, name: str, value: str, measured: str) -> Tensor:
+        return Tensor(name, value, measured, inherits=measured, is_constant=value in self.constant)
+
+
+def _plain_bias(gemm: ir.Node) -> ir.Value | None:
+    unscaled = all(gemm.attributes.get_float(factor, 1.0) == 1 for factor in ("alpha", "beta"))
+    return gemm.inputs[2] if unscaled and len(gemm.inputs) == 3 else None

@@ -1,0 +1,63 @@
+"""The loops that touch every element of every tensor.
+
+They work on the bits of float32 values, which vectorises where float comparisons do not, and
+keeps NaN and infinity apart from everything else. Bin numbers are computed for a block at a
+time, so that only the increments are scalar.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from trueport.int8.compiled import compiled
+
+MAGNITUDE = 0x7FFFFFFF
+INFINITY = 0x7F800000
+# Half of a ReLU's output is zero, and each increment of one counter waits for the one before.
+# So a histogram's first bin is spread over this many counters, which stand before the others.
+LANES = 8
+_BLOCK = 2048
+
+
+@compiled
+def extremes(bits: NDArray[np.int32]) -> tuple[int, int]:
+    """The lowest and highest value as integers in the order of the floats, with NaN outermost."""
+    lowest, highest = np.int32(MAGNITUDE), np.int32(-MAGNITUDE - 1)
+    for position in range(bits.size):
+        key = np.int32(bits[position] ^ ((bits[position] >> 31) & MAGNITUDE))
+        lowest, highest = min(lowest, key), max(highest, key)
+    return int(lowest), int(highest)
+
+
+@compiled
+def count_logarithmic(
+    bits: NDArray[np.int32], shift: int, first: int, counts: NDArray[np.int64]
+) -> None:
+    """Count magnitudes by their bits above `shift`. The first bin takes `first` and all below."""
+    bins = np.empty(_BLOCK, np.uint16)
+    for start in range(0, bits.size, _BLOCK):
+        block = bits[start : start + _BLOCK]
+        for position in range(block.size):
+            key = np.int32((block[position] & MAGNITUDE) >> (shift & 31))
+            above = np.int32(key - np.int32(first - LANES + 1))
+            bins[position] = above if above >= LANES else np.int32(position & (LANES - 1))
+        _increment(counts, bins[: block.size])
+
+
+@compiled
+def count_linear(values: NDArray[np.float32], width: float, counts: NDArray[np.int64]) -> None:
+    """Count magnitudes in bins of equal width. The last bin includes its upper edge."""
+    # The nudge keeps a value on an edge from rounding down, and is too small to lift another.
+    inverse, last = (1 + 2.0**-45) / width, np.float64(counts.size - LANES)
+    bins = np.empty(_BLOCK, np.uint16)
+    for start in range(0, values.size, _BLOCK):
+        block = values[start : start + _BLOCK]
+        for position in range(block.size):
+            number = np.int32(min(np.float64(abs(block[position])) * inverse, last))
+            bins[position] = number + LANES - 1 if number else position & (LANES - 1)
+        _increment(counts, bins[: block.size])
+
+
+@compiled
+def _increment(counts: NDArray[np.int64], bins: NDArray[np.uint16]) -> None:
+    for position in range(bins.size):
+        counts[bins[position]] += 1
