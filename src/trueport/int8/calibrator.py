@@ -13,7 +13,6 @@ from trueport.int8.choice import choose_ranges, excluded_names
 from trueport.int8.data.dataset import Dataset
 from trueport.int8.findings import Concern, about, assemble, finding, written
 from trueport.int8.graph.loading import fingerprint, load_model
-from trueport.int8.graph.runner import Runner
 from trueport.int8.graph.tensors import Catalogue, Tensor
 from trueport.int8.methods.base import Method
 from trueport.int8.statistics import store
@@ -51,10 +50,7 @@ class Calibrator:
     ) -> None:
         """With `keep_all`, collect what any method needs."""
         kinds = [k for k in get_args(HistogramKind) if keep_all or k == self.method.histogram]
-        runner = Runner(
-            self.model, self._path.absolute().parent, self._catalogue.measured, provider
-        )
-        collector = Collector(self._catalogue, runner, kinds)
+        collector = Collector(self._catalogue, kinds, provider)
         fresh = collector.statistics
         fresh.preprocessing = dataset.preprocessing
         with closing(collector.run(dataset, jobs)) as steps:
@@ -123,6 +119,8 @@ class Calibrator:
         known = self._statistics
         if not known.samples:
             self._statistics = more
+        elif known.tensors.keys() != more.tensors.keys():
+            raise InputError(f"{origin}: has other tensors than the other statistics")
         elif len({known.preprocessing, more.preprocessing} - {None}) > 1:
             raise InputError(
                 f"{origin}: preprocessed as {more.preprocessing}, "

@@ -2,11 +2,9 @@
 
 import math
 import zipfile
-import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from tokenize import TokenError
 from typing import IO, Any
 
 import numpy as np
@@ -63,14 +61,19 @@ def open_arrays(path: Path) -> dict[str, StoredArray]:
 
 def _header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
     first = npy.read_magic(file) == (1, 0)
-    return (npy.read_array_header_1_0 if first else npy.read_array_header_2_0)(file)
+    header = (npy.read_array_header_1_0 if first else npy.read_array_header_2_0)(file)
+    if not all(0 <= size < 2**48 for size in header[0]):
+        raise ValueError(f"the shape is {header[0]}")
+    return header
 
 
 @contextmanager
 def _explained() -> Iterator[None]:
     try:
         yield
+    except InputError:
+        raise
     except OSError as error:
         raise InputError(f"cannot read: {error.strerror or error}") from None
-    except (ValueError, EOFError, TokenError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
+    except Exception as error:  # zipfile, zlib and NumPy's header parser raise a dozen kinds
         raise InputError(f"not a sound .npy or .npz file ({describe(error)})") from None

@@ -1,5 +1,6 @@
 """Reading a float model, without its external weights."""
 
+import copy
 import hashlib
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,6 +12,7 @@ from onnx_ir.passes.common import LiftConstantsToInitializersPass
 from trueport.errors import InputError, describe
 from trueport.int8.data.inputs import Input
 
+FOLDER = "folder"  # the key, in a loaded model's `meta`, of where its external weights are
 _QUANTIZED = {"QuantizeLinear", "DequantizeLinear", "DynamicQuantizeLinear"}
 
 
@@ -20,13 +22,14 @@ def load_model(path: Path) -> ir.Model:
         model = ir.load(path.absolute(), format="protobuf")
         model.graph.sort()
         LiftConstantsToInitializersPass(lift_all_constants=True, size_limit=0)(model)
+        _detach_tensors(model)
     except OSError as error:
         raise InputError(f"{path}: cannot read: {error.strerror}") from None
     except DecodeError:
         raise InputError(f"{path}: not an ONNX model, or cut short") from None
-    except (ValueError, RuntimeError) as error:
+    except (TypeError, ValueError, RuntimeError) as error:
         raise InputError(f"{path}: not a valid ONNX model: {describe(error)}") from None
-    graph = model.graph
+    graph, model.meta[FOLDER] = model.graph, str(path.absolute().parent)
     for value in [value for value in graph.inputs if value.is_initializer()]:
         graph.inputs.remove(value)
     if not graph.inputs or not len(graph):
@@ -74,6 +77,23 @@ def operands(node: ir.Node) -> list[ir.Value]:
     """What a node reads from its own graph, including what its branches or body capture."""
     captured = (value for inner in inner_nodes(node) for value in filter(None, inner.inputs))
     return [*filter(None, node.inputs), *(each for each in captured if each.graph is node.graph)]
+
+
+def _detach_tensors(model: ir.Model) -> None:
+    """Give each tensor its own memory. While one points into the parsed file, all of it stays."""
+
+    def detached(tensor: ir.TensorProtocol | None) -> ir.TensorProtocol | None:
+        if not isinstance(tensor, ir.serde.TensorProtoTensor):
+            return tensor
+        return ir.serde.TensorProtoTensor(copy.deepcopy(tensor.raw))
+
+    for graph in model.graphs():
+        for value in graph.initializers.values():
+            value.const_value = detached(value.const_value)
+    for node in model.graph.all_nodes():
+        for name, attribute in list(node.attributes.items()):
+            if attribute.type == ir.AttributeType.TENSOR:
+                node.attributes[name] = ir.Attr(name, attribute.type, detached(attribute.value))
 
 
 def _dimension(size: int | ir.SymbolicDim) -> int | str:

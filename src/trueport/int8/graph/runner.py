@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Collection, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ import onnx_ir as ir
 import onnxruntime
 
 from trueport.errors import InputError
-from trueport.int8.graph.loading import operands
+from trueport.int8.graph.loading import FOLDER, operands
 from trueport.int8.graph.tensors import FLOATS
 
 # Fewer would cost calls; more would push a segment's tensors out of the processor's cache.
@@ -30,14 +31,13 @@ class _Segment:
 class Runner:
     """Shows the inputs, and those of the `wanted` tensors that hold floats. Thread-safe.
 
-    Each run uses one core, which is faster than sharing a run, and gives the same bits anywhere.
+    Each run uses one core, which is faster than sharing a run, and gives the same bits on any
+    number of cores. The model's weights move into the runner, so that they are in memory once.
     """
 
-    def __init__(
-        self, model: ir.Model, folder: Path, wanted: Collection[str], provider: str
-    ) -> None:
+    def __init__(self, model: ir.Model, wanted: Collection[str], provider: str) -> None:
         self.peak_bytes = 0  # the most that a run has held
-        self._model, self._folder, self._wanted = model, folder, wanted
+        self._model, self._wanted = model, wanted
         self._provider = _provider(provider)
         nodes = list(model.graph)
         last_read = {value: place for place, node in enumerate(nodes) for value in operands(node)}
@@ -75,6 +75,9 @@ class Runner:
             name="segment",
         )
         session = self._session(graph)
+        for value in graph.initializers.values():
+            if value.name not in kept and not isinstance(value.const_value, ir.ExternalTensor):
+                value.const_value = None
         for value, output in zip(made, session.get_outputs(), strict=True):
             value.type = _type(output.type)
             if output.shape and isinstance(value.type, ir.TensorType):
@@ -85,28 +88,46 @@ class Runner:
         return _Segment(session, [str(value.name) for value in inputs], outputs, shown, kept)
 
     def _session(self, graph: ir.GraphView) -> onnxruntime.InferenceSession:
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = 1
-        options.log_severity_level = 4  # errors arrive as exceptions
-        options.enable_cpu_mem_arena = False  # each segment's arena would keep its tensors
-        options.enable_mem_pattern = False
-        options.add_session_config_entry(
-            "session.model_external_initializers_file_folder_path", str(self._folder)
-        )
         model = ir.Model(
             graph,  # type: ignore[arg-type]
             ir_version=max(self._model.ir_version, 4),  # before 4, weights had to be inputs
             functions=list(self._model.functions.values()),
         )
         try:
-            return onnxruntime.InferenceSession(
+            session = onnxruntime.InferenceSession(
                 ir.to_proto(model).SerializeToString(),
-                options,
+                _options(self._model.meta[FOLDER]),
                 providers=[self._provider],
                 enable_fallback=False,
             )
         except Exception as error:  # its exceptions have no other common base
             raise InputError(f"ONNX Runtime cannot load the model: {_cause(error)}") from None
+        session._model_bytes = None  # a second copy of the weights, kept to change providers
+        return session
+
+
+def _options(folder: str) -> onnxruntime.SessionOptions:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    options.log_severity_level = 4  # errors arrive as exceptions
+    options.enable_mem_pattern = False
+    _share_arena()
+    for key, value in {
+        "use_env_allocators": "1",
+        "use_device_allocator_for_initializers": "1",  # so that the arena does not keep weights
+        "model_external_initializers_file_folder_path": folder,
+    }.items():
+        options.add_session_config_entry(f"session.{key}", value)
+    return options
+
+
+@cache
+def _share_arena() -> None:
+    """With an arena each, the segments together would hold the memory of every tensor."""
+    arena = onnxruntime.OrtAllocatorType.ORT_ARENA_ALLOCATOR
+    memory = onnxruntime.OrtMemoryInfo("Cpu", arena, 0, onnxruntime.OrtMemType.DEFAULT)
+    with suppress(RuntimeError):  # the caller's program has registered one already
+        onnxruntime.create_and_register_allocator(memory, None)
 
 
 def _infer(segment: _Segment, alive: dict[str, Any]) -> Any:

@@ -1,5 +1,6 @@
 """Which tensors a cache names, and where the values of each are measured."""
 
+import copy
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
@@ -63,11 +64,10 @@ class Catalogue:
             weight = self.model.graph.initializers[name].const_value
             assert weight is not None
             try:
-                yield name, weight.numpy()
+                # The copy of an external weight maps its file, and unmaps it when it is dropped.
+                yield name, copy.copy(weight).numpy()
             except (OSError, ValueError) as error:
                 raise InputError(f"cannot read the weight {name!r}: {describe(error)}") from None
-            if isinstance(weight, ir.ExternalTensor):
-                weight.release()
 
     def is_tested_for_nan(self, tensor: Tensor) -> bool:
         return any(node.op_type == "IsNaN" for node in self._values[tensor.value].consumers())

@@ -1,10 +1,13 @@
 """One streaming pass over the data, on every core."""
 
+import math
 import os
 import threading
 from collections import deque
-from collections.abc import Collection, Generator, Iterable
+from collections.abc import Collection, Generator, Iterable, Iterator
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from itertools import islice
 from typing import Any
 
 from numpy.typing import NDArray
@@ -24,56 +27,60 @@ class Collector:
     """
 
     def __init__(
-        self, catalogue: Catalogue, runner: Runner, kinds: Collection[HistogramKind]
+        self, catalogue: Catalogue, kinds: Collection[HistogramKind], provider: str
     ) -> None:
         self.statistics = Statistics()
-        self._catalogue, self._runner, self._kinds = catalogue, runner, kinds
+        self._catalogue, self._kinds = catalogue, kinds
+        for name, weight in catalogue.weights():
+            self._tensor(name).add(weight, samples=["the weights"])
+        self._runner = Runner(catalogue.model, catalogue.measured, provider)
         self._turns: dict[int, int] = {}  # for each segment, the batch that it waits for
         self._moved = threading.Condition()
-        self._stopped = False
+        self._first_failure = math.inf
 
     def run(self, batches: Iterable[Batch], jobs: int | None) -> Generator[None]:
-        """Yield after each batch. Closing the generator stops the threads."""
-        for name, weight in self._catalogue.weights():
-            self._tensor(name).add(weight, samples=["the weights"])
+        """Yield after each batch. Closing the generator lets the running batches finish."""
         numbered = enumerate(batches)
-        first = next(numbered, None)
-        if first is None:
-            return
         # The first batch goes alone: it shows how much memory a thread needs.
-        self.statistics.samples += self._measure(*first)
-        yield
+        for number, batch in islice(numbered, 1):
+            self._measure(number, batch)
+            yield
         jobs = jobs or _default_jobs(self._runner.peak_bytes)
-        running: deque[Future[int]] = deque()
+        running: deque[Future[None]] = deque()
         with ThreadPoolExecutor(jobs) as pool:
-            try:
-                for number, batch in numbered:
-                    running.append(pool.submit(self._measure, number, batch))
-                    if len(running) > jobs:
-                        self.statistics.samples += running.popleft().result()
-                        yield
-                while running:
-                    self.statistics.samples += running.popleft().result()
-                    yield
-            finally:
-                with self._moved:
-                    self._stopped = True
-                    self._moved.notify_all()
+            for number, batch in numbered:
+                running.append(pool.submit(self._measure, number, batch))
+                if len(running) > jobs:
+                    yield running.popleft().result()
+            while running:
+                yield running.popleft().result()
 
-    def _measure(self, number: int, batch: Batch) -> int:
-        with located(batch.title):
-            for segment, tensors in enumerate(self._runner.run(batch.feeds)):
-                with self._moved:
-                    while self._turns.get(segment, 0) != number and not self._stopped:
-                        self._moved.wait()
-                if self._stopped:
+    def _measure(self, number: int, batch: Batch) -> None:
+        try:
+            with located(batch.title):
+                for segment, tensors in enumerate(self._runner.run(batch.feeds)):
+                    with self._turn(segment, number):
+                        while tensors:
+                            self._count(*tensors.popitem(), number, batch)
+        except BaseException:
+            with self._moved:
+                self._first_failure = min(self._first_failure, number)
+                self._moved.notify_all()
+            raise
+        with self._moved:
+            self.statistics.samples += len(batch.samples)
+
+    @contextmanager
+    def _turn(self, segment: int, number: int) -> Iterator[None]:
+        with self._moved:
+            while self._turns.get(segment, 0) != number:
+                if self._first_failure < number:
                     raise CancelledError
-                while tensors:
-                    self._count(*tensors.popitem(), number, batch)
-                with self._moved:
-                    self._turns[segment] = number + 1
-                    self._moved.notify_all()
-        return len(batch.samples)
+                self._moved.wait()
+        yield
+        with self._moved:
+            self._turns[segment] = number + 1
+            self._moved.notify_all()
 
     def _count(self, name: str, tensor: NDArray[Any], number: int, batch: Batch) -> None:
         if name in self._catalogue.constant:

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from trueport.int8.statistics.kernels import LANES, count_linear, count_logarithmic
+from trueport.int8.statistics.kernels import LANES, SHIFT, count_linear, count_logarithmic
 
 Counts = NDArray[np.int64]
 
@@ -33,7 +33,6 @@ class LogHistogram(_Histogram):
     """
 
     BINS = 24 * 256
-    _SHIFT = 15
 
     def __init__(self, counts: Counts | None = None, first: int = 0) -> None:
         super().__init__(counts)
@@ -41,13 +40,13 @@ class LogHistogram(_Histogram):
 
     @property
     def edges(self) -> NDArray[np.float64]:
-        bits = np.arange(self.first, self.first + self.BINS + 1, dtype=np.int32) << self._SHIFT
+        bits = np.arange(self.first, self.first + self.BINS + 1, dtype=np.int32) << SHIFT
         bits[0] = 0
         return np.minimum(bits.view(np.float32), np.finfo(np.float32).max).astype(np.float64)
 
     def add(self, values: NDArray[np.float32], peak: float) -> None:
-        self._slide(int(np.float32(peak).view(np.int32) >> self._SHIFT) - self.BINS + 1)
-        count_logarithmic(values.view(np.int32), self._SHIFT, self.first, self._counters)
+        self._slide(int(np.float32(peak).view(np.int32) >> SHIFT) - self.BINS + 1)
+        count_logarithmic(values.view(np.int32), self.first, self._counters)
 
     def merge(self, other: "LogHistogram") -> None:
         other = LogHistogram(other.counts, other.first)

@@ -11,11 +11,12 @@ from numpy.typing import NDArray
 from trueport.int8.compiled import compiled
 
 MAGNITUDE = 0x7FFFFFFF
-INFINITY = 0x7F800000
+SHIFT = 15  # leaves the exponent and 8 bits of the mantissa
 # Half of a ReLU's output is zero, and each increment of one counter waits for the one before.
 # So a histogram's first bin is spread over this many counters, which stand before the others.
 LANES = 8
 _BLOCK = 2048
+_LANE = np.arange(_BLOCK, dtype=np.uint16) % LANES
 
 
 @compiled
@@ -29,17 +30,15 @@ def extremes(bits: NDArray[np.int32]) -> tuple[int, int]:
 
 
 @compiled
-def count_logarithmic(
-    bits: NDArray[np.int32], shift: int, first: int, counts: NDArray[np.int64]
-) -> None:
-    """Count magnitudes by their bits above `shift`. The first bin takes `first` and all below."""
+def count_logarithmic(bits: NDArray[np.int32], first: int, counts: NDArray[np.int64]) -> None:
+    """Count magnitudes by their leading bits. The first bin takes `first` and all below."""
     bins = np.empty(_BLOCK, np.uint16)
     for start in range(0, bits.size, _BLOCK):
         block = bits[start : start + _BLOCK]
         for position in range(block.size):
-            key = np.int32((block[position] & MAGNITUDE) >> (shift & 31))
-            above = np.int32(key - np.int32(first - LANES + 1))
-            bins[position] = above if above >= LANES else np.int32(position & (LANES - 1))
+            key = np.int32((block[position] & MAGNITUDE) >> SHIFT)
+            number = np.int32(key - np.int32(first))
+            bins[position] = np.uint16(number + LANES - 1) if number > 0 else _LANE[position]
         _increment(counts, bins[: block.size])
 
 
@@ -53,7 +52,7 @@ def count_linear(values: NDArray[np.float32], width: float, counts: NDArray[np.i
         block = values[start : start + _BLOCK]
         for position in range(block.size):
             number = np.int32(min(np.float64(abs(block[position])) * inverse, last))
-            bins[position] = number + LANES - 1 if number else position & (LANES - 1)
+            bins[position] = np.uint16(number + LANES - 1) if number else _LANE[position]
         _increment(counts, bins[: block.size])
 
 

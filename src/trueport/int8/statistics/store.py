@@ -1,7 +1,6 @@
 """Statistics on disk: an .npz of two tables of counts and a JSON index, with no pickle."""
 
 import zipfile
-import zlib
 from pathlib import Path
 from typing import Annotated
 
@@ -71,8 +70,8 @@ def load(path: Path, fingerprint: str) -> Statistics:
                 for key in ("index", "logarithmic", "doubling")
             )
     except OSError as error:
-        raise InputError(f"{path}: cannot read: {error.strerror}") from None
-    except (KeyError, ValueError, EOFError, zipfile.BadZipFile, zlib.error):
+        raise InputError(f"{path}: cannot read: {error.strerror or error}") from None
+    except Exception:  # zipfile, zlib and NumPy's header parser raise a dozen kinds
         raise _foreign(path) from None
     try:
         if (version := _Version.model_validate_json(text.tobytes()).format) != FORMAT:
