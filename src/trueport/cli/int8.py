@@ -1,5 +1,6 @@
 """`trueport int8`."""
 
+import gc
 import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -126,6 +127,7 @@ def calibrate_command(
             jobs=jobs,
             progress=progress,
         )
+    gc.freeze()  # or Python spends half a second on the libraries' objects as it exits
     deliver(report, json, junit)
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from trueport.int8.statistics.kernels import LANES, SHIFT, count_linear, count_logarithmic
+from trueport.int8.statistics.kernels import LANES, SHIFT, count_linear, count_logarithmic, leading_bits
 
 Counts = NDArray[np.int64]
 
@@ -45,8 +45,8 @@ class LogHistogram(_Histogram):
         return np.minimum(bits.view(np.float32), np.finfo(np.float32).max).astype(np.float64)
 
     def add(self, values: NDArray[np.float32], peak: float) -> None:
-        self._slide(int(np.float32(peak).view(np.int32) >> SHIFT) - self.BINS + 1)
-        count_logarithmic(values.view(np.int32), self.first, self._counters)
+        self._slide(leading_bits(peak) - self.BINS + 1)
+        count_logarithmic(values, self.first, self._counters)
 
     def merge(self, other: "LogHistogram") -> None:
         other = LogHistogram(other.counts, other.first)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from trueport.int8.compiled import compiled
 
-MAGNITUDE = 0x7FFFFFFF
+_MAGNITUDE = 0x7FFFFFFF
 SHIFT = 15  # leaves the exponent and 8 bits of the mantissa
 # Half of a ReLU's output is zero, and each increment of one counter waits for the one before.
 # So a histogram's first bin is spread over this many counters, which stand before the others.
@@ -20,23 +20,30 @@ _LANE = np.arange(_BLOCK, dtype=np.uint16) % LANES
 
 
 @compiled
-def extremes(bits: NDArray[np.int32]) -> tuple[int, int]:
-    """The lowest and highest value as integers in the order of the floats, with NaN outermost."""
-    lowest, highest = np.int32(MAGNITUDE), np.int32(-MAGNITUDE - 1)
+def extremes(values: NDArray[np.float32]) -> tuple[float, float]:
+    """The lowest and the highest value. If any value is NaN, so is one of them."""
+    bits = values.view(np.int32)
+    lowest, highest = np.int32(_MAGNITUDE), np.int32(-_MAGNITUDE - 1)
     for position in range(bits.size):
-        key = np.int32(bits[position] ^ ((bits[position] >> 31) & MAGNITUDE))
+        key = _ordered(bits[position])
         lowest, highest = min(lowest, key), max(highest, key)
-    return int(lowest), int(highest)
+    ends = np.array([_ordered(lowest), _ordered(highest)]).view(np.float32)
+    return ends[0] + 0.0, ends[1] + 0.0  # no -0.0, which the order of batches could choose
 
 
 @compiled
-def count_logarithmic(bits: NDArray[np.int32], first: int, counts: NDArray[np.int64]) -> None:
+def leading_bits(magnitude: float) -> int:
+    return int(np.float32(magnitude).view(np.int32) >> SHIFT)
+
+
+@compiled
+def count_logarithmic(values: NDArray[np.float32], first: int, counts: NDArray[np.int64]) -> None:
     """Count magnitudes by their leading bits. The first bin takes `first` and all below."""
-    bins = np.empty(_BLOCK, np.uint16)
+    bits, bins = values.view(np.int32), np.empty(_BLOCK, np.uint16)
     for start in range(0, bits.size, _BLOCK):
         block = bits[start : start + _BLOCK]
         for position in range(block.size):
-            key = np.int32((block[position] & MAGNITUDE) >> SHIFT)
+            key = np.int32((block[position] & _MAGNITUDE) >> SHIFT)
             number = np.int32(key - np.int32(first))
             bins[position] = np.uint16(number + LANES - 1) if number > 0 else _LANE[position]
         _increment(counts, bins[: block.size])
@@ -60,3 +67,9 @@ def count_linear(values: NDArray[np.float32], width: float, counts: NDArray[np.i
 def _increment(counts: NDArray[np.int64], bins: NDArray[np.uint16]) -> None:
     for position in range(bins.size):
         counts[bins[position]] += 1
+
+
+@compiled
+def _ordered(bits: np.int32) -> np.int32:
+    """Turn a float's bits into an integer that sorts as the float does, or back."""
+    return np.int32(bits ^ ((bits >> 31) & _MAGNITUDE))

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from trueport.int8.statistics.histograms import DoublingHistogram, LogHistogram
-from trueport.int8.statistics.kernels import MAGNITUDE, extremes
+from trueport.int8.statistics.kernels import extremes
 
 HistogramKind = Literal["logarithmic", "doubling"]
 Oddity = Literal["NaN", "infinity"]
@@ -53,7 +53,7 @@ class TensorStatistics:
         if not tensor.size:
             return
         values = _flat_float32(tensor)
-        lowest, highest = map(_from_key, extremes(values.view(np.int32)))
+        lowest, highest = extremes(values)
         if not math.isfinite(highest - lowest):
             self._trace(values.reshape(tensor.shape), batch, samples)
             return
@@ -111,8 +111,3 @@ def _flat_float32(tensor: NDArray[Any]) -> NDArray[np.float32]:
     values = tensor.ravel().view()
     values.flags.writeable = False  # numba would compile once more for writable arrays
     return values
-
-
-def _from_key(key: int) -> float:
-    # Adding zero turns -0.0 into 0.0, so that the order of batches cannot choose between them.
-    return float(np.int32(key ^ ((key >> 31) & MAGNITUDE)).view(np.float32)) + 0.0
