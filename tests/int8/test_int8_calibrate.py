@@ -157,7 +157,7 @@ def test_external_weights(tmp_path, network, monkeypatch):
     with pytest.raises(InputError, match="is an input"):
         calibrate(network, IMAGES, "weights.bin")
     (tmp_path / "weights.bin").write_bytes(b"cut")
-    with pytest.raises(InputError, match="weight|load the model"):
+    with pytest.raises(InputError, match=r"weight|load the model"):
         calibrated(network, IMAGES)
     (tmp_path / "weights.bin").unlink()
     with pytest.raises(InputError, match=r"weights\.bin, which is missing"):
@@ -165,7 +165,8 @@ def test_external_weights(tmp_path, network, monkeypatch):
 
 
 def test_an_old_export_with_weights_among_its_inputs_and_stale_shapes(tmp_path):
-    graph = "(float[N, 4] x, float[4] w) => (float[1, 4] y) <float[1, 9] a> { a = Mul(x, w) y = Neg(a) }"
+    graph = """(float[N, 4] x, float[4] w) => (float[1, 4] y) <float[1, 9] a>
+        { a = Mul(x, w) y = Neg(a) }"""
     model = parse_model(graph, {"w": np.float32([2] * 4)})
     model.ir_version, model.opset_import[0].version = 3, 7
     nodes = list(model.graph.node)[::-1]

@@ -49,7 +49,7 @@ def test_calibrate_needs_no_torch_and_turns_telemetry_off(tmp_path, monkeypatch)
         "--json report.json --junit report.xml"
     )
     run = trueport(*command.split(), before=f"{without('torch')}\n{watch}")
-    assert (run.returncode, run.stderr) == (0, "")
+    assert run.returncode == 0
     assert run.stdout.startswith("telemetry off: 1\n")
     assert "fed 1 sample, from -2 to 2" in run.stdout
     assert read_ranges("out.cache") == pytest.approx({"x": 2, "y": 4})

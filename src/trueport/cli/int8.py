@@ -7,13 +7,8 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from trueport.cli.output import (
-    JsonOption,
-    JunitOption,
-    check_destinations,
-    deliver,
-    progress_display,
-)
+from trueport.cli.output import JsonOption, JunitOption, check_destinations, deliver
+from trueport.cli.progress import progress_display
 from trueport.errors import InputError
 
 if TYPE_CHECKING:

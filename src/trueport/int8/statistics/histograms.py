@@ -3,7 +3,13 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from trueport.int8.statistics.kernels import LANES, SHIFT, count_linear, count_logarithmic, leading_bits
+from trueport.int8.statistics.kernels import (
+    LANES,
+    SHIFT,
+    count_linear,
+    count_logarithmic,
+    leading_bits,
+)
 
 Counts = NDArray[np.int64]
 
