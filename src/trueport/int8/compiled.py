@@ -10,7 +10,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 def compiled(function: F) -> F:
     """Machine code that is cached on disk and leaves the interpreter to other threads."""
-    options = {"nogil": True, "error_model": "numpy"}
+    options: dict[str, Any] = {"nogil": True, "error_model": "numpy"}
     try:
         return cast(F, numba.jit(cache=True, **options)(function))
     except RuntimeError:  # no folder for the cache can be written, as in a read-only container

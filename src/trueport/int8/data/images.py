@@ -98,7 +98,8 @@ class ImageFeeder:
         """A batch of one."""
         if image.has_transparency_data:  # Pillow warns if a palette goes straight to RGB
             image = image.convert("RGBA")
-        pixels = np.atleast_3d(self._resized(image.convert(self._mode))).transpose(2, 0, 1)
+        resized = np.asarray(self._resized(image.convert(self._mode)))
+        pixels = np.atleast_3d(resized).transpose(2, 0, 1)
         if self._bgr:
             pixels = pixels[[2, 1, 0, 3][: self.channels]]
         values = (pixels.astype(np.float32, order="C") / self._divisor - self._mean) / self._std

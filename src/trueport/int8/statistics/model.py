@@ -58,8 +58,11 @@ class TensorStatistics:
             self._trace(values.reshape(tensor.shape), batch, samples)
             return
         self.lowest, self.highest = min(self.lowest, lowest), max(self.highest, highest)
-        for histogram in filter(None, (self.logarithmic, self.doubling)):
-            histogram.add(values, max(abs(lowest), abs(highest)))
+        peak = max(abs(lowest), abs(highest))
+        if self.logarithmic:
+            self.logarithmic.add(values, peak)
+        if self.doubling:
+            self.doubling.add(values, peak)
 
     def merge(self, other: "TensorStatistics") -> None:
         self.lowest, self.highest = min(self.lowest, other.lowest), max(self.highest, other.highest)
