@@ -1,5 +1,6 @@
 """`trueport int8`."""
 
+import atexit
 import gc
 import re
 from pathlib import Path
@@ -19,6 +20,13 @@ app = typer.Typer(
     rich_markup_mode=None,
     help="Calibrate ONNX models for INT8, and convert range files.",
 )
+
+
+@app.callback()
+def _spare_the_collector() -> None:
+    # Python would spend a second on the libraries' objects, as they load and as it exits.
+    gc.set_threshold(1_000_000)
+    atexit.register(gc.freeze)
 
 
 def _option(metavar: str, text: str, *names: str) -> Any:
@@ -122,7 +130,6 @@ def calibrate_command(
             jobs=jobs,
             progress=progress,
         )
-    gc.freeze()  # or Python spends half a second on the libraries' objects as it exits
     deliver(report, json, junit)
 
 

@@ -16,7 +16,7 @@ from trueport.int8.graph.loading import FOLDER, operands
 from trueport.int8.graph.tensors import FLOATS
 
 # Fewer would cost calls; more would push a segment's tensors out of the processor's cache.
-NODES_IN_SEGMENT = 8
+NODES_IN_SEGMENT = 4
 
 
 @dataclass(frozen=True)
