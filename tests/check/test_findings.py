@@ -105,3 +105,29 @@ def test_no_tensor_outlives_its_case(kernel):
     finally:
         gc.enable()
     assert [each for each in left if each.shape == (11, 47)] == []
+
+
+def gelu_by_erfc(x):
+    return 0.5 * x * torch.erfc(-x / 2**0.5)
+
+
+def test_infinity_that_stays_infinite_is_no_warning():
+    assert not examine(case("torch.nn.functional.gelu", tensor([7, 13])), gelu_by_erfc).codes()
+
+
+def rougher_when_strided(x):
+    return x.exp() * (1 if x.is_contiguous() else 1 + 2e-5)
+
+
+def test_a_small_loss_in_one_layout_is_a_warning():
+    seen = examine(case("torch.exp", tensor([7, 13])), rougher_when_strided)
+    assert (seen.codes("error"), seen.codes("warning")) == (set(), {"layout-dependent"})
+
+
+def transposes_behind_autograds_back(x):
+    return x.data.t()
+
+
+def test_a_view_that_autograd_does_not_know_of():
+    seen = examine(case("torch.t", tensor([7, 13])), transposes_behind_autograds_back)
+    assert seen.codes("warning") == {"untracked-view"}

@@ -133,7 +133,9 @@ def test_selection(twenty):
     assert len(set(first)) == 5
 
 
-@pytest.mark.parametrize("selection", [{"ids": "5-3"}, {"ids": "99"}, {"dtypes": ["fp7"]}])
+@pytest.mark.parametrize(
+    "selection", [{"ids": "5-3"}, {"ids": "99"}, {"ids": "1,99"}, {"dtypes": ["fp7"]}]
+)
 def test_a_useless_selection_is_refused(twenty, selection):
     with pytest.raises(InputError):
         ids_of(twenty, **selection)

@@ -28,11 +28,10 @@ def select_cases(
         wanted = {tensor_dtype(dtype) for dtype in dtypes}
     except ValueError as error:
         raise InputError(f"--dtype: {error}") from None
+    every = ((path, case) for path in paths for case in read_cases(path))
     chosen: Iterable[tuple[Path, Case]] = (
         (path, case)
-        for path in paths
-        for case in read_cases(path)
-        if spans is None or any(case.id in span for span in spans)
+        for path, case in (every if spans is None else _within(every, spans))
         if not wanted or any(tensor.dtype in wanted for tensor in case.tensors())
     )
     if sample is not None:
@@ -56,6 +55,22 @@ def spell_ids(ids: Iterable[int]) -> str:
         else:
             runs.append([number, number])
     return ",".join(str(first) if first == last else f"{first}-{last}" for first, last in runs)
+
+
+def _within(cases: Iterable[tuple[Path, Case]], spans: list[range]) -> Iterator[tuple[Path, Case]]:
+    """A mistyped id must not make a run smaller in silence."""
+    unmet = dict.fromkeys(spans)
+    for path, case in cases:
+        if met := [span for span in spans if case.id in span]:
+            yield path, case
+        for span in met:
+            unmet.pop(span, None)
+    if unmet and len(unmet) < len(set(spans)):
+        first = next(iter(unmet))
+        missing = (
+            f"the id {first[0]}" if first[0] == first[-1] else f"an id in {first[0]}-{first[-1]}"
+        )
+        raise InputError(f"--ids: no case has {missing}")
 
 
 def _spans(ids: str) -> list[range]:

@@ -38,6 +38,7 @@ class Setup:
     fill: int = 0  # for memory that the kernel allocates
     fill_destinations: bool = False
     hide_offset: bool = False  # every tensor starts its storage, as far as the kernel can tell
+    reseed: bool = True  # if not, the random generators go on from the call before
 
     def guard_byte(self, slot: int) -> int:
         # Neighbours differ, or copying one guard onto another would leave no trace.
@@ -73,7 +74,8 @@ class Call:
         self._before = [(version_of(each), _geometry(each)) for each in self.operands]
         sizes = [each.nbytes for key, each in oracle.outputs.items() if not key.is_operand]
         self._own_guard = POISONS[(setup.guard - 1) % len(POISONS)] ^ 0x10
-        backend.seed(oracle.plan.seed)
+        if setup.reseed:
+            backend.seed(oracle.plan.seed)
         with ExitStack() as stack:
             self._allocations = stack.enter_context(
                 poisoned(backend.device, setup.fill_byte, self._own_guard, GUARD_SIZE, sizes)

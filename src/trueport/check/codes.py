@@ -41,6 +41,10 @@ ADVICE: dict[str | tuple[str, str], tuple[str | None, str | None]] = {
         "Use the strides and offset; or compute on a contiguous copy and copy back; or refuse "
         "the layout with an error.",
     ),
+    ("layout-dependent", "accuracy"): (
+        "The same model is less accurate after a transpose or a change of memory format.",
+        "The error is small, so look at the arithmetic on this layout's path, not at its indexing.",
+    ),
     "undeclared-write": (
         "The caller's tensor changes, and a compiler may drop or reorder the write.",
         "Work on a copy, or mark the argument Tensor(a!) in the schema.",
@@ -61,6 +65,14 @@ ADVICE: dict[str | tuple[str, str], tuple[str | None, str | None]] = {
     "stateful": (
         "A test that calls the kernel once passes; a model calls it many times.",
         "Look for a cached result, a workspace that is not reset, a reused output, or a race.",
+    ),
+    ("stateful", "same draws"): (
+        "Each draw looks random, but every step of training gets the same one.",
+        "Take the seed from torch's generator, and advance its offset in each call.",
+    ),
+    ("special-values", "zero"): (
+        "A zero's sign decides that of 1 / x, of atan2 and of copysign.",
+        "Check fast-math flags, and sums that start from +0.",
     ),
     "special-values": (
         "Masks use infinities, and loss scaling relies on NaN and infinity getting through.",

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from trueport.check.oracle.draws import unlike
 from trueport.check.oracle.expected import Expected, Oracle
 from trueport.check.oracle.reference import Key, Outputs
 from trueport.check.patterns import describe_pattern
@@ -51,8 +52,8 @@ def compare(oracle: Oracle, outputs: Outputs, standard: Standard) -> Discrepancy
                 f"{oracle.label(key)} is {signature(actual)}, not {signature(wanted)}", key
             )
     discrepancy = _first_wrong(oracle, outputs, standard)
-    if discrepancy and (oracle.trace.selections or oracle.trace.collisions):
-        return _first_wrong(oracle, oracle.trace.settle_ties(outputs), standard)
+    if discrepancy and oracle.trace.leaves_a_choice:
+        return _first_wrong(oracle, oracle.trace.settle(outputs), standard)
     return discrepancy
 
 
@@ -73,7 +74,7 @@ def _first_wrong(oracle: Oracle, outputs: Outputs, standard: Standard) -> Discre
         if any(each is not None and same_bytes(actual, each) for each in known):
             continue
         if oracle.freedom.is_random(key):
-            if reason := oracle.freedom.unlike_the_samples(key, actual):
+            if reason := unlike(actual, oracle.freedom.samples(key), oracle.inputs):
                 message = f"{oracle.label(key)} ({signature(actual)}) is random, but {reason}"
                 return Discrepancy(message, key, torch.ones(actual.shape, dtype=torch.bool))
         elif rejection := _judge(oracle, key, actual, standard):

@@ -97,9 +97,13 @@ class Examiner:
             if self._is_out_of_scope(raised):
                 return self._skip("kernel", f"the kernel is not implemented: {describe(raised)}")
             trial.report("crash", f"raised {describe(raised)}", cause=type(raised).__name__)
-        else:
-            for probe in [PROBES["values"]] if task.first_draw else self.probes.values():
+        elif not task.first_draw:
+            for probe in self.probes.values():
                 probe.examine(trial)
+        elif trial.discrepancy:  # a second try only asks whether the first call is wrong, and why
+            if "memory" in self.probes:
+                PROBES["memory"].examine(trial)
+            PROBES["values"].examine(trial)
         return Done(trial.is_incomplete, trial.is_tainted)
 
     def _is_out_of_scope(self, error: BaseException) -> bool:

@@ -17,7 +17,6 @@ class Operand:
     argument: str
     needs_gradient: bool = False
     is_destination: bool = False  # an `out=`, whose old contents must not matter
-    may_repeat: bool = True  # not so for offsets or a permutation, which are valid only as given
 
 
 @dataclass(frozen=True)
@@ -43,3 +42,4 @@ class Plan:
     allows_tf32: bool = False
     result_names: Sequence[str] = ()
     is_gradient: bool = False
+    is_drawn: bool = True  # if not, offsets, permutations and the like are valid only as given

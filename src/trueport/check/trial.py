@@ -154,12 +154,14 @@ class Trial:
         self, code: str, when: str, discrepancy: Discrepancy, more: str = ""
     ) -> None:
         """Blame what was varied, unless the first call cannot be repeated either."""
-        if self.finds_another_cause():
-            return
+        if not self.finds_another_cause() and not self.relapses():
+            self.blame(code, f"{when}, {discrepancy.message}{more}", discrepancy)
+
+    def relapses(self) -> bool:
+        """Repeat the first call, and report it if it is now wrong."""
         if relapse := self.compare(self.call(self.oracle)):
             self.blame("stateful", f"when the first call is repeated, {relapse.message}", relapse)
-        else:
-            self.blame(code, f"{when}, {discrepancy.message}{more}", discrepancy)
+        return bool(relapse)
 
     def report(
         self,

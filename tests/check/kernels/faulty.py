@@ -581,3 +581,87 @@ def lacks_a_dtype(x):
 )
 def zeros_within_a_fixed_tolerance(x, dim):
     return x.softmax(dim) * 0
+
+
+# Reductions that are right by luck
+
+
+@on(
+    *(along_rows("torch.amax", [2, 1027], each, (-99, 99)) for each in (*FLOATS, "int32")),
+    code="wrong-values",
+)
+def maximum_drops_its_tail(x, dim):
+    return x[:, :-3].amax(dim)
+
+
+@on(along_rows("torch.argmin", [2, 1027]), code="wrong-values")
+def argmin_skips_the_first(x, dim):
+    return x[:, 1:].argmin(dim) + 1
+
+
+@on(along_rows("torch.amax", [4, 131]), code="wrong-values")
+def maximum_starts_at_zero(x, dim):
+    return x.amax(dim).clamp(min=0)
+
+
+# Random draws
+
+DROPOUT = case("torch.nn.functional.dropout", tensor([64, 131]), attr(0.1))
+MULTINOMIAL = case("torch.multinomial", tensor([200, 9], values=(0, 1)), attr(5))
+
+
+@on(unary("torch.Tensor.uniform_", [64, 131]), code="wrong-values")
+def random_fill_skips_its_tail(x):
+    x[:, :128].uniform_()
+    return x
+
+
+@on(unary("torch.rand_like", [64, 131]), code="wrong-values")
+def a_few_draws_out_of_range(x):
+    return torch.rand(x.shape) + 2 * (torch.rand(x.shape) < 0.005)
+
+
+@on(DROPOUT, code="stateful")
+def dropout_never_advances_its_generator(x, p):
+    with torch.random.fork_rng():
+        return x * (torch.rand(x.shape) >= p) / (1 - p)
+
+
+@on(case("torch.randperm", attr(200)), code="wrong-values")
+def permutation_with_repeats(n):
+    return torch.randint(n, (n,))
+
+
+@on(MULTINOMIAL, code="wrong-values")
+def draws_with_replacement(weights, count):
+    return torch.multinomial(weights, count, True)
+
+
+@on(MULTINOMIAL, code="wrong-values")
+def ignores_the_weights(weights, count):
+    return torch.rand(weights.shape).topk(count).indices
+
+
+# Backward passes, views and decompositions
+
+
+@on(unary("torch.sin", backward=True), code="undeclared-write")
+def backward_overwrites_its_input(x):
+    return with_backward(torch.sin, lambda x, upstream: upstream * x.data.cos_())(x)
+
+
+@on(unary("torch.sin", backward=True), code="undeclared-write")
+def backward_overwrites_the_incoming_gradient(x):
+    return with_backward(torch.sin, lambda x, upstream: upstream.mul_(x.cos()))(x)
+
+
+@on(unary("torch.linalg.svd", [7, 5]), code="wrong-values")
+def flips_one_factor_only(x):
+    u, s, vh = torch.linalg.svd(x)
+    return -u, s, vh
+
+
+@on(unary("torch.linalg.svd", [7, 5]), code="wrong-values")
+def leaves_the_null_space_empty(x):
+    u, s, vh = torch.linalg.svd(x, full_matrices=False)
+    return F.pad(u, (0, 2)), s, vh

@@ -8,7 +8,16 @@ import torch.nn.functional as F
 from support import attr, case, tensor
 
 from kernels import Samples, raw
-from kernels.faulty import FLOATS, along_rows, binary, layer_norm, matmul, unary, with_backward
+from kernels.faulty import (
+    FLOATS,
+    MULTINOMIAL,
+    along_rows,
+    binary,
+    layer_norm,
+    matmul,
+    unary,
+    with_backward,
+)
 
 SOUND = Samples()
 on = SOUND.on
@@ -282,3 +291,42 @@ def index_copy_from_the_back(x, dim, index, source):
 @on(case("torch.index_put", tensor([9, 5]), [INDICES | {"type": "tensors"}], tensor([6, 20, 5])))
 def index_put_from_the_back(x, indices, values):
     return x.index_put([indices[0].flip(0, 1)], values.flip(0, 1))
+
+
+@on(*(along_rows("torch.cumsum", [2, 4099], values=(0, 1)) | {"id": each} for each in (3, 11)))
+def scan_in_a_plain_loop(x, dim):
+    return torch.from_numpy(np.cumsum(x.numpy(), dim, dtype=np.float32))
+
+
+@on(*(unary("torch.linalg.svd", shape) for shape in ([7, 5], [5, 7], [3, 4, 4])))
+def svd_of_the_transpose(x):
+    u, s, vh = torch.linalg.svd(x.mT)
+    return -vh.mT, s, -u.mT
+
+
+@on(unary("torch.linalg.qr", [7, 5]), unary("torch.linalg.qr", [7, 5], "complex64"))
+def qr_with_a_positive_diagonal(x):
+    q, r = torch.linalg.qr(x)
+    phases = r.diagonal().sgn()
+    return q * phases, phases.conj()[:, None] * r
+
+
+@on(unary("torch.linalg.eigh", [6, 6]))
+def eigenvectors_with_other_signs(x):
+    values, vectors = torch.linalg.eigh(x)
+    return values, vectors * vectors[0].sign()
+
+
+@on(*(MULTINOMIAL | {"id": each} for each in range(4)))
+def multinomial_by_gumbel_noise(weights, count):
+    return (weights.log() - (-torch.rand(weights.shape).log()).log()).topk(count).indices
+
+
+@on(case("torch.randperm", attr(200)), case("torch.randperm", attr(3)))
+def permutation_by_sorting(n):
+    return torch.rand(n).argsort()
+
+
+@on(*(along_rows("torch.amax", [3, 131], each) for each in (*FLOATS, "int8")))
+def maximum_by_blocks(x, dim):
+    return torch.stack([block.amax(dim) for block in x.split(32, dim)]).amax(0)

@@ -72,7 +72,7 @@ class Precision:
                 inputs = list(self.answer.inputs)
                 for slot, step in steps.items():
                     inputs[slot] = widen(inputs[slot]) * (1 + sign * step)
-                for key, change in self._changes(inputs).items():
+                for key, change in self._changes(inputs, self._best[1]).items():
                     furthest[key] = torch.maximum(furthest[key], change)
         return furthest
 
@@ -87,13 +87,19 @@ class Precision:
         outputs is fan-out times inputs: K for a matrix product, the row for a softmax.
         """
         spreads = dict.fromkeys(self.answer.outputs, Spread(1, 1))
+        finite, before = list(self.answer.inputs), self._best[1]
+        if not all(widen(finite[slot]).isfinite().all() for slot in self._floats):
+            for slot in self._floats:  # a NaN would hide the links that pass through it
+                finite[slot] = widen(finite[slot]).nan_to_num(1, 1, 1)
+            with suppress(Exception):
+                before = self._best[0](self.answer, finite)
         for slot in sorted(self._floats, key=lambda slot: -self.answer.inputs[slot].numel())[:4]:
-            inputs = list(self.answer.inputs)
+            inputs = list(finite)
             inputs[slot] = widen(inputs[slot]).clone()
             flat = inputs[slot].view(-1)
             at = int(len(flat) * 0.382)  # neither an edge nor the middle, of any axis
             flat[at] += flat.abs().nan_to_num(0, 0, 0).max() / 4
-            changes = self._changes(inputs)
+            changes = self._changes(inputs, before)
             for key, output in self.answer.outputs.items():
                 fan_out = max(1, int(changes[key].count_nonzero()) if key in changes else 0)
                 fan_in = fan_out * len(flat) / max(1, output.numel())
@@ -138,10 +144,9 @@ class Precision:
         tensors = [widen(self.answer.inputs[slot]).view(-1) for slot in self._floats]
         return all(torch.allclose(each, each[0], rtol=1e-3, atol=0) for each in tensors)
 
-    def _changes(self, inputs: Sequence[torch.Tensor]) -> Outputs:
-        way, before = self._best
+    def _changes(self, inputs: Sequence[torch.Tensor], before: Outputs) -> Outputs:
         try:
-            after = way(self.answer, inputs)
+            after = self._best[0](self.answer, inputs)
         except Exception:  # the changed inputs are outside the operator's domain
             return {}
         return {

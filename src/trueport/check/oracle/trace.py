@@ -7,9 +7,10 @@ from typing import Any
 
 import torch
 
+from trueport.check.oracle.bases import Bases
 from trueport.check.oracle.collisions import Collisions
-from trueport.check.oracle.reference import Answer, Outputs
-from trueport.check.tensors import same_bytes, widen
+from trueport.check.oracle.reference import Answer, Key, Outputs
+from trueport.check.tensors import dense, same_bytes, widen
 from trueport.torch_private import Intercept, Overload, schema_of
 
 # Operators that may pick any of several equal elements. `max`, `min`, `argmax` and `argmin` are
@@ -54,6 +55,7 @@ class Trace:
         self.answer = answer
         self.selections: list[Selection] = []
         self.collisions: list[Collisions] = []
+        self.bases: list[Bases] = []
         self.reads_layout = self.calls_lapack = False
         with suppress(Exception), Intercept(self._run):
             answer.again()
@@ -74,6 +76,8 @@ class Trace:
         self.calls_lapack |= bool(_LAPACK.match(name))
         if collisions := Collisions.of(name, given, result):
             self.collisions.append(collisions)
+        if bases := Bases.of(name, result):
+            self.bases.append(bases)
         if not isinstance(result, tuple) or given.get("stable"):
             return
         if name in _POOLING:
@@ -89,13 +93,19 @@ class Trace:
                 Selection(source.clone(), axis, values, indices, distinct, any_order)
             )
 
-    def settle_ties(self, outputs: Outputs) -> Outputs:
+    @property
+    def leaves_a_choice(self) -> bool:
+        return bool(self.selections or self.collisions or self.bases)
+
+    def settle(self, outputs: Outputs) -> Outputs:
         """The kernel's outputs, with each fair choice among equals replaced by the reference's."""
         outputs = dict(outputs)
         for collisions in self.collisions:
             for key, each in self.answer.outputs.items():
                 if same_bytes(each, collisions.result) and outputs[key].dtype == each.dtype:
                     outputs[key] = collisions.settle(outputs[key])
+        for bases in self.bases:
+            outputs |= self._turned(bases, outputs)
         for selection in self.selections:
             keys = [
                 key for key, each in self.answer.outputs.items() if _equal(each, selection.indices)
@@ -119,6 +129,20 @@ class Trace:
                 )
         return outputs
 
+    def _turned(self, bases: Bases, outputs: Outputs) -> Outputs:
+        def key_of(factor: torch.Tensor | None) -> Key | None:
+            if factor is None:
+                return None
+            known = self.answer.outputs.items()
+            return next((key for key, each in known if _equal(each, factor)), None)
+
+        columns, rows = key_of(bases.columns), key_of(bases.rows)
+        if not columns or (bases.rows is not None and not rows):
+            return {}
+        turned = bases.turn(outputs[columns], outputs[rows] if rows else None)
+        pairs = zip((columns, rows), turned, strict=True)
+        return {key: each for key, each in pairs if key and each is not None}
+
     def _as_good(self, selection: Selection, picked: torch.Tensor) -> bool:
         wanted = selection.values.reshape(picked.shape)
         if selection.any_order:
@@ -140,4 +164,4 @@ def _equal(output: torch.Tensor, traced: torch.Tensor) -> bool:
     """Whether an output is the traced tensor, perhaps cast, as indices are to int32."""
     if output.shape != traced.shape or output.is_floating_point() != traced.is_floating_point():
         return False
-    return same_bytes(output, traced.to(output.dtype).contiguous())
+    return same_bytes(output, dense(traced.to(output.dtype)))

@@ -5,6 +5,7 @@ import torch
 from trueport.check.call import Call
 from trueport.check.compare import Discrepancy
 from trueport.check.oracle.reference import Key
+from trueport.check.plan import Contract
 from trueport.check.tensors import (
     differing,
     filled_like,
@@ -20,8 +21,8 @@ from trueport.check.trial import Trial
 
 def watch(trial: Trial, call: Call, when: str) -> None:
     oracle, contract = call.oracle, trial.plan.contract
-    if oracle.plan.is_gradient:
-        return
+    if oracle.plan.is_gradient:  # no schema covers the backward pass
+        contract = Contract()
     allowed = contract.writes if contract.is_binding else contract.writes | oracle.written
     rule = "its schema does not declare" if contract.is_binding else "the reference does not do"
     for slot, (before, after) in enumerate(zip(oracle.inputs, call.values, strict=True)):

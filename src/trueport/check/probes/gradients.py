@@ -26,10 +26,16 @@ def examine(trial: Trial) -> None:
     if not slots or not trial.can_vary():
         return
     plan = _backward_plan(trial, slots, keys)
-    backward = trial.consult(plan.draw(0), plan) if keys and _same_path(trial) else None
+    backward = trial.consult(plan.draw(0), plan) if keys else None
     if backward is None:
-        message = "gradients were not compared: the reference has none, or is free to choose them"
+        message = "gradients were not compared: the reference has none"
         trial.report("unsupported", message, "note", cause="gradients")
+        return
+    if not _same_path(trial):
+        message = (
+            "gradients were not compared: the kernel made other draws, or broke ties otherwise"
+        )
+        trial.report("unsupported", message, "warning", cause="other path")
         return
     upstream = {slot: backward.inputs[slot].shape for slot in range(given, len(plan.operands))}
     # What comes down from a transpose or a slice is not dense.

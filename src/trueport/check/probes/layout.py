@@ -9,7 +9,7 @@ from trueport.check.call import Setup
 from trueport.check.compare import Discrepancy
 from trueport.check.oracle.expected import Oracle
 from trueport.check.placement import EXPANDED, LAYOUTS, Layout
-from trueport.check.tensors import snapshot
+from trueport.check.tensors import is_inexact, snapshot, widen
 from trueport.check.trial import Trial
 from trueport.errors import describe
 
@@ -33,6 +33,9 @@ def examine(trial: Trial) -> None:
             refusal, discrepancy = _attempt(trial, oracle, setup, when)
             if refusal:
                 refusals.setdefault(layout.name, f"{when}: {refusal}")
+            elif discrepancy and _is_slight(discrepancy) and not trial.relapses():
+                message = f"{when}, {discrepancy.message}"
+                trial.report("layout-dependent", message, "warning", discrepancy, "accuracy")
             elif discrepancy:
                 failures[layout.name] = when, Discrepancy("") if failures else discrepancy
                 break
@@ -63,8 +66,9 @@ def _groups(trial: Trial, layout: Layout) -> Iterator[tuple[str, list[int]]]:
     oracle = trial.oracle
     fixed = oracle.reshaped
     if layout is EXPANDED:
-        fixed = {slot for slot, each in enumerate(trial.plan.operands) if not each.may_repeat}
-        fixed |= oracle.written | trial.plan.contract.writes
+        fixed = oracle.written | trial.plan.contract.writes
+        if not trial.plan.is_drawn:
+            fixed |= {slot for slot, each in enumerate(oracle.inputs) if not is_inexact(each)}
     groups: dict[str, list[int]] = {}
     for slot, (operand, tensor) in enumerate(zip(trial.plan.operands, oracle.inputs, strict=True)):
         if slot not in fixed and layout.changes(tensor.shape):
@@ -85,6 +89,14 @@ def _with_repeats(trial: Trial, slots: list[int]) -> Oracle | None:
     return trial.consult(
         [repeated(each) if slot in slots else each for slot, each in enumerate(inputs)]
     )
+
+
+def _is_slight(found: Discrepancy) -> bool:
+    """Too small to come from a misplaced element."""
+    if found.actual is None or found.expected is None or not is_inexact(found.actual):
+        return False
+    wanted = widen(found.expected)
+    return bool((widen(found.actual) - wanted).abs().max() < 0.001 * wanted.std(correction=0))
 
 
 def _also(by_layout: Mapping[str, object], outcome: str) -> str:

@@ -35,12 +35,22 @@ def examine(trial: Trial) -> None:
             continue
         when = f"with {name} among the inputs"
         call = trial.call(oracle, when=when)
-        discrepancy = trial.compare(call)
-        if not discrepancy and not values[0]:
-            discrepancy = _wrong_signs(trial, call, slots)
-        if discrepancy:
-            trial.report("special-values", f"{when}, {discrepancy.message}", "warning", discrepancy)
+        found, cause = trial.compare(call), ""
+        if found and math.isinf(values[0]) and _stays_infinite(found):
+            continue
+        if not found and not values[0] and not oracle.trace.selections:  # -0 and 0 are a tie
+            found, cause = _wrong_signs(trial, call, slots), "zero"
+        if found:
+            if not trial.relapses():
+                trial.report("special-values", f"{when}, {found.message}", "warning", found, cause)
             return
+
+
+def _stays_infinite(found: Discrepancy) -> bool:
+    """PyTorch's gelu makes NaN of infinity. A kernel that does better still shows the overflow."""
+    if found.wrong is None or found.actual is None or found.expected is None:
+        return False
+    return bool((widen(found.actual).isinf() & widen(found.expected).isnan())[found.wrong].all())
 
 
 def _planted(trial: Trial, slots: list[int], values: tuple[float, ...]) -> list[torch.Tensor]:

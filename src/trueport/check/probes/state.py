@@ -7,6 +7,7 @@ import torch
 from trueport.check.call import Call
 from trueport.check.compare import wrong_elements
 from trueport.check.messages import SECOND_DRAW
+from trueport.check.oracle.draws import too_alike
 from trueport.check.oracle.reference import Key
 from trueport.check.tensors import dense, differing, same_bytes
 from trueport.check.trial import Trial
@@ -29,8 +30,24 @@ def examine(trial: Trial) -> None:
             return
     if not (discrepancy := trial.compare(second)):
         _call_on_the_same_tensors(trial, second)
+        _draw_twice(trial)
     elif not trial.finds_another_cause():
         trial.blame("stateful", f"{when}, {discrepancy.message}", discrepancy, SECOND_DRAW)
+
+
+def _draw_twice(trial: Trial) -> None:
+    """A generator that is seeded anew, or never advanced, passes every test of one draw."""
+    oracle = trial.oracle
+    if not oracle.draws_random_numbers or trial.is_explained:
+        return
+    first, second = trial.call(oracle), trial.call(oracle, replace(trial.setup, reseed=False))
+    for key in first.outputs.keys() & second.outputs.keys():
+        pair = first.outputs[key], second.outputs[key]
+        if pair[0].shape != pair[1].shape or not oracle.freedom.is_random(key):
+            continue
+        if excess := too_alike(*pair, oracle.freedom.samples(key)):
+            message = f"two calls in a row draw the same elements of {oracle.label(key)}: {excess}"
+            trial.blame("stateful", message, None, "same draws")
 
 
 def _lasting_copy(trial: Trial, key: Key) -> torch.Tensor:

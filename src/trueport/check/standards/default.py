@@ -65,6 +65,7 @@ class _Errors:
         self.along = float(((got - precise) * precise).sum())
         self.least = max(limits.tiny / self.top * limits.eps / 2, 1e-300)
         self.explained = (self.unit * self.size).clamp(min=self.least)
+        self.separate_sums = math.inf
         self.scale = min(
             _rms(self.size), max(_quantile(self.size[self.size > 0], 0.5), 1 / self.top)
         )
@@ -101,6 +102,8 @@ class _Errors:
         if constant or not self._is_common_factor(fan_in, len(self.size) / fan_out):
             summing = min(growth * self.inner.eps, _MOST_FOR_A_SUM)
             terms = torch.maximum(size, sensitivity) if fan_in > 2 else size
+            if _rms(summing * terms) > _rms(self.explained):  # a scan carries one error along
+                self.separate_sums = max(1, len(self.size) / fan_out)
             self.explained = torch.maximum(self.explained, summing * terms)
         return self
 
@@ -127,7 +130,7 @@ class _Errors:
         allowed = max(_rms(self.own), _rms(self.explained))
         weights = (self.explained / self.explained.max()).square()
         effective_count = float(weights.sum().square() / weights.square().sum())
-        limit = OVERALL_LIMIT + 5 / math.sqrt(effective_count)
+        limit = OVERALL_LIMIT + 5 / math.sqrt(min(effective_count, self.separate_sums))
         ratio = _rms(self.error) / allowed
         if misplaced:
             reason = MISPLACED

@@ -46,16 +46,15 @@ def plan_sample(sample: Sample, backend: Backend, seed: int) -> Plan:
     return Plan(
         subject=sample.name,
         operands=[
-            Operand(name, argument, is_destination=slot in receivers, may_repeat=is_inexact(tensor))
-            for slot, ((name, argument), tensor) in enumerate(
-                zip(call.names(), call.tensors, strict=True)
-            )
+            Operand(name, argument, is_destination=slot in receivers)
+            for slot, (name, argument) in enumerate(call.names())
         ],
         draw=lambda number: _rescaled(call.tensors, seed, number),
         reference=reference,
         kernel=kernel,
         contract=contract_of(kernel, kernel),
         seed=int(generator(seed).integers(2**31)),
+        is_drawn=False,
     )
 
 

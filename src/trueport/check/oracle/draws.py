@@ -1,0 +1,134 @@
+"""Whether a random output can have come from where the reference's draws come from."""
+
+import math
+from collections.abc import Callable, Sequence
+from itertools import pairwise
+
+import torch
+
+from trueport.check.tensors import differing, is_inexact, same_bytes, widen
+
+Draws = Sequence[torch.Tensor]
+
+_FALSE_ALARM_RATE = 1e-9
+
+
+def unlike(actual: torch.Tensor, samples: Draws, inputs: Draws) -> str | None:
+    """Why it cannot have."""
+    if not widen(actual).isfinite().all() and all(widen(s).isfinite().all() for s in samples):
+        return "it holds NaN or infinity, which the reference never draws"
+    partners = [each for each in inputs if each.shape == actual.shape][:3]
+    for partner in (each for each in partners if each.dtype == actual.dtype):
+        if _is_untouched(actual, samples, partner):
+            return "nothing was drawn: it equals an input"
+        if excess := _excess(actual, samples, lambda each: _equal(each, partner)):  # noqa: B023
+            return f"too many elements equal those of an input ({excess})"
+    # Differences from an input show whether each draw went with its own element.
+    for offset in (torch.zeros(()), *map(numbers, partners)):
+        drawn = [(numbers(each) - offset).sort().values for each in (actual, *samples)]
+        if reason := _by_distribution(drawn[0], drawn[1:], _blur(actual)):
+            return reason
+    return _by_range(actual, samples) if is_inexact(actual) else _by_choices(actual, samples)
+
+
+def too_alike(first: torch.Tensor, second: torch.Tensor, samples: Draws) -> str | None:
+    """Why two calls cannot have drawn independently."""
+    usual = [_equal(one, other) for one, other in pairwise(samples)]
+    return _above(_equal(first, second), usual, first.numel())
+
+
+def numbers(tensor: torch.Tensor) -> torch.Tensor:
+    wide = widen(tensor)
+    return (wide.real + wide.imag if wide.is_complex() else wide).nan_to_num(0, 0, 0).reshape(-1)
+
+
+def _is_untouched(actual: torch.Tensor, samples: Draws, partner: torch.Tensor) -> bool:
+    """This works on outputs that are too small for counting."""
+    return (
+        same_bytes(actual, partner)
+        and actual.is_floating_point()
+        and sum(_equal(each, partner) for each in samples) < 0.01 * len(samples) * actual.numel()
+        and (actual.numel() > 3 or actual.itemsize > 2)
+    )
+
+
+def _by_range(actual: torch.Tensor, samples: Draws) -> str | None:
+    pool = torch.cat([numbers(each) for each in samples])
+    low, high = float(pool.min()), float(pool.max())
+    margin = 0.1 * (high - low) + _blur(actual)
+    outside = int(((numbers(actual) < low - margin) | (numbers(actual) > high + margin)).sum())
+    if _above(outside, [0], actual.numel()):
+        return (
+            f"{outside:,} elements lie far outside the reference's draws ({low:.4g} to {high:.4g})"
+        )
+    return None
+
+
+def _by_choices(actual: torch.Tensor, samples: Draws) -> str | None:
+    """For integers: a permutation has no repeats, and weights make some choices likelier."""
+
+    def repeats(drawn: torch.Tensor) -> int:
+        return int((torch.atleast_1d(drawn).long().sort().values.diff() == 0).sum())
+
+    if excess := _excess(actual, samples, repeats):
+        return f"too many values are repeated within a row ({excess})"
+    if len(samples) < 64:
+        return None
+    known = torch.stack(list(samples[::2]))
+    found, *usual = (int((known == each).sum()) / len(known) for each in (actual, *samples[1::2]))
+    spread, mean = torch.std_mean(torch.tensor(usual))
+    if found < mean - 8 * spread - 4:
+        return f"its choices are unlikely ones ({found:.0f} match another draw, not {mean:.0f})"
+    return None
+
+
+def _equal(first: torch.Tensor, second: torch.Tensor) -> int:
+    return first.numel() - int(differing(first, second).sum())
+
+
+def _excess(
+    actual: torch.Tensor, samples: Draws, count: Callable[[torch.Tensor], int]
+) -> str | None:
+    return _above(count(actual), list(map(count, samples)), actual.numel())
+
+
+def _above(found: int, usual: Sequence[int], total: int) -> str | None:
+    """Seven binomial deviations, or twelve of the samples' own, since elements may go together."""
+    spread, mean = map(float, torch.std_mean(torch.tensor(usual or [total]).double(), correction=0))
+    binomial = math.sqrt(mean * (1 - mean / total) + 1)
+    if found <= mean + max(7 * binomial, 12 * spread) + 2:
+        return None
+    return f"{found:,} of {total:,}, against {mean:,.0f} in the reference"
+
+
+def _blur(actual: torch.Tensor) -> float:
+    """Values this close count as one: dropout's 1 / (1 - p) may be rounded either way."""
+    if not actual.is_floating_point():
+        return 0.0
+    return 2 * torch.finfo(actual.dtype).eps * float(numbers(actual).abs().mean())
+
+
+def _by_distribution(drawn: torch.Tensor, samples: list[torch.Tensor], blur: float) -> str | None:
+    """A Kolmogorov-Smirnov test on sorted values.
+
+    Elements need not be independent (a whole channel may be dropped), so the limit is raised
+    to three times the distance among the reference's own draws.
+    """
+    pool = torch.cat(samples).sort().values
+
+    def distance(values: torch.Tensor) -> float:
+        def share(of: torch.Tensor, at: torch.Tensor, inclusive: bool) -> torch.Tensor:
+            return torch.searchsorted(of, at, right=inclusive) / len(of)
+
+        ahead = share(values, values, True) - share(pool, values + blur, True)
+        behind = share(pool, values - blur, False) - share(values, values, False)
+        return float(torch.maximum(ahead, behind).max())
+
+    chance = math.sqrt(math.log(2 / _FALSE_ALARM_RATE) / 2 * (1 / len(drawn) + 1 / len(pool)))
+    limit = max(chance, 3 * max(map(distance, samples)))
+    if (found := distance(drawn)) <= limit:
+        return None
+    return (
+        f"its distribution is not the reference's (mean {drawn.mean():.4g} against "
+        f"{pool.mean():.4g}; Kolmogorov-Smirnov distance {found:.2g}, limit {limit:.2g})"
+    )
