@@ -51,7 +51,8 @@ class Setup:
 
 def place(oracle: Oracle, setup: Setup, backend: Backend) -> list[Placed | Unguarded]:
     def one(slot: int, values: torch.Tensor) -> Placed | Unguarded:
-        if slot in oracle.reshaped:
+        may_grow = oracle.plan.operands[slot].is_workspace and not values.numel()
+        if slot in oracle.reshaped or may_grow:
             return Unguarded(values, backend.device)
         if setup.fill_destinations and oracle.plan.operands[slot].is_destination:
             values = filled_like(values, setup.fill_byte)

@@ -17,6 +17,7 @@ class Operand:
     argument: str
     needs_gradient: bool = False
     is_destination: bool = False  # an `out=`, whose old contents must not matter
+    is_workspace: bool = False  # a destination for one of the plan's workspaces
 
 
 @dataclass(frozen=True)
@@ -41,5 +42,6 @@ class Plan:
     outputs: frozenset[int] = frozenset()  # if any, these operands replace the results
     allows_tf32: bool = False
     result_names: Sequence[str] = ()
+    workspaces: frozenset[int] = frozenset()  # results that only the backward pass understands
     is_gradient: bool = False
     is_drawn: bool = True  # if not, offsets, permutations and the like are valid only as given

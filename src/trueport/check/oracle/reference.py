@@ -106,7 +106,11 @@ class Answer:
         Whether a written operand is also returned is left to each side.
         """
         written = sorted(self.plan.outputs or self.written)
-        outputs = {Key(True, slot): operands[slot] for slot in written}
+        outputs = {
+            Key(True, slot): operands[slot]
+            for slot in written
+            if not self.plan.operands[slot].is_workspace
+        }
         if self.plan.outputs:
             return outputs
         places = [place for place, echo in enumerate(self._echoes) if echo is None]
@@ -118,7 +122,10 @@ class Answer:
             got = ", ".join(map(signature, results)) or "nothing"
             count = len(self._echoes)
             raise MisfitError(f"returned {got} where the reference returns {count} result(s)")
-        return {Key(False, place): fresh[at] for at, place in enumerate(places)} | outputs
+        kept = (
+            pair for pair in zip(places, fresh, strict=True) if pair[0] not in self.plan.workspaces
+        )
+        return {Key(False, place): result for place, result in kept} | outputs
 
     def copies_returned(
         self, results: Sequence[torch.Tensor], operands: Sequence[torch.Tensor]

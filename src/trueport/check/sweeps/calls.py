@@ -3,6 +3,7 @@
 import pickle
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import torch
@@ -10,7 +11,7 @@ import torch
 from trueport.check.operators.binding import Bound
 from trueport.check.operators.matching import Slot, slots_in
 from trueport.check.sweeps.samples import Sample, Source
-from trueport.check.tensors import flatten, signature, snapshot
+from trueport.check.tensors import signature, snapshot
 from trueport.torch_private import Overload, schema_of
 
 _PLAIN = bool | int | float | complex | str | torch.dtype | torch.device | torch.layout | None
@@ -58,10 +59,10 @@ class KeptCall:
     def traits(self, result: Any) -> frozenset[str]:
         defaults = {each.name: each.default_value for each in schema_of(self.operator).arguments}
         given = {f"{name}={self._trait(each)}" for name, each in (defaults | self.values).items()}
-        results = {f"{place}:{_axes(each)}" for place, each in enumerate(_tensors_in(result)[:3])}
+        results = {f"{place}:{_axes(each)}" for place, each in enumerate(tensors_in(result)[:3])}
         return frozenset({*given, *results, f"axes={self.axes}"})
 
-    @property
+    @cached_property
     def axes(self) -> int:
         if any(not tensor.numel() for tensor in self.tensors):
             return 0
@@ -103,14 +104,7 @@ def _kept(value: Any, tensors: list[torch.Tensor]) -> Any:
         return None
     if isinstance(value, _PLAIN | torch.memory_format):
         return torch.device("cpu") if isinstance(value, torch.device) else value
-    if type(value) not in (torch.Tensor, torch.nn.Parameter) or value.layout != torch.strided:
-        raise UnfitError
-    if (
-        value.is_quantized
-        or value.is_nested
-        or value.is_meta
-        or (not value.data_ptr() and value.numel())
-    ):
+    if type(value) not in (torch.Tensor, torch.nn.Parameter) or not has_memory(value):
         raise UnfitError
     tensors.append(snapshot(value))
     return Slot(len(tensors) - 1)
@@ -120,5 +114,14 @@ def _axes(tensor: torch.Tensor) -> int:
     return min(3, sum(size > 1 for size in tensor.shape))
 
 
-def _tensors_in(result: Any) -> list[torch.Tensor]:
-    return [each for each in flatten(result) if not each.is_nested]
+def tensors_in(result: Any) -> list[torch.Tensor]:
+    members = result if isinstance(result, list | tuple) else [result]
+    nested = (each if isinstance(each, list | tuple) else [each] for each in members)
+    return [each for group in nested for each in group if isinstance(each, torch.Tensor)]
+
+
+def has_memory(tensor: torch.Tensor) -> bool:
+    """Whether its elements are plain bytes at strides."""
+    if tensor.layout != torch.strided or tensor.is_quantized or tensor.is_nested:
+        return False
+    return not tensor.is_meta and bool(tensor.data_ptr() or not tensor.numel())

@@ -21,6 +21,18 @@ from trueport.torch_private import runs_on_host
 
 _HOST = torch.device("cpu")
 
+# Results that a kernel fills as it likes, for its own backward pass. They differ by design from one
+# layout or device to another: `_linalg_det` factorises whichever of A and its transpose is handier.
+_WORKSPACES = {
+    "aten::_ctc_loss": {1},
+    "aten::_embedding_bag": {1, 2, 3},
+    "aten::embedding_bag": {1, 2, 3},
+    "aten::_linalg_det": {1, 2},
+    "aten::_linalg_slogdet": {2, 3},
+    "aten::_linalg_solve_ex": {1, 2},
+    "aten::log_sigmoid_forward": {1},
+}
+
 
 def plan_sample(sample: Sample, backend: Backend, seed: int) -> Plan:
     """The reference is the functional form if there is one, and else the dense run.
@@ -43,10 +55,14 @@ def plan_sample(sample: Sample, backend: Backend, seed: int) -> Plan:
     elif home != _HOST:
         reference = _on_copies(reference, home)
     kernel = call.bound(backend.device)
+    workspaces = frozenset(_WORKSPACES.get(sample.name.partition(".")[0], ()))
+    scratch = [name for place, name in enumerate(destinations(operator)) if place in workspaces]
     return Plan(
         subject=sample.name,
         operands=[
-            Operand(name, argument, is_destination=slot in receivers)
+            Operand(
+                name, argument, is_destination=slot in receivers, is_workspace=argument in scratch
+            )
             for slot, (name, argument) in enumerate(call.names())
         ],
         draw=lambda number: _rescaled(call.tensors, seed, number),
@@ -54,6 +70,7 @@ def plan_sample(sample: Sample, backend: Backend, seed: int) -> Plan:
         kernel=kernel,
         contract=contract_of(kernel, kernel),
         seed=int(generator(seed).integers(2**31)),
+        workspaces=workspaces,
         is_drawn=False,
     )
 

@@ -1,6 +1,6 @@
 """Keeping the distinct calls that a piece of code makes."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch.overrides import TorchFunctionMode
 
-from trueport.check.sweeps.calls import KeptCall, UnfitError
+from trueport.check.sweeps.calls import KeptCall, UnfitError, has_memory, tensors_in
 from trueport.check.sweeps.samples import Sample, Source
 from trueport.check.sweeps.variants import destinations, family, variants_of
 from trueport.torch_private import (
@@ -23,6 +23,8 @@ from trueport.torch_private import (
 
 Arguments = tuple[Any, ...]
 
+_MOST_GLANCES = 2
+
 
 class Recorder:
     """Sends a sample for each call that has a trait that the operator's earlier calls lacked."""
@@ -33,7 +35,10 @@ class Recorder:
         scope: Collection[str],
         most_elements: int,
         send: Callable[[Sample], None],
+        is_covered: Callable[[str], bool] = lambda operator: False,
     ) -> None:
+        """`is_covered` tells the operators that have better sources, and so get a glance only."""
+        self.is_covered, self._glances = is_covered, Counter[Overload]()
         self.source, self.scope, self.most_elements, self.send = source, scope, most_elements, send
         self._seen: dict[tuple[str, int], set[str]] = defaultdict(set)
 
@@ -49,6 +54,8 @@ class Recorder:
             yield
 
     def keep(self, call: KeptCall, result: Any) -> None:
+        if not all(map(has_memory, tensors_in(result))):
+            return
         traits, sample = call.traits(result), None
         for operator in (call.operator, *variants_of(call, result)):
             seen = self._seen[operator.name(), call.axes]
@@ -71,6 +78,9 @@ class Recorder:
         return result
 
     def _wants(self, operator: Overload, values: list[Any]) -> bool:
+        self._glances[operator] += 1
+        if self._glances[operator] > _MOST_GLANCES and self.is_covered(operator.name()):
+            return False
         # Inside ATen a destination mostly starts empty, and so could have no guards.
         if operator.namespace == "aten" and destinations(operator):
             return False

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cache
 from typing import Literal
 
 
@@ -77,5 +78,6 @@ def choose(candidates: Iterable[Sample], most: int) -> list[Sample]:
     return chosen
 
 
+@cache
 def _words(name: str) -> str:
     return f" {' '.join(re.findall('[a-z0-9]+', name.lower()))} "

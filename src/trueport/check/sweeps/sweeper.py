@@ -6,7 +6,7 @@ import runpy
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 import torch
@@ -62,7 +62,8 @@ class Sweeper(Examiner):
             names = tuple(tables.entries()) if needs_tables else ()
             self.send(Listing(tuple(sorted(self.scope)), names))
             return Done()
-        recorder = Recorder(source, self.scope, _MOST_ELEMENTS[source.kind], self.send)
+        is_covered = partial(tables.has_another_entry, source)
+        recorder = Recorder(source, self.scope, _MOST_ELEMENTS[source.kind], self.send, is_covered)
         with filled_by_malloc(0):  # so that what `empty` returns is the same in every run
             if source.kind == "script":
                 self._run_script(source.name, recorder)

@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 
+from trueport.check.sweeps.samples import Source
 from trueport.check.sweeps.untabled import UNTABLED
 from trueport.check.tensors import flatten
 from trueport.errors import InputError, describe
@@ -17,6 +18,7 @@ Exercise = Callable[[], Any]
 Entry = Callable[[Sequence[torch.dtype]], Iterator[Exercise]]
 
 _MOST_SAMPLES = 48  # of one entry in one dtype; a few have thousands
+_MOST_OF_AN_ALIAS = 4
 _USUAL_DTYPES = torch.float32, torch.int64, torch.complex64, torch.bool
 
 
@@ -36,6 +38,15 @@ def entries() -> dict[str, Entry]:
     return found | {name: partial(_untabled, each) for name, each in UNTABLED.items()}
 
 
+def has_another_entry(source: Source, operator: str) -> bool:
+    return source.kind == "table" and not source.is_named_after(operator) and _has_entry(operator)
+
+
+@cache
+def _has_entry(operator: str) -> bool:
+    return any(Source("table", name).is_named_after(operator) for name in entries())
+
+
 def _operator(info: Any, wanted: Sequence[torch.dtype]) -> Iterator[Exercise]:
     supported = info.supported_dtypes("cpu")
     dtypes = [each for each in wanted or _USUAL_DTYPES if each in supported]
@@ -44,10 +55,12 @@ def _operator(info: Any, wanted: Sequence[torch.dtype]) -> Iterator[Exercise]:
         more = {"num_input_tensors": [3]} if info.name.startswith("_foreach") else {}
         samples = info.sample_inputs("cpu", dtype, has_gradient, set_seed=False, **more)
         with suppress(Exception):  # some samples need SciPy, or a GPU
-            for sample in islice(samples, _MOST_SAMPLES):
+            for number, sample in enumerate(islice(samples, _MOST_SAMPLES)):
                 call = partial(info, sample.input, *sample.args, **sample.kwargs)
                 yield partial(_with_backward, call)
                 yield torch.inference_mode()(call)  # which leaves composite operators whole
+                for alias in info.aliases if number < _MOST_OF_AN_ALIAS else ():
+                    yield torch.inference_mode()(partial(alias.op, *call.args, **call.keywords))
 
 
 def _with_backward(call: Exercise) -> None:
@@ -73,7 +86,9 @@ def _optimizer(info: Any, wanted: Sequence[torch.dtype]) -> Iterator[Exercise]:
 def _untabled(
     exercise: Callable[[torch.dtype], Any], wanted: Sequence[torch.dtype]
 ) -> Iterator[Exercise]:
-    return (partial(exercise, dtype) for dtype in _floats(wanted))
+    for dtype in _floats(wanted):
+        yield partial(exercise, dtype)
+        yield torch.inference_mode()(partial(exercise, dtype))
 
 
 def _floats(wanted: Sequence[torch.dtype]) -> list[torch.dtype]:

@@ -1,4 +1,4 @@
-"""Parts of torch that write their arguments, and that its tables leave out."""
+"""Parts of torch that models use, and that its tables leave out."""
 
 from collections.abc import Callable
 from typing import Any
@@ -42,10 +42,26 @@ def _renormed_embedding(dtype: torch.dtype) -> None:
     )
 
 
+def _random(dtype: torch.dtype) -> None:
+    rates = torch.rand_like(torch.ones(9, 13, dtype=dtype))
+    torch.rand(9, 13, dtype=dtype)
+    torch.randperm(50).random_(9)
+    torch.poisson(rates * 5)
+    torch.native_dropout(rates, 0.5, True)
+
+
+def _recurrent(dtype: torch.dtype) -> None:
+    for kind in (torch.nn.LSTM, torch.nn.GRU, torch.nn.RNN):
+        with torch.no_grad():
+            kind(5, 7, dtype=dtype)(torch.randn(4, 3, 5, dtype=dtype))
+
+
 UNTABLED: dict[str, Callable[[torch.dtype], Any]] = {
     "amp": _loss_scaling,
     "sobol_engine": _sobol,
     "batch_norm_update_stats": _running_statistics,
     "fused_moving_avg_obs": _observer,
+    "random": _random,
+    "recurrent": _recurrent,
     "embedding_renorm": _renormed_embedding,
 }
