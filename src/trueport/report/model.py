@@ -35,6 +35,7 @@ class Finding:
     actual: str | None = None
     pattern: str | None = None
     repeat: str | None = None
+    measures: dict[str, float] | None = None  # the numbers behind the message, all finite
 
 
 @dataclass(frozen=True, slots=True)
