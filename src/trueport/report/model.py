@@ -29,6 +29,7 @@ class Finding:
     why: str | None = None
     fix: str | None = None
     where: str | None = None
+    line: int | None = None
     count: int = 1
     index: tuple[int, ...] | None = None
     expected: str | None = None
