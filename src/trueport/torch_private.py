@@ -138,3 +138,58 @@ def _hook_allocators() -> tuple[Any, list[torch.library.Library]]:
     for allocate in (torch.ops.aten.empty.memory_format, torch.ops.aten.empty_strided.default):
         aten.impl(allocate, hooked(allocate), _SPARE_KEY)
     return key, [others, aten]
+
+
+def schema_text(full_name: str) -> str | None:
+    """None if the operator has kernels and no definition yet."""
+    name, _, overload = full_name.partition(".")
+    try:
+        return str(torch._C._dispatch_find_schema_or_throw(name, overload).schema())
+    except RuntimeError:
+        return None
+
+
+def has_kernel(full_name: str, key: Any) -> bool:
+    return torch._C._dispatch_has_kernel_for_dispatch_key(full_name, key)
+
+
+def has_python_kernel(namespace: str, local_name: str, key: str) -> bool:
+    return f"{namespace}/{local_name}/{key}" in torch.library._impls
+
+
+def unregister(library: torch.library.Library) -> None:
+    library._destroy()
+
+
+def call_below_layer(
+    operator: Overload, keys: Any, args: tuple[Any, ...], kwargs: dict[str, Any], is_guarded: bool
+) -> Any:
+    """Redispatch past ADInplaceOrView. The guard keeps nested calls out of it too."""
+    below = keys & torch._C._after_ADInplaceOrView_keyset  # type: ignore[attr-defined]
+    if not is_guarded:
+        return operator.redispatch(below, *args, **kwargs)
+    with torch._C._AutoDispatchBelowADInplaceOrView():
+        return operator.redispatch(below, *args, **kwargs)
+
+
+def is_view(tensor: torch.Tensor) -> bool:
+    return tensor._is_view()
+
+
+def has_python_dispatch(tensor: torch.Tensor) -> bool:
+    return torch._C._dispatch_keys(tensor).has(torch._C.DispatchKey.Python)
+
+
+def shares_storage(first: torch.Tensor, second: torch.Tensor) -> bool:
+    return bool(torch._C._is_alias_of(first, second))  # type: ignore[attr-defined]
+
+
+def negated_view(tensor: torch.Tensor) -> torch.Tensor:
+    return torch._neg_view(tensor)
+
+
+def tag_multi_output(view: torch.Tensor) -> None:
+    """Unless the view has a tag of a mode, which comes first."""
+    autograd: Any = torch._C._autograd
+    if autograd._get_creation_meta(view) == autograd.CreationMeta.DEFAULT:
+        autograd._set_creation_meta(view, autograd.CreationMeta.MULTI_OUTPUT_NODE)

@@ -1,0 +1,63 @@
+"""Collecting findings and results into a report."""
+
+from collections.abc import Iterable, Sequence
+
+from trueport.layer.codes import ADVICE
+from trueport.report import CaseResult, Finding, Report
+from trueport.report.model import Severity, Status
+from trueport.schema import Position
+
+_ORDER = {"error": 0, "warning": 1, "note": 2}
+
+
+def finding(
+    code: str, severity: Severity, subject: str, message: str, at: Position | None, count: int = 1
+) -> Finding:
+    why, fix = ADVICE[code]
+    return Finding(
+        code=code,
+        severity=severity,
+        subject=subject,
+        message=message,
+        why=why,
+        fix=fix,
+        where=str(at) if at else None,
+        line=at.line if at else None,
+        count=count,
+    )
+
+
+def some(names: Sequence[str], limit: int = 5) -> str:
+    rest = f" and {len(names) - limit:,} more" if len(names) > limit else ""
+    return ", ".join(names[:limit]) + rest
+
+
+class Ledger:
+    def __init__(self) -> None:
+        self.findings: list[Finding] = []
+        self.results: list[tuple[Position, str, Status, list[Finding]]] = []
+
+    def add(self, *findings: Finding) -> None:
+        """Findings that belong to no result."""
+        self.findings += findings
+
+    def judge(
+        self, subject: str, at: Position | None, found: Iterable[Finding], *, skipped: bool = False
+    ) -> None:
+        findings = list(found)
+        status: Status = "skipped" if skipped else "passed"
+        if any(each.severity == "error" for each in findings):
+            status = "failed"
+        # An operator that was read from the dispatcher has no line, so it gets a running number.
+        at = at or Position(subject.partition("::")[0], len(self.results))
+        self.results.append((at, subject, status, findings))
+        self.add(*findings)
+
+    def report(self) -> Report:
+        findings = sorted(dict.fromkeys(self.findings), key=lambda each: _ORDER[each.severity])
+        places = {each: place for place, each in enumerate(findings)}
+        results = [
+            CaseResult(at.file, at.line, subject, status, tuple(sorted({places[f] for f in own})))
+            for at, subject, status, own in self.results
+        ]
+        return Report(findings=findings, results=results)
