@@ -165,7 +165,7 @@ def call_below_layer(
     operator: Overload, keys: Any, args: tuple[Any, ...], kwargs: dict[str, Any], is_guarded: bool
 ) -> Any:
     """Redispatch past ADInplaceOrView. The guard keeps nested calls out of it too."""
-    below = keys & torch._C._after_ADInplaceOrView_keyset  # type: ignore[attr-defined]
+    below = keys & torch._C._after_ADInplaceOrView_keyset
     if not is_guarded:
         return operator.redispatch(below, *args, **kwargs)
     with torch._C._AutoDispatchBelowADInplaceOrView():

@@ -76,6 +76,28 @@ def generate_command(
     deliver(report, json, junit)
 
 
+@app.command("audit")
+def audit_command(
+    layer: Annotated[
+        Path, typer.Argument(metavar="LAYER.cpp", help="A layer from torchgen or from trueport.")
+    ],
+    schemas: Annotated[
+        list[Path] | None,
+        typer.Option(
+            metavar="FILE", help="The file's schemas. Default: the installed torch's. Repeatable."
+        ),
+    ] = None,
+    load: Load = None,
+    json: JsonOption = None,
+    junit: JunitOption = None,
+) -> None:
+    """Hold each kernel of a generated layer against its schema."""
+    from trueport.layer import audit
+
+    check_destinations([json, junit], [layer, *(schemas or ()), *map(Path, load or ())])
+    deliver(audit(layer, schemas=schemas or (), load=load or ()), json, junit)
+
+
 @app.command("lint")
 def lint_command(
     schemas: Schemas = None,

@@ -41,3 +41,11 @@ def is_special(schema: Schema) -> bool:
 def is_hand_written(schema: Schema) -> bool:
     """Whether PyTorch keeps the operator out of its generated file on purpose."""
     return is_special(schema) or schema.full_name in ("aten::copy_", "aten::detach")
+
+
+def is_passed_over(schema: Schema) -> bool:
+    """Whether torchgen writes no kernel, although the operator returns what it marks."""
+    return schema.local_name in (
+        *("avg_pool1d.out", "adaptive_avg_pool1d.out", "_sparse_broadcast_to"),
+        *("upsample_bilinear2d.vec_out", "upsample_nearest2d.vec_out"),
+    )

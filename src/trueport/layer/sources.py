@@ -17,8 +17,12 @@ def as_list(paths: Paths) -> list[Path]:
     return [paths] if isinstance(paths, str | os.PathLike) else list(paths)
 
 
+def has_torch() -> bool:
+    return find_spec("torch") is not None
+
+
 def require_torch(purpose: str) -> None:
-    if not find_spec("torch"):
+    if not has_torch():
         raise InputError(f"{purpose} needs torch: pip install 'trueport[torch]'")
 
 

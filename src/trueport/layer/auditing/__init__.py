@@ -1,0 +1,1 @@
+"""Holding each kernel of a C++ layer against its schema."""
