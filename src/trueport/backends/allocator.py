@@ -20,18 +20,24 @@ _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_PERTURB = -1, -4, -6
 class Allocation:
     """A tensor as it was handed out. Guard bytes follow its `size` bytes."""
 
-    shape: torch.Size
     size: int
+    memory: torch.Tensor | None
 
 
 @contextmanager
 def poisoned(
-    device: torch.device, fill: int, guard: int, guard_size: int, result_sizes: Sequence[int]
+    device: torch.device,
+    fill: int,
+    guard: int,
+    guard_size: int,
+    result_sizes: Sequence[int],
+    keep: bool = False,
 ) -> Iterator[dict[int, Allocation]]:
     """Fill new memory with the byte `fill`, and put `guard` bytes after each new tensor.
 
     Yields the guarded allocations by address. What does not come from `torch.empty` and its
-    relatives gets no guard, and is filled by way of the allocator beneath.
+    relatives gets no guard, and is filled by way of the allocator beneath. With `keep`, even
+    a temporary's memory stays alive to be looked at.
     """
     allocations: dict[int, Allocation] = {}
 
@@ -43,7 +49,7 @@ def poisoned(
         memory = _filled(size + guard_size, fill)
         memory[size:] = guard
         memory = memory.to(device)
-        allocations[memory.data_ptr()] = Allocation(tensor.shape, size)
+        allocations[memory.data_ptr()] = Allocation(size, memory if keep else None)
         tensor.data = view_of(memory, tensor.dtype, 0, tensor.shape, tensor.stride())
         return tensor
 

@@ -91,6 +91,10 @@ ADVICE: dict[str | tuple[str, str], tuple[str | None, str | None]] = {
         "It ends the whole program. SIGKILL mostly means that memory ran out.",
         "Repeat it under a debugger or an address sanitiser.",
     ),
+    ("crash", "outside"): (
+        "Either the reference is at fault, or the kernel damaged the process and returned.",
+        "Repeat it under a debugger or an address sanitiser.",
+    ),
     ("crash", "inherited"): (
         "An earlier case damaged the process, so the fault shows far from its cause.",
         "Look for a stray write or kept state in the earlier cases, with an address sanitiser.",

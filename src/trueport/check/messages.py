@@ -65,4 +65,5 @@ class Done:
 Yield = Listing | Attempt | Sample  # what a sweep's sources give
 Message = Observation | Subject | Stage | Refusal | Done | Yield
 
+OUTSIDE_THE_KERNEL = "outside"  # the cause of a crash or a hang between the kernel's calls
 SECOND_DRAW = "second draw"  # the cause of a wrong second call that may lie in its data alone

@@ -7,7 +7,16 @@ from dataclasses import dataclass, field
 from functools import partial
 from multiprocessing.connection import wait
 
-from trueport.check.messages import Done, Observation, Refusal, Stage, Subject, Task, Yield
+from trueport.check.messages import (
+    OUTSIDE_THE_KERNEL,
+    Done,
+    Observation,
+    Refusal,
+    Stage,
+    Subject,
+    Task,
+    Yield,
+)
 from trueport.check.pool import board
 from trueport.check.pool.processes import Nursery
 from trueport.check.settings import Settings
@@ -85,7 +94,8 @@ class _Worker:
         if self.outcome.task.dry:
             raise InputError(message)
         self.outcome.subject = self.outcome.subject or self.outcome.task.case.name
-        self.outcome.observations.append(Observation(code, "error", message, "process"))
+        cause = "process" if self.board.doing.startswith("the kernel") else OUTSIDE_THE_KERNEL
+        self.outcome.observations.append(Observation(code, "error", message, cause))
         return True
 
 

@@ -11,7 +11,7 @@ import torch
 from trueport.check.operators.binding import Bound
 from trueport.check.operators.matching import Slot, slots_in
 from trueport.check.sweeps.samples import Sample, Source
-from trueport.check.tensors import signature, snapshot
+from trueport.check.tensors import is_inexact, signature, snapshot
 from trueport.torch_private import Overload, schema_of
 
 _PLAIN = bool | int | float | complex | str | torch.dtype | torch.device | torch.layout | None
@@ -68,6 +68,14 @@ class KeptCall:
             return 0
         return min(2, max(map(_axes, self.tensors), default=2))
 
+    @property
+    def has_integers(self) -> bool:
+        """Those may be sizes or indices, with which a wrong guess sends a sound kernel astray."""
+        members = (
+            m for each in self.values.values() for m in (each if isinstance(each, list) else [each])
+        )
+        return any(type(each) is int for each in members) or not all(map(is_inexact, self.tensors))
+
     def sample(self, source: Source, traits: frozenset[str]) -> Sample:
         shown = [f"{name}={self._spelled(value)}" for name, value in self.values.items()]
         return Sample(
@@ -78,6 +86,7 @@ class KeptCall:
             elements=sum(tensor.numel() for tensor in self.tensors),
             axes=self.axes,
             traits=traits,
+            is_doubtful=source.kind == "schema" and self.has_integers,
         )
 
     def _trait(self, value: Any) -> str:

@@ -85,6 +85,7 @@ _TENSORS = [
     *(Form("bytes", "rc", torch.int8), Form("bytes", "r", torch.bool)),
 ]
 _NUMBERS = [1, Size("r"), 0, 2, Size("c"), -1, 8]
+_COUNTS = [Size("r"), Size("c"), 1, 2, 0, -1, 8]
 _BY_TYPE: dict[str, list[Any]] = {
     "IntType": _NUMBERS,
     "SymIntType": _NUMBERS,
@@ -118,26 +119,19 @@ def realised(choice: Any, setting: Setting, random: np.random.Generator) -> Any:
     return choice.of(setting) if isinstance(choice, Size) else choice
 
 
-def is_harmless(choice: Any) -> bool:
-    """Whether it cannot be a size or an index, and so cannot send a sound kernel astray."""
-    if isinstance(choice, Several):
-        return is_harmless(choice.member)
-    if isinstance(choice, Form):
-        return choice.content == "values"
-    return not isinstance(choice, Size | list) and type(choice) is not int
-
-
 def _of_type(declared: Any, name: str) -> list[Any]:
     kind = declared.kind()
     if kind == "OptionalType":
         return [None, *_of_type(declared.getElementType(), name)]
     if kind == "ListType":
         members = _of_type(declared.getElementType(), name)
-        shapes = [[Size("r"), Size("c")], []] if members is _NUMBERS else []
+        shapes = [[Size("r"), Size("c")], []] if members in (_NUMBERS, _COUNTS) else []
         return [*map(Several, members[:2]), *shapes, *map(Several, members[2:])]
     if kind == "TensorType":
         hinted = [form for hint, form in _INTEGERS.items() if re.search(hint, name)]
         return list(dict.fromkeys(hinted + _TENSORS))
+    if kind in ("IntType", "SymIntType") and re.search("total|num|max|size|len|rows", name):
+        return _COUNTS
     if kind == "StringType" and re.search("file|path|dir", name):
         return []
     return _BY_TYPE.get(kind, [])

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
-from trueport.check.messages import Observation, Task
+from trueport.check.messages import OUTSIDE_THE_KERNEL, Observation, Task
 from trueport.check.pool.scheduler import Outcome
 from trueport.check.settings import SweepSettings
 from trueport.check.sweeps.samples import Sample
@@ -23,6 +23,10 @@ class Ledger:
         self._unsupported: dict[str, set[str]] = defaultdict(set)  # operators, by cause
 
     def add(self, outcome: Outcome) -> None:
+        sample = outcome.task.case
+        assert isinstance(sample, Sample)
+        if sample.is_doubtful and any(each.cause == OUTSIDE_THE_KERNEL for each in outcome.errors):
+            outcome = replace(outcome, observations=[], skipped=True)  # the guess was invalid
         # These are so common that each kind gets one finding for all operators.
         for each in outcome.observations:
             if each.code == "unsupported":
@@ -83,7 +87,7 @@ def _refusals(names: set[str]) -> Finding:
 
 def _listing(names: set[str], severity: Severity, start: str) -> Finding:
     namespaces = sorted({name.partition("::")[0] for name in names})
-    shown = sorted(name.partition("::")[2] if len(namespaces) == 1 else name for name in names)
+    shown = sorted(names)
     if len(shown) > _MOST_NAMES:
         shown = [*shown[:5], "and the others that --json lists with this finding"]
     return Finding(

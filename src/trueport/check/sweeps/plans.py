@@ -17,7 +17,7 @@ from trueport.check.sweeps.samples import Sample
 from trueport.check.sweeps.scope import overload_named
 from trueport.check.sweeps.variants import as_variant, destinations
 from trueport.check.tensors import flatten, is_inexact, position_among, same_bytes, snapshot
-from trueport.torch_private import runs_on_host
+from trueport.torch_private import outside_modes, runs_on_host
 
 _HOST = torch.device("cpu")
 
@@ -87,11 +87,13 @@ def _on_copies(function: Function, device: torch.device) -> Function:
     """Run on a device, and between guards, so that an overrun does no harm before it is found."""
 
     def run(tensors: Sequence[torch.Tensor]) -> list[torch.Tensor]:
-        copies = [Placed(each, device, DENSE, POISONS[0], True).tensor for each in tensors]
+        with outside_modes():  # or placing would pass for the operator's own work
+            copies = [Placed(each, device, DENSE, POISONS[0], True).tensor for each in tensors]
         results = flatten(function(copies))
-        for tensor, now in zip(tensors, map(snapshot, copies), strict=True):
-            if not same_bytes(tensor, now):
-                tensor.resize_(now.shape).copy_(now)
+        with outside_modes():
+            for tensor, now in zip(tensors, map(snapshot, copies), strict=True):
+                if not same_bytes(tensor, now):
+                    tensor.resize_(now.shape).copy_(now)
         places = [position_among(result, copies) for result in results]
         return [
             snapshot(result) if place is None else tensors[place]

@@ -11,9 +11,9 @@ from trueport.backends.allocator import poisoned
 from trueport.backends.device import Backend
 from trueport.check.call import POISONS
 from trueport.check.operators.binding import declared_writes
-from trueport.check.placement import DENSE, GUARD_SIZE, Placed
+from trueport.check.placement import DENSE, GUARD_SIZE, Placed, changed_bytes
 from trueport.check.sweeps.calls import KeptCall
-from trueport.check.tensors import differing, filled_like, flatten, same_bytes, snapshot
+from trueport.check.tensors import differing, filled_like, flatten, is_filled, same_bytes, snapshot
 
 _RECEIVES = re.compile(r"(^|_)(out|output|result|dst|dest)(_|\d|$)")
 
@@ -48,7 +48,7 @@ def rehearse(call: KeptCall, backend: Backend) -> Rehearsal:
             filled_like(each, POISONS[turn]) if slot in receivers else each
             for slot, each in enumerate(call.tensors)
         ]
-        return _run(call, backend, inputs, 0, turn).after
+        return _run(call, backend, inputs, turn, turn).after
 
     destinations = set()
     for slot, (one, other) in enumerate(zip(filled(2), filled(3), strict=True)):
@@ -68,7 +68,7 @@ def _run(
 ) -> _Run:
     placed = [Placed(each, backend.device, DENSE, POISONS[guard], True) for each in inputs]
     backend.seed(0)
-    with poisoned(backend.device, POISONS[fill], POISONS[guard], GUARD_SIZE, ()):
+    with poisoned(backend.device, POISONS[fill], POISONS[guard], GUARD_SIZE, (), True) as own:
         result = call.bound(backend.device)([each.tensor for each in placed])
         backend.synchronize()
     results = [snapshot(each) for each in flatten(result)]
@@ -78,6 +78,10 @@ def _run(
         for values, damage in inspected
         if damage
     ]
+    for each in own.values():
+        assert each.memory is not None
+        if not is_filled(after := each.memory[each.size :].cpu(), POISONS[guard]):
+            overruns.append(changed_bytes(after, POISONS[guard], 1) / each.size)
     return _Run(result, [values for values, _ in inspected] + results, max(overruns, default=0))
 
 

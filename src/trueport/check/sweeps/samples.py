@@ -55,6 +55,7 @@ class Sample:
     elements: int
     axes: int  # 2 if layouts differ much for its tensors, 0 if they are scalars or empty
     traits: frozenset[str]  # what may send a kernel down another path
+    is_doubtful: bool  # a guess that may be invalid in a way that has not shown yet
     sibling: str | None = None  # the functional form, whose arguments the payload holds
     id: int = 0
 

@@ -10,6 +10,7 @@ therefore counts only if it keeps to its memory, or if there is little in it to 
 import random
 import re
 from collections.abc import Callable, Iterator, Sequence
+from functools import cache
 from typing import Any, NamedTuple
 
 import torch
@@ -18,7 +19,7 @@ from trueport.backends.device import Backend
 from trueport.cases.draw import generator
 from trueport.check.messages import Message, Stage
 from trueport.check.sweeps.calls import KeptCall
-from trueport.check.sweeps.guesses import Omitted, Setting, choices, is_harmless, realised
+from trueport.check.sweeps.guesses import Omitted, Setting, choices, realised
 from trueport.check.sweeps.rehearsal import Rehearsal, rehearse
 from trueport.check.sweeps.samples import Attempt
 from trueport.torch_private import Overload, schema_of
@@ -26,7 +27,7 @@ from trueport.torch_private import Overload, schema_of
 Recipe = tuple[int, ...]
 
 _MOST_ATTEMPTS = 400
-_MOST_FOR_A_WRITE = 80  # further attempts, once a call is valid but does nothing
+_PATIENCE = 100  # attempts with no new message
 _ROUND = 4, 64  # rows and columns that suit any block size
 _ODD = 5, 67
 _SLIGHT = 0.25  # a wrong shape spoils more of a tensor than this; a wrong tail spoils less
@@ -54,6 +55,7 @@ class Search:
         shared: list[list[Any]] = [list(floats), [torch.int64, torch.int32], [1, 2]]
         self.dials: list[list[Any]] = [*map(choices, self.arguments), *shared]
         self.attempts = 0
+        self._value = cache(self._realise)
 
     def calls(self) -> Iterator[Found]:
         if not all(self.dials) or not any("Tensor" in str(each.type) for each in self.arguments):
@@ -68,33 +70,34 @@ class Search:
             return
         for recipe, outcome in [valid, *self._with_options(valid[0])]:
             yield Found(self._call(recipe, _ROUND), outcome.result)
-            odd = self._try(recipe, _ODD)
-            if _is_clean(odd) or (self._is_harmless(recipe) and not isinstance(odd, str)):
-                yield Found(self._call(recipe, _ODD), getattr(odd, "result", None))
+            call, odd = self._call(recipe, _ODD), self._try(recipe, _ODD)
+            if _is_clean(odd) or not (call.has_integers or isinstance(odd, str)):
+                yield Found(call, getattr(odd, "result", None))
 
     def _is_at_fault(self, recipe: Recipe, outcome: Rehearsal | str | None) -> bool:
         """Whether a crash or a stray access is the operator's doing, and not the guess's."""
-        if isinstance(outcome, str) or _is_clean(outcome) or not self._is_harmless(recipe):
+        call = self._call(recipe, _ROUND)
+        if isinstance(outcome, str) or _is_clean(outcome) or call.has_integers:
             return False
-        is_alone = len(self._call(recipe, _ROUND).tensors) == 1
-        return is_alone or (outcome is not None and outcome.flaw < _SLIGHT)
+        return len(call.tensors) == 1 or (outcome is not None and outcome.flaw < _SLIGHT)
 
     def _search(
         self, recipe: Recipe, outcome: Rehearsal | str | None
     ) -> tuple[Recipe, Rehearsal] | None:
         chance, tried = random.Random(self.operator.name()), {recipe}
         frontier: dict[str, Recipe] = {}
-        idle, limit = None, _MOST_ATTEMPTS
+        idle, last_news = None, 0
         for turn in range(_MOST_ATTEMPTS):
             if isinstance(outcome, Rehearsal) and not outcome.flaw:
                 if not outcome.is_idle:
                     return recipe, outcome
-                idle, limit = idle or (recipe, outcome), min(limit, turn + _MOST_FOR_A_WRITE)
+                idle = idle or (recipe, outcome)
             elif isinstance(outcome, str) and outcome.startswith(_NO_KERNEL):
                 return None
-            if turn > limit:
+            if _gist(outcome) not in frontier:
+                frontier[_gist(outcome)], last_news = recipe, turn
+            elif turn > last_news + _PATIENCE:
                 break
-            frontier.setdefault(_gist(outcome), recipe)
             for _ in range(20):
                 leads = [("", idle[0])] if idle else list(frontier.items())
                 message, parent = leads[-1] if chance.random() < 0.5 else chance.choice(leads)
@@ -148,20 +151,17 @@ class Search:
         return message
 
     def _call(self, recipe: Recipe, sizes: tuple[int, int]) -> KeptCall:
-        *chosen, floats, integers, list_length = self._chosen(recipe)
+        floats, integers, list_length = (self.dials[dial][recipe[dial]] for dial in (-3, -2, -1))
         setting = Setting(floats, integers, list_length, *sizes)
         arguments = {
-            argument.name: realised(choice, setting, generator(self.seed, place))
-            for place, (argument, choice) in enumerate(zip(self.arguments, chosen, strict=True))
-            if choice is not Omitted
+            argument.name: self._value(dial, recipe[dial], setting)
+            for dial, argument in enumerate(self.arguments)
+            if self.dials[dial][recipe[dial]] is not Omitted
         }
         return KeptCall.of(self.operator, arguments)
 
-    def _chosen(self, recipe: Recipe) -> list[Any]:
-        return [options[choice] for options, choice in zip(self.dials, recipe, strict=True)]
-
-    def _is_harmless(self, recipe: Recipe) -> bool:
-        return all(map(is_harmless, self._chosen(recipe)[: len(self.arguments)]))
+    def _realise(self, dial: int, choice: int, setting: Setting) -> Any:
+        return realised(self.dials[dial][choice], setting, generator(self.seed, dial))
 
 
 def _is_clean(outcome: Rehearsal | str | None) -> bool:
