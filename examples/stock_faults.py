@@ -34,7 +34,7 @@ def transposed(tensor):
 
 
 def outer_transposed(tensor):
-    return tensor.transpose(0, 1).contiguous().transpose(0, 1), None
+    return tensor.transpose(-3, -2).contiguous().transpose(-3, -2), None
 
 
 def expanded(tensor):
@@ -64,10 +64,11 @@ def strided(name, layout=gapped):
         is_list = isinstance(arguments[name], list)
         view, buffer = layout(arguments[name][0] if is_list else arguments[name])
         same = view.clone(memory_format=torch.contiguous_format)
+        place = view.detach()  # where the caller put it, even if the operator restrides `view`
         untouched = None if buffer is None else int((buffer == FILLER).sum())
         dense = call(operator, copied(arguments) | {name: [same] if is_list else same})
         other = call(operator, copied(arguments) | {name: [view] if is_list else view})
-        if not all(map(close, dense, other)):
+        if not all(map(close, [same, *dense], [place, *other])):
             yield f"layout-dependent: other values with {name} {layout.__name__}"
         if buffer is not None and (buffer == FILLER).sum() < untouched:
             yield f"out-of-bounds-write: changed the neighbours of {name}"
@@ -139,6 +140,7 @@ def destinations():
         aten.gelu.out: {"self": rand(5, 5)},
         aten.narrow_copy.out: {"self": image, "dim": 2, "start": 1, "length": 3},
         aten.linear.out: {"input": rand(3), "weight": rand(4, 3), "bias": rand(4)},
+        aten.linalg_matmul.out: {"self": rand(3), "other": rand(3, 4)},
         aten.adaptive_avg_pool2d.out: {"self": image, "output_size": [2, 3]},
         aten.adaptive_avg_pool3d.out: {"self": volume, "output_size": [2, 3, 2]},
         aten.adaptive_max_pool3d.out: {"self": volume, "output_size": [2, 3, 2]},
@@ -214,7 +216,7 @@ def pooling_indices():
 
 
 def among_huge_numbers(indices):
-    buffer = indices.new_full((*indices.shape, 2), -(2**40))
+    buffer = indices.new_full((*indices.shape, 2), -(2**30))
     return in_buffer(indices, None, buffer[..., 0])
 
 
@@ -295,7 +297,8 @@ def attention_and_bags():
 
     bags = {"indices": torch.tensor([1, 4, 2, 9, 0]), "offsets": torch.tensor([0, 3]), "mode": 1}
     arguments = bags | {"weight": rand(10, 5)}
-    yield from both(aten._embedding_bag, arguments, strided("offsets", among_huge_numbers))
+    sums = arguments | {"mode": 0, "per_sample_weights": rand(5)}
+    yield from both(aten._embedding_bag, sums, strided("offsets", among_huge_numbers))
     names = "grad", "offset2bag", "bag_size", "maximum_indices"
     arguments = bags | dict(zip(names, aten._embedding_bag(**arguments), strict=True))
     arguments |= {"num_weights": 10, "scale_grad_by_freq": False, "sparse": False}
@@ -323,6 +326,15 @@ def others():
     arguments = state | {"self": engine.quasi, "n": 4, "num_generated": 0}
     yield aten._sobol_engine_ff_.default, arguments, written("self")
 
+    arguments = {"self": engine.sobolstate, "ltm": torch.randint(2, (5, 30, 30)), "dimension": 5}
+    yield aten._sobol_engine_scramble_.default, arguments, written("self")
+
+    layer = {"input": rand(4, 3, 5) - 1, "weight0": rand(28, 5) - 1, "weight1": rand(28, 7) - 1}
+    layer |= {"weight2": rand(28), "weight3": rand(28), "hx_": rand(3, 7), "cx_": rand(3, 7)}
+    layer |= {"batch_sizes": [], "mode": 2, "hidden_size": 7, "num_layers": 1, "has_biases": True}
+    layer |= dict.fromkeys(["reverse", "bidirectional", "batch_first", "train"], False)
+    yield from both(aten.mkldnn_rnn_layer, layer, strided("input"))
+
     signal, operator = {"self": rand(5, 6, 7), "s": [8]}, aten.fft_ihfftn.out
     yield operator, out(operator, signal), left_alone("out", lambda _: aten.fft_ihfftn(**signal))
 
@@ -335,7 +347,8 @@ def others():
         packet.default(**(arguments := copied(observer)))
         return arguments["running_min"]
 
-    yield packet.default, observer, written("running_min")
+    for operator in (packet.default, aten.fused_moving_avg_obs_fake_quant.default):
+        yield operator, observer, written("running_min")
     yield packet.out, out(packet.out, observer), left_alone("running_min", running_minimum)
 
 

@@ -1,8 +1,8 @@
 """One call of the kernel, and everything that could be seen of it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import torch
@@ -43,6 +43,10 @@ class Setup:
     def guard_byte(self, slot: int) -> int:
         # Neighbours differ, or copying one guard onto another would leave no trace.
         return POISONS[(self.guard_of.get(slot, self.guard) + slot) % len(POISONS)]
+
+    def with_small_guards(self, slots: Iterable[int]) -> "Setup":
+        """A stray `+=` leaves NaN and huge numbers as they are."""
+        return replace(self, guard_of={slot: len(POISONS) - 1 - slot for slot in slots})
 
     @property
     def fill_byte(self) -> int:

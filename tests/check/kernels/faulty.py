@@ -665,3 +665,9 @@ def flips_one_factor_only(x):
 def leaves_the_null_space_empty(x):
     u, s, vh = torch.linalg.svd(x, full_matrices=False)
     return F.pad(u, (0, 2)), s, vh
+
+
+@on(binary("torch.Tensor.add_", [91]), code="out-of-bounds-write")
+def accumulates_into_the_gaps(x, y):
+    raw(x).add_(y)
+    return x

@@ -30,6 +30,8 @@ def examine(trial: Trial) -> None:
             hide_offset = trial.setup.hide_offset and not layout.shift
             layouts = dict.fromkeys(slots, layout)
             setup = replace(trial.poisoned(turn), layouts=layouts, hide_offset=hide_offset)
+            if layout.name.startswith("gapped"):
+                setup = setup.with_small_guards(trial.oracle.written.intersection(slots))
             refusal, discrepancy = _attempt(trial, oracle, setup, when)
             if refusal:
                 refusals.setdefault(layout.name, f"{when}: {refusal}")

@@ -60,7 +60,8 @@ class KeptCall:
         defaults = {each.name: each.default_value for each in schema_of(self.operator).arguments}
         given = {f"{name}={self._trait(each)}" for name, each in (defaults | self.values).items()}
         results = {f"{place}:{_axes(each)}" for place, each in enumerate(tensors_in(result)[:3])}
-        return frozenset({*given, *results, f"axes={self.axes}"})
+        has_tail = any(each.shape[-1] % 8 for each in self.tensors if each.dim() > 1)
+        return frozenset({*given, *results, f"axes={self.axes}", f"tail={has_tail}"})
 
     @cached_property
     def axes(self) -> int:

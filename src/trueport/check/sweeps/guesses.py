@@ -130,7 +130,9 @@ def _of_type(declared: Any, name: str) -> list[Any]:
     if kind == "TensorType":
         hinted = [form for hint, form in _INTEGERS.items() if re.search(hint, name)]
         return list(dict.fromkeys(hinted + _TENSORS))
-    if kind in ("IntType", "SymIntType") and re.search("total|num|max|size|len|rows", name):
+    if kind in ("IntType", "SymIntType") and re.search(
+        "total|num|max|size|len|rows|cols|width", name
+    ):
         return _COUNTS
     if kind == "StringType" and re.search("file|path|dir", name):
         return []

@@ -56,14 +56,14 @@ class Recorder:
     def keep(self, call: KeptCall, result: Any) -> None:
         if not all(map(has_memory, tensors_in(result))):
             return
-        traits, sample = call.traits(result), None
+        shared, sample = call.traits(result), None
         for operator in (call.operator, *variants_of(call, result)):
-            seen = self._seen[operator.name(), call.axes]
+            sibling = None if operator is call.operator else call.operator.name()
+            traits, seen = shared | {f"via {sibling}"}, self._seen[operator.name(), call.axes]
             if operator.name() in self.scope and not traits <= seen:
                 seen |= traits
                 sample = sample or call.sample(self.source, traits)
-                sibling = None if operator is call.operator else sample.name
-                self.send(replace(sample, name=operator.name(), sibling=sibling))
+                self.send(replace(sample, name=operator.name(), sibling=sibling, traits=traits))
 
     def _run(self, operator: Overload, args: Arguments, kwargs: dict[str, Any]) -> Any:
         call = None

@@ -22,6 +22,7 @@ from trueport.check.sweeps.calls import KeptCall
 from trueport.check.sweeps.guesses import Omitted, Setting, choices, realised
 from trueport.check.sweeps.rehearsal import Rehearsal, rehearse
 from trueport.check.sweeps.samples import Attempt
+from trueport.check.tensors import is_inexact
 from trueport.torch_private import Overload, schema_of
 
 Recipe = tuple[int, ...]
@@ -31,6 +32,7 @@ _PATIENCE = 100  # attempts with no new message
 _ROUND = 4, 64  # rows and columns that suit any block size
 _ODD = 5, 67
 _SLIGHT = 0.25  # a wrong shape spoils more of a tensor than this; a wrong tail spoils less
+_CRASHED = "crashed"
 _NO_KERNEL = "Could not run"
 
 
@@ -71,7 +73,7 @@ class Search:
         for recipe, outcome in [valid, *self._with_options(valid[0])]:
             yield Found(self._call(recipe, _ROUND), outcome.result)
             call, odd = self._call(recipe, _ODD), self._try(recipe, _ODD)
-            if _is_clean(odd) or not (call.has_integers or isinstance(odd, str)):
+            if _is_worth_examining(call, odd):
                 yield Found(call, getattr(odd, "result", None))
 
     def _is_at_fault(self, recipe: Recipe, outcome: Rehearsal | str | None) -> bool:
@@ -110,9 +112,9 @@ class Search:
         return idle
 
     def _changed(self, recipe: Recipe, message: str, chance: random.Random) -> Recipe:
-        """Turn a dial or two: mostly of an argument that the message names, seldom a default."""
+        """Turn a dial or two: mostly of an argument that is suspect, and seldom a default."""
         weights = [
-            6 if each.name in message else 0.2 if each.has_default_value() else 1
+            6 if _is_suspect(each, message) else 0.2 if each.has_default_value() else 1
             for each in self.arguments
         ]
         changed = list(recipe)
@@ -164,12 +166,24 @@ class Search:
         return realised(self.dials[dial][choice], setting, generator(self.seed, dial))
 
 
+def _is_worth_examining(call: KeptCall, outcome: Rehearsal | str | None) -> bool:
+    """For a recipe that was valid at round sizes, and so may have met a fault in a tail."""
+    if _is_clean(outcome) or isinstance(outcome, str):
+        return _is_clean(outcome)
+    is_slight = outcome is not None and outcome.flaw < _SLIGHT
+    return not call.has_integers or (is_slight and all(map(is_inexact, call.tensors)))
+
+
 def _is_clean(outcome: Rehearsal | str | None) -> bool:
     return isinstance(outcome, Rehearsal) and not outcome.flaw
+
+
+def _is_suspect(argument: Any, message: str) -> bool:
+    return argument.name in message or (message == _CRASHED and "int" in str(argument.type))
 
 
 def _gist(outcome: Rehearsal | str | None) -> str:
     """The same for two errors that only quote other sizes."""
     if isinstance(outcome, str):
         return re.sub(r"[\d\[\], ]+", " ", outcome[:300])
-    return "crashed" if outcome is None else "returned"
+    return _CRASHED if outcome is None else "returned"

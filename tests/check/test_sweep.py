@@ -1,0 +1,141 @@
+import importlib.util
+import json
+import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from trueport.check import sweep
+from trueport.errors import InputError
+
+KERNELS = Path(__file__).parent / "kernels"
+LIBRARY = [str(KERNELS / "library.py")]
+STOCK_FAULTS = Path(__file__).parents[2] / "examples/stock_faults.py"
+
+
+def errors(report):
+    return {(each.subject, each.code) for each in report.findings if each.severity == "error"}
+
+
+def statuses(report):
+    return {each.subject: each.status for each in report.results}
+
+
+def shown_with_torch_alone(*operators):
+    lines = subprocess.check_output([sys.executable, STOCK_FAULTS, *operators], text=True)
+    return set(re.findall(r"^(\S+) ([\w-]+):", lines, re.MULTILINE))
+
+
+@pytest.fixture(scope="module")
+def library():
+    return sweep(load=LIBRARY)
+
+
+def test_each_fault_of_a_library_is_found_from_its_schema(library):
+    assert {(name.partition("::")[2], code) for name, code in errors(library)} == {
+        ("unbumped_", "missing-version-bump"),
+        ("writes_when_asked", "undeclared-write"),
+        ("hands_back", "undeclared-alias"),
+        ("hidden_view", "untracked-view"),
+        ("assumes_dense", "layout-dependent"),
+        ("rounds_up", "out-of-bounds-write"),
+        ("rounds_down", "unwritten-output"),
+        ("rounds_down_into", "unwritten-output"),
+        ("twice.out", "wrong-values"),
+        ("dies", "crash"),
+    }
+
+
+def test_a_wrong_guess_is_not_blamed_on_the_operator(library):
+    sound = {name: each for name, each in statuses(library).items() if name.startswith("sound")}
+    assert list(sound.values()) == ["passed"] * 6
+
+
+def test_an_operator_with_no_valid_call_is_listed_and_no_pass(library):
+    (finding,) = [each for each in library.findings if each.code == "no-valid-call"]
+    assert finding.subject == "sweepable::needs_a_password"
+    assert statuses(library)[finding.subject] == "skipped"
+
+
+def test_a_finding_can_be_repeated(library, tmp_path):
+    (finding,) = [each for each in library.findings if each.code == "layout-dependent"]
+    command = [
+        sys.executable,
+        "-m",
+        *shlex.split(finding.repeat),
+        "--json",
+        tmp_path / "again.json",
+    ]
+    assert subprocess.run(command, capture_output=True).returncode == 1
+    (again,) = json.loads((tmp_path / "again.json").read_text())["findings"]
+    assert (again["message"], again["actual"]) == (finding.message, finding.actual)
+
+
+def test_example_calls_reach_what_guesses_do_not(tmp_path):
+    script = tmp_path / "calls.py"
+    script.write_text(
+        "import torch\ntorch.ops.sweepable.needs_a_password(torch.randn(3), 'sesame')"
+    )
+    report = sweep(["needs_*"], load=LIBRARY, examples=[script])
+    assert errors(report) == {("sweepable::needs_a_password", "undeclared-alias")}
+
+    script.write_text("1 / 0")
+    with pytest.raises(InputError, match=r"calls\.py: raised ZeroDivisionError"):
+        sweep(["needs_*"], load=LIBRARY, examples=[script])
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"operators": ["gleu"]}, "--op gleu: no such operator"),
+        ({"examples": ["nowhere.py"]}, "no such file"),
+        ({"dtypes": ["fp7"]}, "--dtype"),
+        ({"calls": 0}, "--calls"),
+    ],
+)
+def test_bad_options_are_refused(options, cause):
+    with pytest.raises(InputError, match=cause):
+        sweep(**options)
+
+
+def test_aten_is_swept_from_pytorchs_tables():
+    faulty = "gelu.out", "huber_loss.out", "_fused_sgd_", "batch_norm_update_stats"
+    sound = "gelu.default", "gelu_", "gelu_backward", "_foreach_abs_", "t.default", "_linalg_det"
+    report = sweep([*faulty[:2], *(f"{name}.default" for name in faulty[2:]), *sound])
+    assert errors(report) == shown_with_torch_alone(*faulty)
+    assert report.summary == {"passed": 8, "failed": 4, "skipped": 0}
+
+
+def test_a_device_is_swept_against_the_host():
+    toy = {"backend": "toy", "load": [str(KERNELS / "toy_device.py")]}
+    report = sweep(["cos.default", "sin.default", "zero_", "ones.default"], **toy)
+    assert statuses(report) == {
+        "aten::cos": "passed",
+        "aten::ones": "passed",
+        "aten::sin": "skipped",
+        "aten::zero_": "failed",
+    }
+    assert "toy does not implement 1 operator: aten::sin" in [f.message for f in report.findings]
+
+
+@pytest.mark.heavy
+def test_every_error_in_stock_torch_shows_without_trueport():
+    report, shown = sweep(), shown_with_torch_alone()
+    assert report.summary["passed"] + report.summary["failed"] > 1800
+    assert errors(report) <= shown
+    assert {name for name, _ in shown - errors(report)} <= {
+        "aten::_fused_adam_.tensor_lr",  # the tables call these two on accelerators only
+        "aten::_fused_adamw_.tensor_lr",
+        "aten::log_sigmoid_forward.output",  # whose buffer is a workspace, and is not compared
+    }
+
+
+@pytest.mark.heavy
+@pytest.mark.skipif(not importlib.util.find_spec("fbgemm_gpu"), reason="needs fbgemm-gpu-cpu")
+def test_the_faults_of_fbgemm_are_found():
+    report = sweep(["bounds_check_indices", "dense_to_jagged"], load=["fbgemm_gpu"])
+    assert ("fbgemm::bounds_check_indices", "missing-version-bump") in errors(report)
+    assert ("fbgemm::dense_to_jagged", "undeclared-alias") in errors(report)
