@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: demo test lint bench
+.PHONY: demo test test-layer lint bench
 
 $(READY): pyproject.toml
 	$(PYTHON) -m venv .venv
@@ -18,6 +18,10 @@ demo: $(READY)
 test: $(READY)
 	$(BIN)/pytest -q
 
+# Compiles whole generated layers, which takes minutes and 5 GB of memory.
+test-layer: $(READY)
+	$(BIN)/pytest -q -m heavy tests/layer
+
 lint: $(READY)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -27,3 +31,4 @@ lint: $(READY)
 bench: $(READY)
 	$(BIN)/python benchmarks/speed.py
 	$(BIN)/python benchmarks/memory.py
+	$(BIN)/python benchmarks/layer_overhead.py

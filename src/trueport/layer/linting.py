@@ -16,6 +16,7 @@ _IN_PLACE_NAME = re.compile(
 )
 # torch.compile has rules of its own for PyTorch's operators.
 _BUILT_IN = ("aten", "prim", "prims")
+_WRITABLE = ("Tensor", "Tensor?", "Tensor[]", "Tensor?[]", "Tensor[]?", "Tensor?[]?")
 
 
 def lint(schemas: Paths = (), *, namespace: str | None = None, load: Paths = ()) -> Report:
@@ -108,7 +109,7 @@ def _refused_form(schema: Schema) -> str | None:
     for argument in written:
         if str(argument.type.unmarked) not in _WRITABLE:
             return f"a write to {argument}"
+    for argument in () if written else schema.arguments:
+        if argument.marks:
+            return f"an alias mark on an operator that writes nothing: {argument}"
     return None
-
-
-_WRITABLE = ("Tensor", "Tensor?", "Tensor[]", "Tensor?[]", "Tensor[]?", "Tensor?[]?")

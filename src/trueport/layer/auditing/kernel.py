@@ -80,7 +80,9 @@ class Kernel:
         elif nodes[0].word == "*":
             return of(nodes[1:])
         elif nodes[-1].kind == "[":
-            return _narrowed(of(nodes[:-1]), _is_running_index(nodes[-1].children, scope))
+            return _narrowed(
+                of(nodes[:-1]), _is_running_index(nodes[:-1], nodes[-1].children, scope)
+            )
         elif call := whole_call(nodes, scope):
             operand = call.receiver or next(iter(call.arguments), ())
             return _value_of_call(call, of(operand))
@@ -125,6 +127,8 @@ class Kernel:
             return _not(self.truth(nodes[1:], facts, steps + 1))
         if len(nodes) > 1:
             call = whole_call(nodes, Scope())
+            if call and call.word == "needs_replay" and spell(nodes[-1:]) != "(base, view)":
+                return False  # ours compares the two, and would miss a change of dtype
             known = (value for name, value in facts.items() if call and call.name.endswith(name))
             return next(known, None)
         if nodes[0].kind == "(":
@@ -159,7 +163,7 @@ def _value_of_call(call: Call, operand: Value) -> Value:
     if call.word == "value_or" and call.arguments:
         return replace(operand, stand_in=spell(call.arguments[0]))
     if call.word in ("get", "at") and call.receiver and call.arguments:
-        return _narrowed(operand, _is_running_index(call.arguments[0], call.scope))
+        return _narrowed(operand, _is_running_index(call.receiver, call.arguments[0], call.scope))
     if number is not None and call.word == "argument":
         return Value("argument", number)
     if number is not None and (
@@ -173,13 +177,13 @@ def _narrowed(value: Value, is_each: bool) -> Value:
     return replace(value, extent="each" if is_each and value.extent != "part" else "part")
 
 
-def _is_running_index(index: Nodes, scope: Scope) -> bool:
+def _is_running_index(items: Nodes, index: Nodes, scope: Scope) -> bool:
     if len(index) != 1 or index[0].kind != "name":
         return False
     if index[0].text not in scope.elements:
         return True  # a counting loop, which is taken on trust
     call = whole_call(scope.elements[index[0].text], scope)
-    return call is not None and [spell(part)[-7:] for part in call.arguments] == [".size()"]
+    return call is not None and list(map(spell, call.arguments)) == [f"{spell(items)}.size()"]
 
 
 def _ternary(nodes: Nodes) -> tuple[Nodes, Nodes, Nodes]:

@@ -80,18 +80,17 @@ def _replay_faults(kernel: Kernel, plan: Plan, view: View, function: Expression)
 
 
 def _lambda_faults(kernel: Kernel, plan: Plan, view: View, function: Expression) -> Iterator[str]:
-    call = _returned_call(function)
+    call, is_aten = _returned_call(function), plan.schema.namespace == "aten"
     if call is None:
+        yield from ["the replay does not call the operator"] * is_aten
         return
     name = call.name.split("::")[-2] if call.name.endswith("::call") else call.word
-    names = (plan.schema.name, operator_struct(plan.schema))
-    if plan.schema.namespace == "aten" and name.removesuffix("_symint") not in names:
-        yield f"the replay calls {call.name}"
-    is_method = [spell(call.receiver)] == lambda_parameters(function.nodes) or (
-        call.receiver and call.word != "call"
-    )
+    if name.removesuffix("_symint") not in (plan.schema.name, operator_struct(plan.schema), "call"):
+        # Another library may well make its view with ATen's operators.
+        yield from [f"the replay calls {call.name}"] * is_aten
+        return
     arguments: list[Nodes] = list(call.arguments)
-    if is_method:
+    if call.receiver and call.word != "call":
         arguments.insert(view.base, call.receiver)
     base = arguments.pop(view.base) if view.base < len(arguments) else ()
     if [spell(base)] != lambda_parameters(function.nodes):
@@ -100,14 +99,26 @@ def _lambda_faults(kernel: Kernel, plan: Plan, view: View, function: Expression)
 
 
 def _reverse_faults(kernel: Kernel, plan: Plan, view: View, function: Expression) -> Iterator[str]:
-    call = _returned_call(function) if lambda_parameters(function.nodes) else None
-    if call and call.word.endswith("_inverse") and plan.schema.namespace == "aten":
-        if call.word.replace("_copy", "") != f"{operator_struct(plan.schema)}_inverse":
-            yield f"the reverse function calls {call.word}"
-        # The base, the view, a mode and perhaps the result's index come first.
-        yield from _argument_faults(
-            kernel, plan, view, call.arguments[3 + plan.is_multi_output :], function
-        )
+    parameters = lambda_parameters(function.nodes)
+    call = _returned_call(function) if parameters else whole_call(function.nodes, function.scope)
+    if not (kernel.layer.format or plan.schema.namespace == "aten"):
+        return
+    name = "reverse_of" if kernel.layer.format else f"{operator_struct(plan.schema)}_inverse"
+    if not call or call.word.replace("_copy", "") != name or not call.arguments:
+        yield f"the reverse function does not call {name}"
+        return
+    base, *rest = call.arguments
+    origin = kernel.value(base, function.scope)
+    if (origin.kind, origin.index) != ("argument", view.base):
+        yield f"the reverse function takes {spell(base)} for the base"
+    if kernel.layer.format:
+        return
+    # The view, a mode and perhaps the result's index come before the operator's own arguments.
+    head = [spell(part) for part in rest[: 2 + plan.is_multi_output]]
+    has_index = not plan.is_multi_output or head[2:] == list(function.scope.elements)[-1:]
+    if head[:1] != parameters or not has_index:
+        yield "the reverse function works on another view than it is given"
+    yield from _argument_faults(kernel, plan, view, rest[len(head) :], function)
 
 
 def _returned_call(function: Expression) -> Call | None:

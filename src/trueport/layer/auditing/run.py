@@ -70,6 +70,9 @@ def _judge(file: LayerFile, entry: Entry, catalogue: Catalogue) -> tuple[list[Fi
         message = "is a boxed kernel written by hand, whose stack cannot be followed"
         found = list(check_redispatch(kernel, None)) if kernel.redispatches else []
         return [*found, kernel.report("not-audited", message, severity="warning")], False
+    if not (kernel.is_boxed or "DispatchKeySet" in "".join(entry.function.types[:1])):
+        message = "takes no key set, so it is not written in the generated manner"
+        return [kernel.report("not-audited", message, severity="warning")], False
     if fitting:
         return min((_hold(kernel, plan, catalogue) for plan in fitting), key=len), True
     if catalogue.is_installed:
