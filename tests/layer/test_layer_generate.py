@@ -24,7 +24,7 @@ a.b(Tensor! x, str s="*/ injected(); /* \\") -> ()
 a_b(Tensor! x, str s='\ninjected(); ??/') -> ()
 vague(Tensor! x, Any y, Dict(str, Tensor(b!)) z, ...) -> ()
 mixed(Tensor(a)? x, Tensor(b!) y, int[]? n, bool[2] m, str? s) -> (Tensor(a)?, Tensor(b!))
-options(Tensor(a) x, SymInt[]? n, bool[2] m, str? s, Device d, Scalar[] k, Generator? g) -> Tensor(a)?
+every(Tensor(a) x, SymInt[]? n, bool[2] m, str? s, Device d, Scalar[] k, Generator? g) -> Tensor(a)?
 """
 
 

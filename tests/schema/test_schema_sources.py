@@ -33,7 +33,7 @@ TORCH_LIBRARY(demo, m) {
   m.def(R"x(raw(Tensor x,
                 str s=")") -> ())x");
   m.def("keyed(Tensor! x) -> ()", torch::dispatch(c10::DispatchKey::CUDA, TORCH_FN(keyed)));
-  m.def("inferred", &inferred);
+  m.def("inferred", &inferred); m.class_<A>("A").def(torch::init<int>()).def("get", &A::get);
 #if 0
   m.def("disabled(Tensor x) -> ()");
 #else

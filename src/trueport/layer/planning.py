@@ -101,6 +101,6 @@ def _general_traps(plans: list[Plan]) -> Iterator[Finding]:
 
 def _has_unchecked_tensors(plan: Plan) -> bool:
     return "checked" not in plan.options and any(
-        argument.type.holds_tensors and position not in plan.writes
+        argument.type.holds_tensors and not argument.marks and position not in plan.writes
         for position, argument in enumerate(plan.schema.arguments)
     )

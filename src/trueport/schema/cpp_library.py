@@ -86,7 +86,8 @@ def registrations(source: Source, namespace: str | None = None) -> Iterator[Regi
             if node.kind == "(" and first.word in (".", "->") and second.word in ("def", "impl"):
                 name, *rest = split(node.children) or [[]]
                 line = name[0].line if name else node.line
-                yield Registration(second.word, _string(name, source), rest, block, line)
+                if not (name and name[0].word == "init"):  # the constructor of a custom class
+                    yield Registration(second.word, _string(name, source), rest, block, line)
             elif node.kind == "{" and "TORCH_LIBRARY" in first.word and second.kind == "(":
                 parts = split(second.children) or [[]]
                 key = spell(parts[1]) if len(parts) == 3 else ""
