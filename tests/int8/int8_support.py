@@ -1,5 +1,6 @@
 """Small models and data for the INT8 tests."""
 
+import gzip
 import os
 import subprocess
 import sys
@@ -25,16 +26,44 @@ def shared(relative):
     return SHARED / relative
 
 
-def parse_model(graph, weights=None, functions=""):
-    head = '<ir_version: 9, opset_import: ["" : 18, "local" : 1]>'
+def parse_model(graph, weights=None, functions="", opset=18):
+    head = f'<ir_version: {9 if opset < 21 else 10}, opset_import: ["" : {opset}, "local" : 1]>'
     model = onnx.parser.parse_model(f"{head} test {graph} {functions}")
     for name, weight in (weights or {}).items():
         model.graph.initializer.append(onnx.numpy_helper.from_array(weight, name))
     return model
 
 
-def save_model(folder, graph=DOUBLE, weights=None, functions=""):
-    onnx.save(parse_model(graph, weights, functions), folder / "model.onnx")
+def save_model(folder, graph=DOUBLE, weights=None, functions="", opset=18, name="model.onnx"):
+    onnx.save(parse_model(graph, weights, functions, opset), folder / name)
+    return folder / name
+
+
+def write_cache(path, ranges, header="TRT-100300-EntropyCalibration2"):
+    lines = (f"{name}: {np.float32(amax / 127).view(np.uint32):x}" for name, amax in ranges.items())
+    path.write_text("\n".join([header, *lines, ""]))
+    return path
+
+
+def run(model, **feeds):
+    import onnxruntime
+
+    return onnxruntime.InferenceSession(model).run(None, feeds)
+
+
+def alarms(report):
+    """The code and subject of each warning and error."""
+    return [(each.code, each.subject) for each in report.findings if each.severity != "note"]
+
+
+def save_rfdetr(folder):
+    """The graph of a user's cache, with random weights."""
+    packed = shared("data/ranges/rfdetr_graph.onnx.gz").read_bytes()
+    model = onnx.load_from_string(gzip.decompress(packed))
+    for weight in model.graph.initializer:
+        if weight.data_type == onnx.TensorProto.FLOAT and (count := np.prod(weight.dims)) > 8192:
+            weight.raw_data = (0.02 * normal(count)).tobytes()
+    onnx.save(model, folder / "model.onnx")
     return folder / "model.onnx"
 
 

@@ -1,4 +1,3 @@
-import gzip
 import itertools
 import threading
 
@@ -13,6 +12,7 @@ from int8_support import (
     parse_model,
     picture,
     save_model,
+    save_rfdetr,
     shared,
 )
 from onnx.reference import ReferenceEvaluator
@@ -329,13 +329,7 @@ def test_a_file_that_is_no_model(tmp_path, content):
 
 @pytest.mark.shared
 def test_the_names_of_a_real_cache_are_covered(tmp_path):
-    packed = shared("data/ranges/rfdetr_graph.onnx.gz").read_bytes()
-    model = onnx.load_from_string(gzip.decompress(packed))
-    for weight in model.graph.initializer:
-        if weight.data_type == onnx.TensorProto.FLOAT and (count := np.prod(weight.dims)) > 8192:
-            weight.raw_data = (0.02 * normal(count)).tobytes()
-    onnx.save(model, tmp_path / "model.onnx")
-    ranges, _ = calibrated(tmp_path / "model.onnx", [picture(64, 64)], preprocess="imagenet")
+    ranges, _ = calibrated(save_rfdetr(tmp_path), [picture(64, 64)], preprocess="imagenet")
     real = read_ranges(shared("data/ranges/rfdetr.cache.md"))
     named = [name for name in real if "ONNXTRT_" not in name and "expanded_const" not in name]
     assert len(named) > 1250

@@ -4,6 +4,7 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pytest
+from int8_networks import resnet
 from int8_support import normal, picture, save_model, trueport
 from typer.testing import CliRunner
 
@@ -13,6 +14,7 @@ from trueport.int8 import calibrate, read_ranges
 from trueport.int8.data.preprocess import PRESETS
 from trueport.int8.methods import METHODS
 from trueport.int8.ranges import FORMATS
+from trueport.report import Report
 
 CACHE = "TRT-8601-EntropyCalibration2\n[bold]x: 3f800000\n"
 
@@ -120,3 +122,31 @@ def test_options_that_cannot_be_used(options, cause):
     result = CliRunner().invoke(app, ["int8", "calibrate", "model.onnx", *options.split()])
     assert isinstance(result.exception, InputError)
     assert cause in str(result.exception)
+
+
+def test_audit_and_diff_need_no_extra():
+    for command in ("audit in.cache --preprocess unit", "diff in.cache in.cache"):
+        run = trueport("int8", *command.split(), before=NO_EXTRAS)
+        assert (run.returncode, run.stderr) == (0, "")
+    run = trueport("int8", "lint", "model.onnx", before=NO_EXTRAS)
+    assert (run.returncode, "[onnx]" in run.stderr) == (2, True)
+
+
+def test_from_images_to_a_checked_model(tmp_path):
+    resnet(tmp_path)
+    data = "--data images --preprocess imagenet"
+    for command, status, code in [
+        (f"calibrate model.onnx {data} -o a.cache", 0, "written"),
+        (f"audit a.cache --model model.onnx {data}", 0, "signal-to-noise"),
+        ("audit in.cache --model model.onnx", 1, "stale-cache"),
+        ("quantize model.onnx --ranges a.cache --exclude c4 -o q.onnx", 0, "float-layer"),
+        ("lint q.onnx", 0, "float-layer"),
+        (f"compare model.onnx q.onnx {data} --min-cosine 1", 1, "low-fidelity"),
+        ("convert q.onnx --to tensorrt -o b.cache", 0, "written"),
+        ("diff a.cache b.cache", 0, "unpaired"),
+    ]:
+        reports = ["--json", "report.json", "--junit", "report.xml"]
+        result = CliRunner().invoke(app, ["int8", *command.split(), *reports])
+        assert result.exit_code == status, result.output
+        assert code in [each.code for each in Report.read_json("report.json").findings]
+        assert ElementTree.parse("report.xml").getroot().get("failures") == str(status)

@@ -263,7 +263,8 @@ def test_doubtful_scales_are_reported(save, tmp_path):
         ({"a": [2, 1]}, "runs from 2 to 1"),
         ({"name": "package"}, "not a range file"),
         (aimet_1(), "a: needs a scale"),
-        (b"\x08\x07\x12\xff\xfe", "not a range file"),
+        (b"\x08\x07\x12\xff\xfe", "not an ONNX model"),
+        (b"\x89PNG\xff\xfe", "not a range file"),
     ],
     ids=lambda value: str(value)[-30:],
 )

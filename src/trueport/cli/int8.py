@@ -2,23 +2,21 @@
 
 import atexit
 import gc
-import re
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated
 
 import typer
 
+from trueport.cli import int8_options as shared
+from trueport.cli.int8_options import option
+from trueport.cli.int8_review import audit_command, compare_command, diff_command, lint_command
 from trueport.cli.output import JsonOption, JunitOption, check_destinations, deliver
 from trueport.cli.progress import progress_display
-from trueport.errors import InputError
-
-if TYPE_CHECKING:
-    from trueport.int8 import Preprocess
 
 app = typer.Typer(
     no_args_is_help=True,
     rich_markup_mode=None,
-    help="Calibrate ONNX models for INT8, and convert range files.",
+    help="Calibrate, audit and quantize ONNX models for INT8.",
 )
 
 
@@ -29,76 +27,47 @@ def _spare_the_collector() -> None:
     atexit.register(gc.freeze)
 
 
-def _option(metavar: str, text: str, *names: str) -> Any:
-    return typer.Option(*names, metavar=metavar, help=text)
-
-
 _FORMATS = "tensorrt, ort-json, ort-text, dynamic-range or aimet."
 VersionOption = Annotated[
     str | None,
-    _option("VERSION", "The TensorRT that will read the cache, such as 8.6.1, or a whole header."),
+    option("VERSION", "The TensorRT that will read the cache, such as 8.6.1, or a whole header."),
 ]
 
 
 @app.command("calibrate")
 def calibrate_command(
-    model: Annotated[Path, typer.Argument(metavar="MODEL.onnx", help="A float ONNX model.")],
-    data: Annotated[
-        list[Path] | None,
-        _option("PATH", "Images, .npy or .npz: a folder, a file or a .txt of paths. Repeatable."),
-    ] = None,
-    output: Annotated[Path | None, _option("CACHE", "The file to write.", "-o", "--output")] = None,
-    preprocess: Annotated[
-        str | None,
-        _option(
-            "NAME", "For images: imagenet, unit (0 to 1), yolo (letterboxed) or raw (0 to 255)."
-        ),
-    ] = None,
-    size: Annotated[
-        str | None, _option("HxW", "The image size, if the model leaves it free; or native.")
-    ] = None,
-    mean: Annotated[
-        str | None,
-        _option("LIST", "Subtract this, after the preset's scaling: 0.5 or 0.4,0.5,0.6."),
-    ] = None,
-    std: Annotated[str | None, _option("LIST", "Then divide by this deviation.")] = None,
-    bgr: Annotated[bool, typer.Option("--bgr", help="Feed blue first, as OpenCV does.")] = False,
-    resize: Annotated[
-        str | None, _option("NAME", "crop, stretch or letterbox. Default: the preset's.")
-    ] = None,
-    layout: Annotated[
-        str | None, _option("NAME", "nchw or nhwc, if the model's input does not tell.")
-    ] = None,
+    model: shared.Model,
+    data: shared.Data = None,
+    output: Annotated[Path | None, option("CACHE", "The file to write.", "-o", "--output")] = None,
+    preprocess: shared.Preset = None,
+    size: shared.Size = None,
+    mean: shared.Mean = None,
+    std: shared.Std = None,
+    bgr: shared.Bgr = False,
+    resize: shared.Resize = None,
+    layout: shared.Layout = None,
     method: Annotated[
-        str, _option("NAME", "mse, minmax, percentile, entropy, or tensorrt for TensorRT's scales.")
+        str, option("NAME", "mse, minmax, percentile, entropy, or tensorrt for TensorRT's scales.")
     ] = "mse",
     percentile: Annotated[
-        float | None, _option("PERCENT", "For --method percentile. Default: 99.999.")
+        float | None, option("PERCENT", "For --method percentile. Default: 99.999.")
     ] = None,
-    batch: Annotated[
-        int | None, _option("N", "Samples in a batch. Default: the model's fixed size, or 1.")
-    ] = None,
-    limit: Annotated[int | None, _option("N", "Use only this many samples, evenly spaced.")] = None,
+    batch: shared.Batch = None,
+    limit: shared.Limit = None,
     exclude: Annotated[
         list[str] | None,
-        _option(
-            "TENSOR", "Leave out a name or a pattern, to keep its layers in float. Repeatable."
-        ),
+        option("TENSOR", "Leave out a name or a pattern, to keep its layers in float. Repeatable."),
     ] = None,
-    to: Annotated[str, _option("FORMAT", _FORMATS)] = "tensorrt",
+    to: Annotated[str, option("FORMAT", _FORMATS)] = "tensorrt",
     tensorrt_version: VersionOption = None,
     statistics: Annotated[
-        list[Path] | None, _option("FILE", "Use saved statistics. Repeat it to merge shards.")
+        list[Path] | None, option("FILE", "Use saved statistics. Repeat it to merge shards.")
     ] = None,
     save_statistics: Annotated[
-        Path | None, _option("FILE", "Save the statistics, for another method or a merge.")
+        Path | None, option("FILE", "Save the statistics, for another method or a merge.")
     ] = None,
-    provider: Annotated[
-        str, _option("NAME", "The ONNX Runtime provider that runs the model, such as cuda.")
-    ] = "cpu",
-    jobs: Annotated[
-        int | None, _option("N", "Batches that run at once. Default: one for each core.")
-    ] = None,
+    provider: shared.Provider = "cpu",
+    jobs: shared.Jobs = None,
     json: JsonOption = None,
     junit: JunitOption = None,
 ) -> None:
@@ -116,7 +85,7 @@ def calibrate_command(
             model,
             data or None,
             output,
-            preprocess=_preprocess(preprocess, size, mean, std, bgr, resize, layout),
+            preprocess=shared.preprocessing(preprocess, size, mean, std, bgr, resize, layout),
             method=method,
             percentile=percentile,
             batch=batch,
@@ -135,52 +104,45 @@ def calibrate_command(
 
 @app.command("convert")
 def convert_command(
-    cache: Annotated[Path, typer.Argument(metavar="CACHE", help="A range file of any format.")],
-    to: Annotated[str, _option("FORMAT", _FORMATS)],
-    output: Annotated[Path, _option("FILE", "The file to write.", "-o", "--output")],
+    cache: shared.Cache,
+    to: Annotated[str, option("FORMAT", _FORMATS)],
+    output: Annotated[Path, option("FILE", "The file to write.", "-o", "--output")],
     tensorrt_version: VersionOption = None,
     json: JsonOption = None,
     junit: JunitOption = None,
 ) -> None:
-    """Write a range file in another format, or clean a pasted cache."""
+    """Write a range file in another format, clean a pasted cache, or get a Q/DQ model's."""
     from trueport.int8 import convert
 
     check_destinations([json, junit], [cache, output])
     deliver(convert(cache, output, to=to, tensorrt_version=tensorrt_version), json, junit)
 
 
-def _preprocess(
-    preset: str | None,
-    size: str | None,
-    mean: str | None,
-    std: str | None,
-    bgr: bool,
-    resize: str | None,
-    layout: str | None,
-) -> "Preprocess | None":
-    from trueport.int8 import Preprocess
+@app.command("quantize")
+def quantize_command(
+    model: shared.Model,
+    ranges: Annotated[Path, option("CACHE", "A range file of any format.")],
+    output: Annotated[Path, option("OUT.onnx", "The model to write.", "-o", "--output")],
+    exclude: Annotated[
+        list[str] | None,
+        option("NAME", "Keep in float the layers, or tensors, that match this. Repeatable."),
+    ] = None,
+    force: Annotated[bool, typer.Option("--force", help="Use the ranges even if stale.")] = False,
+    json: JsonOption = None,
+    junit: JunitOption = None,
+) -> None:
+    """Write a Q/DQ model, as TensorRT 11 needs, from ranges and with no data.
 
-    if preset is not None:
-        numbers = _numbers("mean", mean), _numbers("std", std)
-        return Preprocess(preset, _size(size), *numbers, bgr, resize, layout and layout.lower())
-    if any((size, mean, std, bgr, resize, layout)):
-        raise InputError("the flags for images adjust a preset: pass --preprocess too")
-    return None
+    The exit status is 0 if it was written, 1 if the ranges are of another model or export, and 2
+    if the input cannot be used or no layer can be quantized.
+    """
+    from trueport.int8 import quantize
 
-
-def _size(text: str | None) -> tuple[int, int] | Literal["native"] | None:
-    if text is None:
-        return None
-    if text == "native":
-        return "native"
-    found = re.fullmatch(r"(\d{1,9})(?: ?[x,] ?(\d{1,9}))?", text.lower())
-    if not found:
-        raise InputError(f"--size: {text!r} is not a size such as 224 or 480x640")
-    return int(found[1]), int(found[2] or found[1])
+    check_destinations([json, junit], [model, ranges, output])
+    deliver(quantize(model, output, ranges=ranges, exclude=exclude or (), force=force), json, junit)
 
 
-def _numbers(flag: str, text: str | None) -> list[float] | None:
-    try:
-        return None if text is None else [*map(float, text.strip("[]()").replace(",", " ").split())]
-    except ValueError:
-        raise InputError(f"--{flag}: {text!r} is not a list such as 0.485,0.456,0.406") from None
+app.command("audit")(audit_command)
+app.command("diff")(diff_command)
+app.command("lint")(lint_command)
+app.command("compare")(compare_command)

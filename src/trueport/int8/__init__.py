@@ -1,7 +1,22 @@
-"""Calibrate ONNX models for INT8, and convert range files."""
+"""Calibrate, audit and quantize ONNX models for INT8."""
 
+from trueport.int8.auditing import audit
 from trueport.int8.calibration import calibrate
+from trueport.int8.comparison import compare
 from trueport.int8.conversion import convert, read_ranges
 from trueport.int8.data.preprocess import Preprocess
+from trueport.int8.difference import diff
+from trueport.int8.linting import lint
+from trueport.int8.quantization import quantize
 
-__all__ = ["Preprocess", "calibrate", "convert", "read_ranges"]
+__all__ = [
+    "Preprocess",
+    "audit",
+    "calibrate",
+    "compare",
+    "convert",
+    "diff",
+    "lint",
+    "quantize",
+    "read_ranges",
+]

@@ -1,22 +1,21 @@
 """`int8 calibrate`: from a model and data to a range file."""
 
-import importlib.util
 import os
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 from trueport.errors import InputError
+from trueport.int8.counts import check_counts
 from trueport.int8.data.preprocess import Preprocess
 from trueport.int8.destinations import check_outputs
+from trueport.int8.extras import require_onnx
 from trueport.int8.ranges import target_header
 from trueport.report import Report
 
 PathLike = str | os.PathLike[str]
 
 DEFAULT_METHOD = "mse"
-MAX_JOBS = 1024
-_EXTRA = ("numba", "onnx", "onnx_ir", "onnxruntime", "PIL")
 
 
 def calibrate(
@@ -53,17 +52,10 @@ def calibrate(
         raise InputError("pass --data, or --statistics from an earlier run")
     if output is None and save_statistics is None:
         raise InputError("pass -o for the cache, or --save-statistics")
-    for flag, value in {"batch": batch, "limit": limit, "jobs": jobs}.items():
-        if value is not None and value < 1:
-            raise InputError(f"--{flag}: must be more than 0, not {value}")
-    if jobs and jobs > MAX_JOBS:
-        raise InputError(f"--jobs: at most {MAX_JOBS}")
+    check_counts(batch=batch, limit=limit, jobs=jobs)
     header = target_header(to, tensorrt_version)
     preprocess = Preprocess(preprocess) if isinstance(preprocess, str) else preprocess
-    if not all(map(importlib.util.find_spec, _EXTRA)):
-        raise InputError(
-            "int8 calibrate needs ONNX Runtime: install trueport with the extra [onnx]"
-        )
+    require_onnx("int8 calibrate")
 
     try:
         from trueport.int8.calibrator import Calibrator

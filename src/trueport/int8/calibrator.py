@@ -15,6 +15,7 @@ from trueport.int8.findings import Concern, about, assemble, finding, written
 from trueport.int8.graph.loading import fingerprint, load_model
 from trueport.int8.graph.tensors import Catalogue, Tensor
 from trueport.int8.methods.base import Method
+from trueport.int8.remarks import of_data
 from trueport.int8.statistics import store
 from trueport.int8.statistics.collect import Collector
 from trueport.int8.statistics.model import HistogramKind, Statistics
@@ -59,7 +60,7 @@ class Calibrator:
                 if self._has_fault(fresh):
                     break
         self._merge(fresh, "the data")
-        self._concerns += review.of_data(dataset)
+        self._concerns += of_data(dataset)
         self._unreadable = list(dataset.unreadable)
 
     def has_failed(self) -> bool:

@@ -2,30 +2,21 @@
 
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from fnmatch import fnmatchcase
 
-from trueport.errors import InputError
 from trueport.int8.graph.tensors import Catalogue, Tensor
 from trueport.int8.methods.base import Method
+from trueport.int8.parallel import cores
+from trueport.int8.patterns import matching
 from trueport.int8.ranges.model import Ranges
-from trueport.int8.statistics.collect import cores
 from trueport.int8.statistics.model import Statistics
 
 
 def excluded_names(catalogue: Catalogue, patterns: Sequence[str]) -> set[str]:
     """The entries that a name or a shell pattern matches, in the cache or in the model."""
-    excluded, tensors = set(), catalogue.tensors.values()
-    for pattern in patterns:
-        # An exact name goes first, since names hold brackets and stars.
-        found = {each.name for each in tensors if pattern in (each.name, each.value)} or {
-            each.name
-            for each in tensors
-            if fnmatchcase(each.name, pattern) or fnmatchcase(each.value, pattern)
-        }
-        if not found:
-            raise InputError(f"--exclude: no tensor of the cache matches {pattern!r}")
-        excluded |= found
-    return excluded
+    tensors = catalogue.tensors.values()
+    known = {name for each in tensors for name in (each.name, each.value)}
+    found = matching(known, patterns, "no tensor of the cache")
+    return {each.name for each in tensors if each.name in found or each.value in found}
 
 
 def choose_ranges(

@@ -7,20 +7,20 @@ from pathlib import Path
 from trueport.int8 import ranges as range_files
 from trueport.int8.destinations import check_outputs
 from trueport.int8.findings import Concern, about, assemble, finding, written
-from trueport.int8.ranges.model import STEPS, Ranges
+from trueport.int8.ranges.limits import SMALLEST_FULL_RANGE
+from trueport.int8.ranges.model import Ranges
+from trueport.int8.sources import read_source
 from trueport.int8.wording import listed
 from trueport.report import Report
 from trueport.report.model import Status
 
-_SMALLEST_FULL_RANGE = 2.0**-95 * STEPS  # the scale 10000000, the first with eight digits
-
 
 def read_ranges(path: str | os.PathLike[str]) -> dict[str, float]:
-    """The range of each tensor in a file of any format, in the file's order.
+    """The range of each tensor in a range file of any format or a Q/DQ model, in the file's order.
 
     A range is 127 times the INT8 scale. Raises InputError if the file cannot be used.
     """
-    return range_files.read(Path(path))[1].amax
+    return read_source(Path(path))[1].amax
 
 
 def convert(
@@ -32,13 +32,13 @@ def convert(
 ) -> Report:
     """Write the ranges of `source` to `output` in the format `to`, in the same order.
 
-    A cache keeps its header unless `tensorrt_version` is given. Raises InputError if a file or
-    an argument cannot be used.
+    `source` is a range file or a Q/DQ model. A cache keeps its header unless `tensorrt_version`
+    is given. Raises InputError if a file or an argument cannot be used.
     """
     source, output = Path(source), Path(output)
     header = range_files.target_header(to, tensorrt_version)
     check_outputs([output], [source])
-    origin, ranges = range_files.read(source)
+    origin, ranges = read_source(source)
     ranges.header = header or ranges.header
     range_files.write(ranges, output, to)
 
@@ -54,7 +54,7 @@ def convert(
 def _concerns(ranges: Ranges, origin: str, to: str) -> list[Concern]:
     entries, concerns = ranges.amax.items(), []
     if origin == "tensorrt":
-        short = [name for name, amax in entries if 0 < amax < _SMALLEST_FULL_RANGE]
+        short = [name for name, amax in entries if 0 < amax < SMALLEST_FULL_RANGE]
         concerns += about("cut-short", short, f"fewer than eight digits for {listed(short)}")
     if to != "tensorrt":
         unusable = [name for name, amax in entries if amax in (0, math.inf)]
@@ -62,5 +62,7 @@ def _concerns(ranges: Ranges, origin: str, to: str) -> list[Concern]:
         concerns += about("unusable-scale", unusable, message)
     message = f"took the larger magnitude of the two ends for {listed(ranges.asymmetric)}"
     concerns += about("made-symmetric", ranges.asymmetric, message)
+    message = f"took the largest of several scales for {listed(ranges.conflicting)}"
+    concerns += about("unshared-scale/merged", ranges.conflicting, message)
     message = f"left out the weight, per-channel and float encodings: {listed(ranges.dropped)}"
     return concerns + about("dropped-entries", ranges.dropped, message)

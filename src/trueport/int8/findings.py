@@ -1,93 +1,26 @@
-"""The findings of the INT8 commands: how grave each is, why it matters, and what to do."""
+"""Making the findings and reports of the INT8 commands."""
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import get_args
 
+from trueport.int8.codes import KINDS
 from trueport.int8.ranges.model import Ranges
 from trueport.int8.ranges.tensorrt import DEFAULT_VERSION, LABEL, header_for
 from trueport.int8.wording import counted
 from trueport.report import CaseResult, Finding, Report
 from trueport.report.model import Severity, Status
 
-# code, or code and cause: severity, why, fix
-_KINDS: dict[str, tuple[Severity, str | None, str | None]] = {
-    "non-finite": (
-        "error",
-        "No range can be trusted after that, so nothing was written.",
-        "Check that sample and its preprocessing. If the model is meant to compute such values, "
-        "pass --exclude for the tensors that hold them.",
-    ),
-    "non-finite/contained": (
-        "warning",
-        "Masks do this on purpose. INT8 cannot hold such values, so these tensors got no range "
-        "and their layers stay in float.",
-        "If it is no mask, look for an overflow, a division by zero or the logarithm of zero.",
-    ),
-    "all-zero": (
-        "warning",
-        "The scale is 0, as in TensorRT's own caches, so any other value would be lost.",
-        "Add samples that reach this part of the model, or pass --exclude to keep it in float.",
-    ),
-    "extreme-range": (
-        "warning",
-        "That is mostly an attention mask. In INT8 every ordinary value beside it would be 0.",
-        "Pass --exclude to keep these layers in float.",
-    ),
-    "constant-input": (
-        "warning",
-        "Ranges measured on blank data do not fit real data.",
-        "Check the data, unless this input is the same in production too.",
-    ),
-    "clipped-softmax": (
-        "warning",
-        "The largest probabilities carry the result, and in INT8 they would be cut off.",
-        "Use the default method, or pass --exclude to keep these layers in float.",
-    ),
-    "inner-tensors": (
-        "warning",
-        "These layers have no range, so TensorRT runs them in float.",
-        "To have them in INT8, export the branch or the body as a model of its own.",
-    ),
-    "inner-tensors/light": ("note", None, None),
-    "unreadable-image": ("warning", "The ranges rest on the other images alone.", None),
-    "ignored-data": ("note", None, None),
-    "filled-batch": ("note", None, None),
-    "input-range": ("note", None, "If production feeds another range, change the preprocessing."),
-    "excluded": ("note", None, None),
-    "cut-short": (
-        "warning",
-        "A scale that has lost hexadecimal digits reads as a tiny one.",
-        "Check that the file was copied whole.",
-    ),
-    "unusable-scale": (
-        "warning",
-        "TensorRT writes such scales, but nothing can be quantized with them.",
-        "Remove these entries if the tool that reads the file refuses them.",
-    ),
-    "unsigned-table": (
-        "warning",
-        "ONNX Runtime writes the largest value, not the largest magnitude: -9 to 2 becomes 2.",
-        "If ONNX Runtime wrote this table, convert the calibration.json beside it.",
-    ),
-    "made-symmetric": ("note", None, None),
-    "dropped-entries": ("note", None, None),
-    "written": ("note", None, None),
-    "written/version": (
-        "note",
-        "TensorRT may ignore a cache from another version, and calibrate again.",
-        "Pass --tensorrt-version with the version on the device.",
-    ),
-    "written/label": (
-        "note",
-        f"trtexec takes only a header that ends in {LABEL}.",
-        "If that is the reader, pass --tensorrt-version to have the header replaced.",
-    ),
-}
 
-
-def finding(kind: str, subject: object, message: str, count: int = 1) -> Finding:
-    severity, why, fix = _KINDS[kind]
+def finding(
+    kind: str,
+    subject: object,
+    message: str,
+    count: int = 1,
+    measures: Mapping[str, float] | None = None,
+) -> Finding:
+    severity, why, fix = KINDS[kind]
     return Finding(
         code=kind.partition("/")[0],
         severity=severity,
@@ -96,6 +29,7 @@ def finding(kind: str, subject: object, message: str, count: int = 1) -> Finding
         why=why,
         fix=fix,
         count=count,
+        measures={k: float(v) for k, v in (measures or {}).items() if math.isfinite(v)} or None,
     )
 
 
@@ -127,6 +61,14 @@ def assemble(file: Path, statuses: Mapping[str, Status], concerns: Iterable[Conc
     return Report(findings=[each for each, _ in ordered], results=results)
 
 
-def about(kind: str, names: Sequence[str], message: str) -> list[Concern]:
+def about(
+    kind: str, names: Sequence[str], message: str, measures: Mapping[str, float] | None = None
+) -> list[Concern]:
     """One finding for all these subjects, or none if there are none."""
-    return [(finding(kind, names[0], message, len(names)), names)] if names else []
+    return [(finding(kind, names[0], message, len(names), measures), names)] if names else []
+
+
+def judged(subjects: Iterable[str], concerns: Iterable[Concern]) -> dict[str, Status]:
+    """A subject fails if an error is about it."""
+    failed = {name for cause, names in concerns if cause.severity == "error" for name in names}
+    return {name: "failed" if name in failed else "passed" for name in subjects}

@@ -1,9 +1,8 @@
-"""What a calibration has to tell: about the data, the tensors and the ranges."""
+"""What a calibration has to tell: about the inputs, the tensors and the ranges."""
 
 from collections import Counter
 from collections.abc import Sequence
 
-from trueport.int8.data.dataset import Dataset
 from trueport.int8.findings import Concern, about, finding
 from trueport.int8.graph.tensors import Catalogue, Tensor
 from trueport.int8.ranges.model import Ranges
@@ -103,16 +102,4 @@ def of_containers(catalogue: Catalogue) -> list[Concern]:
             message += f"; it holds {', '.join(f'{count} {op}' for op, count in heavy.items())}"
         kind = "inner-tensors" if heavy else "inner-tensors/light"
         concerns.append((finding(kind, node.name or node.outputs[0].name, message, len(names)), ()))
-    return concerns
-
-
-def of_data(dataset: Dataset) -> list[Concern]:
-    unreadable, ignored = list(dataset.unreadable), list(dataset.ignored)
-    causes = listed([f"{name} ({cause})" for name, cause in dataset.unreadable.items()], 10)
-    message = f"skipped {len(unreadable):,} of {counted(dataset.total or 0, 'image')}: {causes}"
-    concerns = about("unreadable-image", unreadable, message)
-    concerns += about("ignored-data", ignored, f"not used: {listed(ignored)}")
-    if dataset.filling:
-        message = f"repeated {counted(dataset.filling, 'sample')} to fill the model's fixed batch"
-        concerns.append((finding("filled-batch", "the data", message), ()))
     return concerns

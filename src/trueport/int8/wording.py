@@ -1,6 +1,6 @@
 """Pieces of messages."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 from trueport.errors import InputError
@@ -22,3 +22,18 @@ def counted(count: int, noun: str) -> str:
 def listed(names: Sequence[str], most: int = 5) -> str:
     rest = f" and {len(names) - most:,} more" if len(names) > most else ""
     return ", ".join(names[:most]) + rest
+
+
+def detailed(details: Mapping[str, str], most: int = 3) -> str:
+    """Names, each with what is special about it."""
+    return listed([f"{name} ({text})" if text else name for name, text in details.items()], most)
+
+
+def figure(value: float) -> str:
+    """Three digits, or a whole number."""
+    return f"{value:,.0f}" if 100 <= abs(value) < 1e6 else f"{value:.3g}"
+
+
+def span(values: Iterable[float]) -> str:
+    ends = sorted(values)
+    return " to ".join(dict.fromkeys([figure(ends[0]), figure(ends[-1])]))

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import cycle, islice
 from typing import Literal, NamedTuple
 
 from trueport.errors import InputError
@@ -58,8 +59,19 @@ class Preprocess:
         mean, std = ([] if each is None else list(each) for each in (self.mean, self.std))
         if not all(map(math.isfinite, mean + std)) or min(std, default=1) <= 0:
             raise InputError("--mean and --std: must be finite, and the deviation more than 0")
+        if any(each is not None and not len(each) for each in (self.mean, self.std)):
+            raise InputError("--mean and --std: need one value, or one for each channel")
         if PRESETS[self.preset].divisor != 1 and max(mean + std, default=0) > 1:
             raise InputError(
                 f"--preprocess {self.preset} scales pixels to 0..1 before --mean and --std: "
                 "for values in 0..255, use --preprocess raw"
             )
+
+    @property
+    def peak(self) -> float:
+        """The largest magnitude that an image can give."""
+        preset, order = PRESETS[self.preset], -1 if self.bgr else 1
+        mean = preset.mean[::order] if self.mean is None else self.mean
+        std = preset.std[::order] if self.std is None else self.std
+        channels = islice(zip(cycle(mean), cycle(std)), max(len(mean), len(std)))
+        return max(max(abs(m), abs(255 / preset.divisor - m)) / s for m, s in channels)

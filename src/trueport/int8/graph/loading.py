@@ -1,4 +1,4 @@
-"""Reading a float model, without its external weights."""
+"""Reading a model, without its external weights."""
 
 import copy
 import hashlib
@@ -12,11 +12,10 @@ from onnx_ir.passes.common import LiftConstantsToInitializersPass
 from trueport.errors import InputError, describe
 from trueport.int8.data.inputs import Input
 
-FOLDER = "folder"  # the key, in a loaded model's `meta`, of where its external weights are
 _QUANTIZED = {"QuantizeLinear", "DequantizeLinear", "DynamicQuantizeLinear"}
 
 
-def load_model(path: Path) -> ir.Model:
+def load_model(path: Path, *, may_be_quantized: bool = False) -> ir.Model:
     """The model in running order, with every constant an initializer and none an input."""
     try:
         model = ir.load(path.absolute(), format="protobuf")
@@ -29,12 +28,13 @@ def load_model(path: Path) -> ir.Model:
         raise InputError(f"{path}: not an ONNX model, or cut short") from None
     except (TypeError, ValueError, RuntimeError) as error:
         raise InputError(f"{path}: not a valid ONNX model: {describe(error)}") from None
-    graph, model.meta[FOLDER] = model.graph, str(path.absolute().parent)
+    graph = model.graph
     for value in [value for value in graph.inputs if value.is_initializer()]:
         graph.inputs.remove(value)
     if not graph.inputs or not len(graph):
         raise InputError(f"{path}: not an ONNX model with inputs and nodes")
-    if found := next((node for node in graph if node.op_type in _QUANTIZED), None):
+    found = next((node for node in graph if node.op_type in _QUANTIZED), None)
+    if found and not may_be_quantized:
         raise InputError(f"{path}: already quantized ({found.op_type}): give the float model")
     for file in weight_files(model):
         if not file.is_file():
@@ -53,8 +53,12 @@ def model_inputs(model: ir.Model) -> list[Input]:
 
 
 def weight_files(model: ir.Model) -> list[Path]:
-    weights = (value.const_value for each in model.graphs() for value in each.initializers.values())
-    return sorted({Path(each.path) for each in weights if isinstance(each, ir.ExternalTensor)})
+    return sorted({Path(each.path) for each in _external_tensors(model)})
+
+
+def weight_folder(model: ir.Model) -> str:
+    """What the locations of the external weights are relative to, if there are any."""
+    return next((str(each.base_dir) for each in _external_tensors(model)), "")
 
 
 def fingerprint(path: Path, model: ir.Model) -> str:
@@ -77,6 +81,11 @@ def operands(node: ir.Node) -> list[ir.Value]:
     """What a node reads from its own graph, including what its branches or body capture."""
     captured = (value for inner in inner_nodes(node) for value in filter(None, inner.inputs))
     return [*filter(None, node.inputs), *(each for each in captured if each.graph is node.graph)]
+
+
+def _external_tensors(model: ir.Model) -> Iterator[ir.ExternalTensor]:
+    weights = (value.const_value for each in model.graphs() for value in each.initializers.values())
+    return (each for each in weights if isinstance(each, ir.ExternalTensor))
 
 
 def _detach_tensors(model: ir.Model) -> None:

@@ -12,7 +12,7 @@ import onnx_ir as ir
 import onnxruntime
 
 from trueport.errors import InputError
-from trueport.int8.graph.loading import FOLDER, operands
+from trueport.int8.graph.loading import operands, weight_folder
 from trueport.int8.graph.tensors import FLOATS
 
 # Fewer would cost calls; more would push a segment's tensors out of the processor's cache.
@@ -29,15 +29,16 @@ class _Segment:
 
 
 class Runner:
-    """Shows the inputs, and those of the `wanted` tensors that hold floats. Thread-safe.
+    """Shows the inputs, and the `wanted` tensors that hold floats or are outputs.
 
-    Each run uses one core, which is faster than sharing a run, and gives the same bits on any
-    number of cores. The model's weights move into the runner, so that they are in memory once.
+    It is thread-safe. Each run uses one core, which is faster than sharing a run, and gives the
+    same bits on any number of cores. The model's weights move into the runner, so that they are
+    in memory once.
     """
 
     def __init__(self, model: ir.Model, wanted: Collection[str], provider: str) -> None:
         self.peak_bytes = 0  # the most that a run has held
-        self._model, self._wanted = model, wanted
+        self._model, self._wanted, self._folder = model, wanted, weight_folder(model)
         self._provider = _provider(provider)
         nodes = list(model.graph)
         last_read = {value: place for place, node in enumerate(nodes) for value in operands(node)}
@@ -82,8 +83,8 @@ class Runner:
             value.type = _type(output.type)
             if output.shape and isinstance(value.type, ir.TensorType):
                 value.shape = ir.Shape(n if isinstance(n, int) else None for n in output.shape)
-        floats = [v for v in made if isinstance(v.type, ir.TensorType) and v.dtype in FLOATS]
-        shown = [str(value.name) for value in floats if value.name in self._wanted]
+        tensors = [v for v in made if isinstance(v.type, ir.TensorType) and v.name in self._wanted]
+        shown = [str(v.name) for v in tensors if v.dtype in FLOATS or v.is_graph_output()]
         outputs = [str(value.name) for value in made if value.name in kept or value.name in shown]
         return _Segment(session, [str(value.name) for value in inputs], outputs, shown, kept)
 
@@ -96,7 +97,7 @@ class Runner:
         try:
             session = onnxruntime.InferenceSession(
                 ir.to_proto(model).SerializeToString(),
-                _options(self._model.meta[FOLDER]),
+                _options(self._folder),
                 providers=[self._provider],
                 enable_fallback=False,
             )
@@ -113,6 +114,7 @@ def _options(folder: str) -> onnxruntime.SessionOptions:
     options.enable_mem_pattern = False
     _share_arena()
     for key, value in {
+        "disable_quant_qdq": "1",  # Q/DQ computes what ONNX says, not what this CPU's kernels do
         "use_env_allocators": "1",
         "use_device_allocator_for_initializers": "1",  # so that the arena does not keep weights
         "model_external_initializers_file_folder_path": folder,

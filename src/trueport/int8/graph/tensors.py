@@ -1,6 +1,5 @@
 """Which tensors a cache names, and where the values of each are measured."""
 
-import copy
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
@@ -8,20 +7,16 @@ from typing import Any
 import onnx_ir as ir
 from numpy.typing import NDArray
 
-from trueport.errors import InputError, describe
+from trueport.int8.graph.constants import stored
 from trueport.int8.graph.loading import inner_nodes, operands
+from trueport.int8.operators import MOVERS, PICKERS, RANDOM
 
 FLOATS = {ir.DataType.FLOAT, ir.DataType.FLOAT16, ir.DataType.DOUBLE}
-# These only move their input's values, so measuring their output would give the same answer.
-_MOVERS = {"Reshape", "Transpose", "Squeeze", "Unsqueeze", "Flatten", "Identity", "Tile"}
-# These pick some of their input's values, and TensorRT gives them its scale.
-_PICKERS = {"MaxPool", "ReduceMax"}
 # TensorRT makes no tensor of a constant that one of these takes after its first input.
 _OWN_THEIR_WEIGHTS = {
     *("Conv", "ConvTranspose", "BatchNormalization", "InstanceNormalization"),
     *("LayerNormalization", "Resize", "Upsample"),
 }
-_RANDOM = ("Random", "Bernoulli", "Multinomial")
 
 
 @dataclass(frozen=True)
@@ -61,13 +56,7 @@ class Catalogue:
     def weights(self) -> Iterator[tuple[str, NDArray[Any]]]:
         """The initializers that are to be measured."""
         for name in sorted(self.measured & self.model.graph.initializers.keys()):
-            weight = self.model.graph.initializers[name].const_value
-            assert weight is not None
-            try:
-                # The copy of an external weight maps its file, and unmaps it when it is dropped.
-                yield name, copy.copy(weight).numpy()
-            except (OSError, ValueError) as error:
-                raise InputError(f"cannot read the weight {name!r}: {describe(error)}") from None
+            yield name, stored(self.model.graph.initializers[name])
 
     def is_tested_for_nan(self, tensor: Tensor) -> bool:
         return any(node.op_type == "IsNaN" for node in self._values[tensor.value].consumers())
@@ -84,7 +73,7 @@ class Catalogue:
             if value and value.is_initializer() and value not in self._of:
                 self._add_weight(value)
         outputs = [value for value in node.outputs if value.name]
-        if not node.op_type.startswith(_RANDOM) and self._is_constant(node):
+        if not node.op_type.startswith(RANDOM) and self._is_constant(node):
             self.constant.update(str(value.name) for value in outputs)
         if outputs and node.name and f"{node.name}_output" not in self._taken:
             self._add_stage(node, f"{node.name}_output")
@@ -101,9 +90,9 @@ class Catalogue:
             tensor = replace(tensor, operator=node.op_type)
             first = node.inputs[0] if node.inputs and value.index() == 0 else None
             source = self._of.get(first) if first and not node.domain else None
-            if source and node.op_type in _MOVERS:
+            if source and node.op_type in MOVERS:
                 tensor = replace(tensor, measured=source.measured, inherits=source.inherits)
-            elif source and node.op_type in _PICKERS:
+            elif source and node.op_type in PICKERS:
                 tensor = replace(tensor, inherits=source.inherits)
         self.tensors[name] = self._of[value] = tensor
 

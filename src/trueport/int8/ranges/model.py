@@ -21,6 +21,7 @@ class Ranges:
     amax: dict[str, float] = field(default_factory=dict)
     header: str | None = None  # the first line of a TensorRT cache
     asymmetric: list[str] = field(default_factory=list)  # tensors whose two ends differed
+    conflicting: list[str] = field(default_factory=list)  # tensors that had several scales
     dropped: list[str] = field(default_factory=list)  # entries that are not one tensor's range
 
     def add(self, name: str, amax: float) -> None:

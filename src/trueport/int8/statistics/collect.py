@@ -1,7 +1,6 @@
 """One streaming pass over the data, on every core."""
 
 import math
-import os
 import threading
 from collections import deque
 from collections.abc import Collection, Generator, Iterable, Iterator
@@ -15,6 +14,7 @@ from numpy.typing import NDArray
 from trueport.int8.data.batches import Batch
 from trueport.int8.graph.runner import Runner
 from trueport.int8.graph.tensors import Catalogue
+from trueport.int8.parallel import default_jobs
 from trueport.int8.statistics.model import HistogramKind, Statistics, TensorStatistics
 from trueport.int8.wording import located
 
@@ -45,7 +45,7 @@ class Collector:
         for number, batch in islice(numbered, 1):
             self._measure(number, batch)
             yield
-        jobs = jobs or _default_jobs(self._runner.peak_bytes)
+        jobs = jobs or default_jobs(self._runner.peak_bytes)
         running: deque[Future[None]] = deque()
         with ThreadPoolExecutor(jobs) as pool:
             for number, batch in numbered:
@@ -83,25 +83,15 @@ class Collector:
             self._moved.notify_all()
 
     def _count(self, name: str, tensor: NDArray[Any], number: int, batch: Batch) -> None:
-        if name in self._catalogue.constant:
-            if number == 0:
-                self._tensor(name).add(tensor, samples=["the weights"])
-        elif tensor.dtype.kind == "f":
+        if tensor.dtype.kind != "f":
+            if name in batch.feeds and tensor.size:
+                self.statistics.add_integer_input(name, int(tensor.min()), int(tensor.max()))
+        elif name not in self._catalogue.constant:
             self._tensor(name).add(batch.without_filling(tensor), number, batch.samples)
-        elif tensor.size:
-            self.statistics.add_integer_input(name, int(tensor.min()), int(tensor.max()))
+        elif number == 0:
+            self._tensor(name).add(tensor, samples=["the weights"])
 
     def _tensor(self, name: str) -> TensorStatistics:
         if name not in self.statistics.tensors:
             self.statistics.tensors[name] = TensorStatistics.keeping(self._kinds)
         return self.statistics.tensors[name]
-
-
-def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-def _default_jobs(bytes_each: int) -> int:
-    """One for each core, as far as their tensors fit in a quarter of the memory."""
-    memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    return max(1, min(cores(), memory // 4 // max(1, bytes_each)))

@@ -1,0 +1,83 @@
+"""The options that the commands of `trueport int8` share."""
+
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import typer
+
+from trueport.errors import InputError
+
+if TYPE_CHECKING:
+    from trueport.int8 import Preprocess
+
+
+def option(metavar: str, text: str, *names: str) -> Any:
+    return typer.Option(*names, metavar=metavar, help=text)
+
+
+DATA = "Images, .npy or .npz: a folder, a file or a .txt of paths. Repeatable."
+Model = Annotated[Path, typer.Argument(metavar="MODEL.onnx", help="A float ONNX model.")]
+Cache = Annotated[
+    Path, typer.Argument(metavar="CACHE", help="A range file of any format, or a Q/DQ model.")
+]
+Data = Annotated[list[Path] | None, option("PATH", DATA)]
+Preset = Annotated[
+    str | None,
+    option("NAME", "For images: imagenet, unit (0 to 1), yolo (letterboxed) or raw (0 to 255)."),
+]
+Size = Annotated[
+    str | None, option("HxW", "The image size, if the model leaves it free; or native.")
+]
+Mean = Annotated[
+    str | None, option("LIST", "Subtract this, after the preset's scaling: 0.5 or 0.4,0.5,0.6.")
+]
+Std = Annotated[str | None, option("LIST", "Then divide by this deviation.")]
+Bgr = Annotated[bool, typer.Option("--bgr", help="Feed blue first, as OpenCV does.")]
+Resize = Annotated[str | None, option("NAME", "crop, stretch or letterbox. Default: the preset's.")]
+Layout = Annotated[str | None, option("NAME", "nchw or nhwc, if the model's input does not tell.")]
+Batch = Annotated[
+    int | None, option("N", "Samples in a batch. Default: the model's fixed size, or 1.")
+]
+Limit = Annotated[int | None, option("N", "Use only this many samples, evenly spaced.")]
+Provider = Annotated[
+    str, option("NAME", "The ONNX Runtime provider that runs the model, such as cuda.")
+]
+Jobs = Annotated[int | None, option("N", "Batches that run at once. Default: one for each core.")]
+
+
+def preprocessing(
+    preset: str | None,
+    size: str | None,
+    mean: str | None,
+    std: str | None,
+    bgr: bool,
+    resize: str | None,
+    layout: str | None,
+) -> "Preprocess | None":
+    from trueport.int8 import Preprocess
+
+    if preset is not None:
+        numbers = _numbers("mean", mean), _numbers("std", std)
+        return Preprocess(preset, _size(size), *numbers, bgr, resize, layout and layout.lower())
+    if any((size, mean, std, bgr, resize, layout)):
+        raise InputError("the flags for images adjust a preset: pass --preprocess too")
+    return None
+
+
+def _size(text: str | None) -> tuple[int, int] | Literal["native"] | None:
+    if text is None:
+        return None
+    if text == "native":
+        return "native"
+    found = re.fullmatch(r"(\d{1,9})(?: ?[x,] ?(\d{1,9}))?", text.lower())
+    if not found:
+        raise InputError(f"--size: {text!r} is not a size such as 224 or 480x640")
+    return int(found[1]), int(found[2] or found[1])
+
+
+def _numbers(flag: str, text: str | None) -> list[float] | None:
+    try:
+        return None if text is None else [*map(float, text.strip("[]()").replace(",", " ").split())]
+    except ValueError:
+        raise InputError(f"--{flag}: {text!r} is not a list such as 0.485,0.456,0.406") from None

@@ -1,0 +1,83 @@
+"""`int8 audit`: from a cache to a ranked list of what can cost accuracy."""
+
+import os
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+from trueport.errors import InputError
+from trueport.int8.audits.entries import Cache
+from trueport.int8.audits.evidence import Evidence
+from trueport.int8.audits.rules import rules
+from trueport.int8.counts import check_counts
+from trueport.int8.data.preprocess import Preprocess
+from trueport.int8.extras import require_onnx
+from trueport.int8.findings import Concern, assemble, judged
+from trueport.int8.sources import read_source
+from trueport.report import Report
+
+PathLike = str | os.PathLike[str]
+
+
+def audit(
+    cache: PathLike,
+    model: PathLike | None = None,
+    data: PathLike | Iterable[Any] | None = None,
+    *,
+    preprocess: str | Preprocess | None = None,
+    batch: int | None = None,
+    limit: int | None = None,
+    provider: str = "cpu",
+    jobs: int | None = None,
+    progress: Callable[[int, int], None] | None = None,
+) -> Report:
+    """Name what in a range file can cost accuracy, the likeliest cause first.
+
+    The float `model` adds the rules that need a graph, and `data` those that need values.
+    `preprocess` is what production uses; the input's range is held against it. The other
+    arguments are as for `calibrate`. Raises InputError if a file or an argument cannot be used.
+    """
+    if data is not None and model is None:
+        raise InputError("--data: needs --model, to run it through")
+    check_counts(batch=batch, limit=limit, jobs=jobs)
+    preprocess = Preprocess(preprocess) if isinstance(preprocess, str) else preprocess
+    evidence = Evidence(Cache(Path(cache), read_source(Path(cache))[1]), preprocess)
+    concerns: list[Concern] = []
+    remarks: list[Concern] = []
+    if model is not None:
+        require_onnx("int8 audit --model")
+        from trueport.int8.audits.binding import Binding
+        from trueport.int8.graph.loading import load_model, model_inputs
+
+        evidence.binding = Binding(evidence.cache, load_model(Path(model)))
+        if data is not None:
+            from trueport.int8 import review
+            from trueport.int8.audits.measuring import collect, measure
+            from trueport.int8.data.dataset import Dataset
+            from trueport.int8.graph.tensors import Catalogue
+            from trueport.int8.remarks import of_data
+
+            inputs = model_inputs(evidence.binding.model)
+            dataset = Dataset(data, inputs, preprocess=preprocess, batch=batch, limit=limit)
+            catalogue = Catalogue(evidence.binding.model.clone())  # running it takes its weights
+            try:
+                statistics = collect(catalogue, dataset, provider, jobs, progress)
+            except KeyboardInterrupt:
+                return Report(interrupted=True)
+            evidence.measured = measure(evidence.cache, catalogue, statistics)
+            floats = [t for t in catalogue.tensors.values() if t.measured in statistics.tensors]
+            odd = review.non_finite(catalogue, floats, statistics)
+            remarks += [concern for concern in odd if concern[0].severity == "error"]
+            remarks += [*review.of_inputs(catalogue, statistics), *of_data(dataset)]
+
+    for rule in rules(has_model=model is not None):
+        for cause, subjects in list(rule(evidence)):
+            concerns.append((cause, subjects))
+            evidence.blamed.update(subjects if cause.severity != "note" else ())
+    concerns += remarks
+    entries = evidence.cache.entries
+    statuses = judged([*entries, *(name for _, names in concerns for name in names)], concerns)
+    for name, entry in entries.items():
+        if entry.kind == "unknown" and statuses[name] == "passed":
+            statuses[name] = "skipped"
+    return assemble(Path(cache), statuses, concerns)

@@ -1,0 +1,28 @@
+"""The rules of an audit, the likeliest cause of lost accuracy first.
+
+A tensor that one rule has blamed is not named by later ones, so each cause is told once.
+"""
+
+from collections.abc import Callable, Iterable
+
+from trueport.int8.audits.evidence import Evidence
+from trueport.int8.findings import Concern
+
+Rule = Callable[[Evidence], Iterable[Concern]]
+
+
+def rules(has_model: bool) -> list[Rule]:
+    from trueport.int8.audits.rules import extremes, inputs, outliers, outputs, softmax
+
+    if not has_model:
+        return [
+            *(inputs.preprocessing, extremes.unusable, softmax.clipped),
+            *(outputs.coarse, outliers.outliers, extremes.fp16),
+        ]
+    from trueport.int8.audits.rules import constants, coverage, data, mixing, staleness
+
+    return [
+        *(staleness.stale, inputs.preprocessing, extremes.unusable, softmax.clipped),
+        *(mixing.vanishing, constants.rounded_away, outputs.coarse, outliers.outliers),
+        *(extremes.fp16, data.noisy, coverage.missing, coverage.resolved),
+    ]

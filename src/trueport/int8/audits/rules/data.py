@@ -1,0 +1,59 @@
+"""The clipped share and the signal-to-noise ratio of each tensor, on real data."""
+
+from collections.abc import Iterator
+
+from trueport.int8.audits.entries import Entry
+from trueport.int8.audits.evidence import Evidence
+from trueport.int8.findings import Concern, finding
+from trueport.int8.wording import counted, detailed, figure
+
+# A sound INT8 tensor has 30 to 40 dB.
+_POOR, _HOPELESS, _WORTH_GAINING = 20, 10, 6
+
+
+def noisy(evidence: Evidence) -> Iterator[Concern]:
+    if not (measured := evidence.measured):
+        return
+    groups: dict[str, list[Entry]] = {}
+    entries = [each for each in evidence.open if each.name in measured]
+    for entry in sorted(entries, key=lambda each: measured[each.name].decibels):
+        seen = measured[entry.name]
+        if _is_rectified(evidence, entry):
+            continue
+        if seen.decibels < min(_POOR, seen.best_decibels - _WORTH_GAINING):
+            groups.setdefault("clipped-tensor" if seen.is_clipped else "coarse-tensor", []).append(
+                entry
+            )
+        elif seen.decibels < _HOPELESS:
+            groups.setdefault("coarse-tensor/any-range", []).append(entry)
+    for kind, group in groups.items():
+        message = detailed({each.name: _figures(evidence, each) for each in group})
+        yield evidence.concern(kind, group, message)
+
+    worst = min(measured, key=lambda name: measured[name].decibels)
+    decibels = {name: round(seen.decibels, 2) for name, seen in measured.items()}
+    message = (
+        f"{sorted(decibels.values())[len(decibels) // 2]:.0f} dB in the median of "
+        f"{counted(len(measured), 'tensor')}, and {decibels[worst]:.0f} dB in this one, the least"
+    )
+    yield finding("signal-to-noise", worst, message, measures=decibels), ()
+    shares = {name: seen.clipped_share for name, seen in measured.items()}
+    worst = max(shares, key=shares.__getitem__)
+    message = f"{shares[worst]:.2%} of this tensor's values are clipped, and of no other more"
+    yield finding("clipped-share", worst, message, measures=shares), ()
+
+
+def _is_rectified(evidence: Evidence, entry: Entry) -> bool:
+    """A ReLU discards the negative values, so clipping those is no loss."""
+    assert evidence.binding
+    value = evidence.binding.values[entry]
+    return {node.op_type for node in value.consumers()} == {"Relu"} and not value.is_graph_output()
+
+
+def _figures(evidence: Evidence, entry: Entry) -> str:
+    seen = evidence.measured[entry.name]
+    return (
+        f"{seen.decibels:.0f} dB and {seen.clipped_share:.1%} clipped "
+        f"at range {figure(entry.amax)}; "
+        f"{figure(seen.best_range)} gives {seen.best_decibels:.0f} dB"
+    )

@@ -1,0 +1,5 @@
+"""The findings of the INT8 commands: how grave each is, why it matters, and what to do."""
+
+from trueport.int8.codes import audit, calibration, lint, quantization
+
+KINDS = calibration.KINDS | audit.KINDS | quantization.KINDS | lint.KINDS

@@ -1,0 +1,82 @@
+"""`int8 compare`: a quantized model against its float model, on data."""
+
+import os
+from collections.abc import Callable, Iterable
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from trueport.errors import InputError
+from trueport.int8.counts import check_counts
+from trueport.int8.data.preprocess import Preprocess
+from trueport.int8.extras import require_onnx
+from trueport.int8.findings import assemble, judged
+from trueport.report import Report
+
+PathLike = str | os.PathLike[str]
+
+
+def compare(
+    model: PathLike,
+    quantized: PathLike,
+    data: PathLike | Iterable[Any],
+    *,
+    preprocess: str | Preprocess | None = None,
+    min_cosine: float | None = None,
+    min_agreement: float | None = None,
+    batch: int | None = None,
+    limit: int | None = None,
+    provider: str = "cpu",
+    jobs: int | None = None,
+    progress: Callable[[int, int], None] | None = None,
+) -> Report:
+    """Run both models on data. Report each output's fidelity, and where the error first grows.
+
+    An output below `min_cosine` or `min_agreement`, both from 0 to 1, is an error. The other
+    arguments are as for `calibrate`. Raises InputError if a file or an argument cannot be used.
+    """
+    check_counts(batch=batch, limit=limit, jobs=jobs)
+    for flag, least in (("cosine", min_cosine), ("agreement", min_agreement)):
+        if least is not None and not 0 <= least <= 1:
+            raise InputError(f"--min-{flag}: must be from 0 to 1, such as 0.95, not {least:g}")
+    preprocess = Preprocess(preprocess) if isinstance(preprocess, str) else preprocess
+    require_onnx("int8 compare")
+    from trueport.int8.data.dataset import Dataset
+    from trueport.int8.fidelity import verdict
+    from trueport.int8.fidelity.twins import Twins
+    from trueport.int8.graph.loading import load_model, model_inputs
+    from trueport.int8.remarks import of_data
+
+    original = load_model(Path(model))
+    dataset = Dataset(data, model_inputs(original), preprocess=preprocess, batch=batch, limit=limit)
+    twins, interrupted = (
+        Twins(original, load_model(Path(quantized), may_be_quantized=True), provider),
+        False,
+    )
+    try:
+        with closing(twins.run(dataset, jobs)) as steps:
+            for _ in steps:
+                if progress:
+                    progress(twins.samples, max(twins.samples, dataset.total or 0))
+    except KeyboardInterrupt:
+        interrupted = True
+
+    scores, bounds = twins.scores, verdict.Bounds(min_cosine, min_agreement)
+    outputs = [scores[name] for name in twins.outputs]
+    for flag, least, seen in (
+        ("cosine", min_cosine, [each.cosine for each in outputs]),
+        ("agreement", min_agreement, [each.agreement for each in outputs]),
+    ):
+        if least is not None and set(seen) == {None} and not interrupted:
+            raise InputError(f"--min-{flag}: no output of these models has that measure")
+    concerns = [
+        verdict.of_output(name, scores[name], twins.samples, bounds) for name in twins.outputs
+    ]
+    is_poor = any(cause.severity != "note" for cause, _ in concerns)
+    concerns += [*verdict.of_tensors(original, scores, is_poor), *of_data(dataset)]
+    statuses = judged(twins.outputs, concerns)
+    for name in (str(value.name) for value in original.graph.outputs):
+        if name not in twins.outputs or not (scores[name].samples or scores[name].choices):
+            statuses[name] = "skipped"
+    return replace(assemble(Path(quantized), statuses, concerns), interrupted=interrupted)

@@ -1,0 +1,38 @@
+"""The type and shape of each tensor, without running the model."""
+
+import onnx_ir as ir
+from onnx_ir.passes.common import ShapeInferencePass
+
+# What a free dimension is taken to be. Only the shares of multiply-adds rest on these.
+_SIDE, _CHANNELS, _LENGTH = 224, 3, 128
+
+
+class Shapes:
+    """By name, so that they outlast edits of the graph."""
+
+    def __init__(self, model: ir.Model) -> None:
+        twin = model.clone()
+        self.are_assumed = False  # whether a dimension other than the batch is free
+        for value in twin.graph.inputs:
+            if value.shape is not None:
+                value.shape = ir.Shape(self._fixed(value.shape))
+        for node in twin.graph:
+            for value in node.outputs:
+                value.shape = None  # stored shapes are symbolic, and often stale
+        ShapeInferencePass(check_type=False, strict_mode=False)(twin)
+        self._values = ir.convenience.create_value_mapping(twin.graph)
+
+    def dtype(self, value: ir.Value) -> ir.DataType | None:
+        return self._values.get(str(value.name), value).dtype
+
+    def shape(self, value: ir.Value | None) -> tuple[int, ...] | None:
+        shape = self._values.get(str(value.name), value).shape if value else None
+        return tuple(shape.numpy()) if shape is not None and shape.is_static() else None
+
+    def _fixed(self, shape: ir.Shape) -> list[int]:
+        guesses = [1, _CHANNELS, _SIDE, _SIDE] if len(shape) == 4 else [1] + [_LENGTH] * len(shape)
+        if len(shape) == 4 and shape[3] in (1, 3, 4):
+            guesses[1] = _SIDE
+        sizes = [size if isinstance(size, int) and size > 0 else None for size in shape]
+        self.are_assumed |= None in sizes[1:]
+        return [size or guess for size, guess in zip(sizes, guesses, strict=False)]

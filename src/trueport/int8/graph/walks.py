@@ -1,0 +1,37 @@
+"""Short walks along a graph."""
+
+from collections.abc import Collection, Iterator
+
+import onnx_ir as ir
+
+from trueport.int8.operators import MOVERS
+
+
+def operator_of(value: ir.Value | None) -> str | None:
+    node = value and value.producer()
+    return node.op_type if node else None
+
+
+def title(node: ir.Node) -> str:
+    return str(node.name or node.outputs[0].name)
+
+
+def source(value: ir.Value, through: Collection[str] = MOVERS) -> ir.Value:
+    """The tensor that this one comes from, by way of these operators alone."""
+    while (node := value.producer()) and node.op_type in through and node.inputs[0]:
+        value = node.inputs[0]
+    return value
+
+
+def readers(value: ir.Value, through: Collection[str] = MOVERS) -> Iterator[tuple[ir.Node, int]]:
+    """Each node that reads the tensor, at once or after these operators, and as which input."""
+    for node, index in value.uses():
+        if node.op_type in through and index == 0:
+            yield from readers(node.outputs[0], through)
+        elif node.op_type not in ("Shape", "Size"):
+            yield node, index
+
+
+def only_reader(value: ir.Value) -> ir.Node | None:
+    nodes = value.consumers()
+    return nodes[0] if len(nodes) == 1 and not value.is_graph_output() else None

@@ -1,0 +1,17 @@
+"""Kinds of ONNX operators, as far as INT8 cares."""
+
+# These multiply and add, so INT8 pays there.
+CONVOLUTIONS = {"Conv", "ConvTranspose"}
+LAYERS = {*CONVOLUTIONS, "Gemm", "MatMul"}
+# These only move their input's values.
+MOVERS = {"Reshape", "Transpose", "Squeeze", "Unsqueeze", "Flatten", "Identity", "Tile"}
+# These pick some of their input's values, and TensorRT gives them its scale.
+PICKERS = {"MaxPool", "ReduceMax"}
+ACTIVATIONS = {
+    *("Relu", "LeakyRelu", "PRelu", "Clip", "Elu", "Selu", "Gelu", "Mish", "Swish"),
+    *("HardSwish", "HardSigmoid", "Sigmoid", "Tanh"),
+}
+# No output of these is above 1 in magnitude.
+BOUNDED = {"Softmax", "Sigmoid", "HardSigmoid", "Tanh", "Erf", "Sin", "Cos"}
+RANDOM = ("Random", "Bernoulli", "Multinomial")  # prefixes
+QUANTIZE, DEQUANTIZE = "QuantizeLinear", "DequantizeLinear"

@@ -1,0 +1,1 @@
+"""Q/DQ models: writing one from a plan, and reading one that any tool wrote."""

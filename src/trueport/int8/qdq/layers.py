@@ -1,0 +1,127 @@
+"""What the writer and the linter both know about layers, residuals and attention."""
+
+import math
+from collections.abc import Collection
+
+import onnx_ir as ir
+
+from trueport.int8.graph.shapes import Shapes
+from trueport.int8.graph.walks import operator_of, readers, source
+from trueport.int8.operators import ACTIVATIONS, CONVOLUTIONS, DEQUANTIZE, LAYERS, MOVERS, QUANTIZE
+
+LONGEST_FUSED_ATTENTION = 512
+PAIR = {QUANTIZE, DEQUANTIZE}
+_LAYER_NORMS = {"LayerNormalization", "RMSNormalization", "SimplifiedLayerNormalization"}
+_AROUND_SOFTMAX = {*MOVERS, *PAIR, "Cast", "Dropout"}
+
+
+def layers_of(model: ir.Model) -> list[ir.Node]:
+    return [node for node in model.graph.all_nodes() if is_layer(node)]
+
+
+def is_layer(node: ir.Node) -> bool:
+    return node.op_type in LAYERS and not node.domain and len([*filter(None, node.inputs[:2])]) == 2
+
+
+def factors(layer: ir.Node) -> tuple[ir.Value, ir.Value]:
+    """The two inputs that a layer multiplies."""
+    first, second = filter(None, layer.inputs[:2])
+    return first, second
+
+
+def channel_axis(layer: ir.Node, rank: int) -> int | None:
+    """The axis of a layer's second input that has one entry for each output channel."""
+    if layer.op_type == "Conv":
+        return 0
+    if layer.op_type == "ConvTranspose":
+        return 1
+    if layer.op_type == "Gemm":
+        return 0 if layer.attributes.get_int("transB", 0) else 1
+    return rank - 1 if rank > 1 else None
+
+
+def multiply_adds(layer: ir.Node, shapes: Shapes) -> int | None:
+    data, weight, result = map(shapes.shape, (*factors(layer), layer.outputs[0]))
+    if not weight or result is None:
+        return None
+    if layer.op_type == "ConvTranspose":
+        return math.prod(data) * math.prod(weight[1:]) if data else None
+    if layer.op_type == "Conv":
+        return math.prod(result) * math.prod(weight[1:])
+    is_transposed = len(weight) == 1 or channel_axis(layer, len(weight)) == 0
+    return math.prod(result) * weight[-1 if is_transposed else -2]
+
+
+def attention_length(layer: ir.Node, shapes: Shapes, constant: Collection[ir.Value]) -> int | None:
+    """The number of keys, if the layer is one of the two products of an attention."""
+    if layer.op_type != "MatMul" or any(value in constant for value in factors(layer)):
+        return None
+    before = source(factors(layer)[0], _AROUND_SOFTMAX).producer()
+    after = (node for node, _ in readers(layer.outputs[0], {*_AROUND_SOFTMAX, "Mul", "Div", "Add"}))
+    for node in filter(None, (before, *after)):
+        if node.op_type == "Softmax" and (shape := shapes.shape(node.outputs[0])):
+            return shape[-1]
+    return None
+
+
+def feeds_layer_norm(value: ir.Value) -> bool:
+    """Whether it does, as one operator or as the mean and difference that older exports hold."""
+    operators = {node.op_type for node, _ in readers(value, {*MOVERS, *PAIR, "Cast"})}
+    return bool(operators & _LAYER_NORMS) or operators >= {"ReduceMean", "Sub"}
+
+
+def residual(add: ir.Node, constant: Collection[ir.Value]) -> tuple[ir.Node, int] | None:
+    """For the Add of a convolutional block: the convolution, and which input is the skip.
+
+    With a convolution on both sides, the skip is the side that branched off more recently.
+    """
+    sides = [*filter(None, add.inputs)]
+    if add.op_type != "Add" or len(sides) != 2 or any(side in constant for side in sides):
+        return None
+    if feeds_layer_norm(add.outputs[0]):
+        return None
+    ends = {index: _convolution_behind(side, add, constant) for index, side in enumerate(sides)}
+    found = {index: node for index, node in ends.items() if node}
+    if not found or sides[0] is sides[1]:
+        return None
+    main = max(found, key=lambda index: _run_length(sides[index], constant))
+    return found[main], 1 - main
+
+
+def _convolution_behind(
+    value: ir.Value, reader: ir.Node, constant: Collection[ir.Value]
+) -> ir.Node | None:
+    """The convolution whose result only `reader` gets, by way of what TensorRT fuses into it."""
+    allowed = {reader}
+    while (node := value.producer()) and allowed.issuperset(value.consumers()):
+        if node.op_type in CONVOLUTIONS:
+            return node
+        variable = [each for each in node.inputs if each and each not in constant]
+        gates = [each for each in variable if operator_of(each) in ("Sigmoid", "HardSigmoid")]
+        allowed = {node}
+        if node.op_type == "Mul" and len(variable) == 2 and len(gates) == 1:  # x * sigmoid(x)
+            variable.remove(gates[0])
+            allowed.update(filter(None, [gates[0].producer()]))
+            if source(gates[0], ACTIVATIONS) is not variable[0]:
+                break
+        if len(variable) != 1 or node.op_type not in {
+            *ACTIVATIONS,
+            "BatchNormalization",
+            "Add",
+            "Mul",
+        }:
+            break
+        value = variable[0]
+    return None
+
+
+def _run_length(value: ir.Value, constant: Collection[ir.Value]) -> int:
+    """How many convolutions lie between a tensor and the last fork before it."""
+    count = 0
+    while (node := value.producer()) and sum(map(is_layer, value.consumers())) < 2:
+        count += node.op_type in CONVOLUTIONS
+        variable = [each for each in node.inputs if each and each not in constant]
+        if not variable or (node.op_type in ("Add", "Concat") and len(variable) > 1):
+            break
+        value = variable[0]
+    return count

@@ -1,0 +1,99 @@
+"""The Q and DQ nodes of a model that any tool wrote."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import onnx_ir as ir
+from numpy.typing import NDArray
+from onnx_ir.passes.common import InlinePass
+
+from trueport.errors import InputError
+from trueport.int8.graph.constants import constant_values, evaluate
+from trueport.int8.graph.loading import load_model
+from trueport.int8.graph.shapes import Shapes
+from trueport.int8.graph.walks import operator_of, source
+from trueport.int8.operators import DEQUANTIZE, MOVERS, QUANTIZE
+from trueport.int8.qdq.layers import PAIR
+
+# TensorRT moves a Q earlier and a DQ later across these.
+COMMUTING = {*MOVERS, "MaxPool", "Cast", "Slice", "Split"}
+
+
+@dataclass(frozen=True, eq=False)
+class Quantizer:
+    """One Q or DQ node."""
+
+    node: ir.Node
+    tensor: ir.Value  # what is quantized: the input of the Q, or else of the DQ
+    is_constant: bool
+    scale: NDArray[Any] | None  # None if it is computed at run time
+    zero_point: NDArray[Any] | None  # None if that is so, or if there is none
+    has_zero_point: bool
+    code_type: ir.DataType | None  # None if nothing states it
+
+    @property
+    def name(self) -> str:
+        """The tensor's name in the float model. A quantized output gives its name to the DQ's."""
+        nodes = [self.node, *self.node.outputs[0].consumers()]
+        results = [node.outputs[0] for node in nodes if node.op_type == DEQUANTIZE]
+        return str(next((each for each in results if each.is_graph_output()), self.tensor).name)
+
+    @property
+    def is_per_channel(self) -> bool:
+        return self.scale is not None and self.scale.size > 1
+
+
+class QuantizedModel:
+    def __init__(self, path: Path) -> None:
+        self.model = model = load_model(path, may_be_quantized=True)
+        if model.functions:
+            InlinePass()(model)
+        self.constant = constant_values(model)
+        self.nodes = list(model.graph.all_nodes())
+        self._contents: dict[ir.Value, NDArray[Any] | None] = {}
+        self.quantizers = {node: self._read(node) for node in self.nodes if is_quantizer(node)}
+
+    @cached_property
+    def shapes(self) -> Shapes:
+        return Shapes(self.model)
+
+    def each(self, operator: str) -> Iterator[Quantizer]:
+        return (each for node, each in self.quantizers.items() if node.op_type == operator)
+
+    def feeding(self, value: ir.Value | None) -> Quantizer | None:
+        """The DQ that a tensor comes from."""
+        node = value and source(value, COMMUTING).producer()
+        return self.quantizers.get(node) if node else None
+
+    def _read(self, node: ir.Node) -> Quantizer:
+        data, scale, zero = (*node.inputs, None, None, None)[:3]
+        if not data or not scale:
+            raise InputError(f"the {node.op_type} {node.name!r} lacks its tensor or its scale")
+        zero_point, tensor = self._content(zero), data
+        code_type: ir.DataType | None
+        if zero_point is not None:
+            code_type = ir.DataType.from_numpy(zero_point.dtype)
+        elif node.op_type.endswith(QUANTIZE):
+            code_type = ir.DataType(node.attributes.get_int("output_dtype", 0)) or None
+        else:
+            code_type = data.dtype if data.is_initializer() else None
+        if operator_of(codes := source(data, COMMUTING)) == QUANTIZE:
+            tensor = source(codes, {QUANTIZE})
+        is_constant = data in self.constant
+        return Quantizer(
+            node, tensor, is_constant, self._content(scale), zero_point, bool(zero), code_type
+        )
+
+    def _content(self, value: ir.Value | None) -> NDArray[Any] | None:
+        if value is None or value not in self.constant:
+            return None
+        if value not in self._contents:
+            self._contents[value] = evaluate(value, self.model)
+        return self._contents[value]
+
+
+def is_quantizer(node: ir.Node) -> bool:
+    return node.op_type in PAIR

@@ -1,0 +1,100 @@
+"""Rules for where pairs stand, which decides what TensorRT can fuse and what accuracy is lost."""
+
+from collections.abc import Iterator
+
+import onnx_ir as ir
+
+from trueport.int8.graph.walks import only_reader, operator_of, readers, source, title
+from trueport.int8.operators import ACTIVATIONS, CONVOLUTIONS, DEQUANTIZE, MOVERS, QUANTIZE
+from trueport.int8.qdq import layers
+from trueport.int8.qdq.reading import QuantizedModel
+from trueport.int8.qdq.rules.base import Breach
+
+
+def layer_inputs(model: QuantizedModel) -> Iterator[Breach]:
+    for layer in layers.layers_of(model.model):
+        if layer.outputs[0] in model.constant:
+            continue
+        plain = [str(each.name) for each in layers.factors(layer) if not model.feeding(each)]
+        if len(plain) == 2:
+            yield Breach("float-layer/found", title(layer))
+        elif plain and not _is_weight_only(model, layer):
+            yield Breach("half-quantized", title(layer), f"{plain[0]} has no Q/DQ")
+        length = 0 if plain else layers.attention_length(layer, model.shapes, model.constant) or 0
+        if length > layers.LONGEST_FUSED_ATTENTION:
+            yield Breach("long-attention", title(layer), f"{length:,} keys")
+
+
+def layer_outputs(model: QuantizedModel) -> Iterator[Breach]:
+    for each in model.each(QUANTIZE):
+        if operator_of(source(each.tensor, {"BatchNormalization"})) in CONVOLUTIONS:
+            after = {node.op_type for node, _ in readers(each.node.outputs[0], {DEQUANTIZE})}
+            if blocked := sorted(after & {*ACTIVATIONS, "BatchNormalization"}):
+                yield Breach("blocked-fusion", each.name, f"before {blocked[0]}")
+
+
+def logits(model: QuantizedModel) -> Iterator[Breach]:
+    for each in model.each(DEQUANTIZE):
+        if not each.is_constant and _reaches_softmax(each.node.outputs[0], model):
+            yield Breach("quantized-logits", each.name)
+
+
+def residuals(model: QuantizedModel) -> Iterator[Breach]:
+    for node in model.nodes:
+        if found := layers.residual(node, model.constant):
+            convolution, skip = found
+            if model.feeding(convolution.inputs[0]) and not model.feeding(node.inputs[skip]):
+                yield Breach("float-skip", title(node))
+        elif _is_sum_of_activations(node, model):
+            quantizers = [*filter(None, map(model.feeding, node.inputs))]
+            if layers.feeds_layer_norm(node.outputs[0]):
+                yield from (Breach("quantized-residual", each.name) for each in quantizers)
+            elif len(quantizers) == 2 and any(_ends_branch(each.tensor) for each in quantizers):
+                yield Breach("blocked-fusion/add", title(node))
+
+
+def shared_scales(model: QuantizedModel) -> Iterator[Breach]:
+    seen: dict[ir.Value, float] = {}
+    for each in model.each(QUANTIZE):
+        if not each.is_constant and each.scale is not None and each.scale.size == 1:
+            scale = float(each.scale.item())
+            if seen.setdefault(each.tensor, scale) != scale and scale > 0:
+                yield Breach(
+                    "unshared-scale", each.name, f"{seen[each.tensor]:.4g} and {scale:.4g}"
+                )
+
+
+def model_outputs(model: QuantizedModel) -> Iterator[Breach]:
+    for value in model.model.graph.outputs:
+        if (found := model.feeding(value)) and found.node.op_type == DEQUANTIZE:
+            yield Breach("quantized-output", str(value.name))
+
+
+def _is_weight_only(model: QuantizedModel, layer: ir.Node) -> bool:
+    """Weights of four bits are meant to meet float activations."""
+    weight = model.feeding(layer.inputs[1])
+    return bool(weight and weight.code_type and weight.code_type.bitwidth == 4)
+
+
+def _is_sum_of_activations(node: ir.Node, model: QuantizedModel) -> bool:
+    return node.op_type == "Add" and model.constant.isdisjoint(node.inputs)
+
+
+def _ends_branch(value: ir.Value) -> bool:
+    is_result = operator_of(source(value, {"BatchNormalization"})) in CONVOLUTIONS
+    return is_result and only_reader(value) is not None
+
+
+def _reaches_softmax(value: ir.Value, model: QuantizedModel) -> bool:
+    """Directly, or by way of a constant factor and a mask."""
+    for node, _ in readers(value, {*MOVERS, "Cast"}):
+        is_scaling = node.op_type in ("Mul", "Div") and not model.constant.isdisjoint(node.inputs)
+        if node.op_type == "Softmax":
+            return True
+        if is_scaling and _reaches_softmax(node.outputs[0], model):
+            return True
+        if node.op_type in ("Add", "Where") and any(
+            each.op_type == "Softmax" for each, _ in readers(node.outputs[0])
+        ):
+            return True
+    return False
