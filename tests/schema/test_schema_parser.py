@@ -151,9 +151,10 @@ def test_values_are_frozen_and_know_their_position():
         ('f(str s="a\nb") -> ()', "expected a default value"),
         ("f(Tensor é) -> ()", "expected an argument's name"),
         ("f(" + "(" * 5000 + ") -> ()", "nested more than 32"),
+        ("f(str s=" + '"\\' * 200_000, "expected a default value"),
         ("f(int" + "[]" * 5000 + " x) -> ()", "nested more than 32"),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_errors_name_the_place_and_the_cause(text, message):
     with pytest.raises(InputError) as raised:

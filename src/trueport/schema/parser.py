@@ -18,7 +18,8 @@ _TOKEN = re.compile(
       | (?P<number>0[xX][0-9a-fA-F]+|(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?j?)
       | (?P<string>"(?:[^"\\\n]|\\.)*+"|'(?:[^'\\\n]|\\.)*+')
       | (?P<unnamed>\$[0-9]+)
-      | (?P<sign>->|::|\.\.\.|.)""",
+      | (?P<sign>->|::|\.\.\.|[-+.,=*|!?()\[\]])
+      | (?P<foreign>.)""",
     re.VERBOSE,
 )
 _GENERIC_TYPES = {"Await", "Dict", "Future", "RRef", "Union"}
@@ -63,6 +64,10 @@ def _tokens(text: str, start: Position) -> list[_Token]:
     for match in _TOKEN.finditer(text):
         if match.lastgroup != "blank":
             tokens.append(_Token(match.lastgroup or "", match[0], line, match.start() - line_start))
+            if (
+                match.lastgroup == "foreign"
+            ):  # parsing ends here, so a large file is refused at once
+                break
         elif "\n" in match[0]:
             line += match[0].count("\n")
             line_start = match.start() + match[0].rindex("\n")
