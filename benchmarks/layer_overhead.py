@@ -9,7 +9,7 @@ import torch
 
 from trueport.layer import generate, install
 
-BACK_ENDS = ("none", "typed", "boxed", "python")
+BACK_ENDS = ("none", "typed", "boxed", "python", "boxing")
 ROUNDS = 40
 SCHEMAS = """
 write(Tensor! x) -> ()
@@ -39,6 +39,18 @@ TORCH_LIBRARY(on_none, m) { define(m); }
 TORCH_LIBRARY(on_typed, m) { define(m); }
 TORCH_LIBRARY(on_boxed, m) { define(m); }
 TORCH_LIBRARY(on_python, m) { define(m); }
+
+// The floor of any boxed kernel: one that only passes the call on.
+void pass_on(const c10::OperatorHandle& op, c10::DispatchKeySet ks, torch::jit::Stack* stack) {
+  op.redispatchBoxed(ks & c10::after_ADInplaceOrView_keyset, stack);
+}
+TORCH_LIBRARY(on_boxing, m) {
+  define(m);
+  for (auto name : {"write", "write_", "view"}) {
+    m.impl(name, c10::DispatchKey::ADInplaceOrView,
+           torch::CppFunction::makeFromBoxedFunction<&pass_on>());
+  }
+}
 
 template <class Signature>
 double nanoseconds(const std::string& name, at::Tensor& x, int64_t calls) {
@@ -93,7 +105,7 @@ def best_times(operator: str, below_autograd: bool) -> dict[str, float]:
         for back_end in BACK_ENDS:
             x, calls = torch.zeros(1), 1000 if back_end == "python" else 50_000
             time = torch.ops.timer.measure(f"on_{back_end}::{operator}", x, calls, below_autograd)
-            assert (x._version > 0) == (back_end != "none" and operator != "view")
+            assert (x._version > 0) == (back_end not in ("none", "boxing") and operator != "view")
             best[back_end] = min(best[back_end], time)
     return best
 
