@@ -8,9 +8,12 @@ from hypothesis.extra.numpy import arrays
 from int8_support import calibrated, normal, save_model, shared
 
 from trueport.int8 import read_ranges
+from trueport.int8.graph.loading import load_model
+from trueport.int8.graph.tensors import Catalogue
 from trueport.int8.methods import METHODS, find_method
 from trueport.int8.methods.divergence import least_divergent
 from trueport.int8.statistics.model import TensorStatistics
+from trueport.int8.statistics.shortcuts import find_shortcuts
 
 quick = settings(max_examples=100, derandomize=True, deadline=None, database=None)
 finite = st.floats(width=32, allow_nan=False, allow_infinity=False)
@@ -188,3 +191,16 @@ def test_five_tensors_get_the_scales_that_tensorrt_wrote(tmp_path):
         for key, tensor in vectors.items():
             ranges, _ = calibrated(model, tensor, method="tensorrt")
             assert abs(bits(ranges["x"]) - int(key[-8:], 16)) <= 1
+
+
+@pytest.mark.parametrize("method", ["entropy", "minmax", "percentile", "mse"])
+@pytest.mark.parametrize("shift", [0, -3, -99])
+def test_tensors_that_are_not_counted_get_the_ranges_of_counting_them(tmp_path, method, shift):
+    graph = """(float[N, 2500] x) => (float[] y) <float half = {0.5}, float eight = {8}> {
+        t = Transpose(x) r = Relu(t) m = Mul(half, r) d = Div(m, eight) again = Relu(d)
+        signed = Mul(x, half) inverse = Div(eight, x) y = Neg(again)
+    }"""
+    model, data = save_model(tmp_path, graph), normal(9, 2500) ** 3 + shift
+    assert find_shortcuts(Catalogue(load_model(model))).keys() == {"r", "m", "d", "signed"}
+    counted, _ = calibrated(model, data, method=method, save_statistics=tmp_path / "all.npz")
+    assert calibrated(model, data, method=method)[0] == counted

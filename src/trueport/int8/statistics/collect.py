@@ -16,6 +16,7 @@ from trueport.int8.graph.runner import Runner
 from trueport.int8.graph.tensors import Catalogue
 from trueport.int8.parallel import default_jobs
 from trueport.int8.statistics.model import HistogramKind, Statistics, TensorStatistics
+from trueport.int8.statistics.shortcuts import find_shortcuts
 from trueport.int8.wording import located
 
 
@@ -31,15 +32,29 @@ class Collector:
     ) -> None:
         self.statistics = Statistics()
         self._catalogue, self._kinds = catalogue, kinds
+        # TensorRT's histogram has no signs, and its bins depend on each tensor's own first batch.
+        self._shortcuts = {} if "doubling" in kinds else find_shortcuts(catalogue)
+        self._signed = {each.source for each in self._shortcuts.values() if each.halvings is None}
         for name, weight in catalogue.weights():
             self._tensor(name).add(weight, samples=["the weights"])
-        self._runner = Runner(catalogue.model, catalogue.measured, provider)
+        self._runner = Runner(
+            catalogue.model, catalogue.measured - self._shortcuts.keys(), provider
+        )
         self._turns: dict[int, int] = {}  # for each segment, the batch that it waits for
         self._moved = threading.Condition()
         self._first_failure = math.inf
 
     def run(self, batches: Iterable[Batch], jobs: int | None) -> Generator[None]:
         """Yield after each batch. Closing the generator lets the running batches finish."""
+        try:
+            yield from self._run(batches, jobs)
+        finally:
+            tensors = self.statistics.tensors
+            for name, shortcut in self._shortcuts.items():
+                if shortcut.source in tensors:
+                    tensors[name] = shortcut.apply(tensors[shortcut.source])
+
+    def _run(self, batches: Iterable[Batch], jobs: int | None) -> Generator[None]:
         numbered = enumerate(batches)
         # The first batch goes alone: it shows how much memory a thread needs.
         for number, batch in islice(numbered, 1):
@@ -93,5 +108,7 @@ class Collector:
 
     def _tensor(self, name: str) -> TensorStatistics:
         if name not in self.statistics.tensors:
-            self.statistics.tensors[name] = TensorStatistics.keeping(self._kinds)
+            self.statistics.tensors[name] = TensorStatistics.keeping(
+                self._kinds, signed=name in self._signed
+            )
         return self.statistics.tensors[name]

@@ -3,13 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from trueport.int8.statistics.kernels import (
-    LANES,
-    SHIFT,
-    count_linear,
-    count_logarithmic,
-    leading_bits,
-)
+from trueport.int8.statistics.kernels import LANES, SHIFT, count_linear, count_logarithmic, slide
 
 Counts = NDArray[np.int64]
 
@@ -17,18 +11,19 @@ Counts = NDArray[np.int64]
 class _Histogram:
     BINS: int
 
-    def __init__(self, counts: Counts | None = None) -> None:
-        self._counters = np.zeros(LANES - 1 + self.BINS, np.int64)
+    def __init__(self, counts: Counts | None = None, rows: int = 1) -> None:
+        self._counters = np.zeros((rows, LANES - 1 + self.BINS), np.int64)
         if counts is not None:
             self._set(counts)
 
     @property
     def counts(self) -> Counts:
-        return np.concatenate([[self._counters[:LANES].sum()], self._counters[LANES:]])
+        counters = self._counters.sum(axis=0)
+        return np.concatenate([[counters[:LANES].sum()], counters[LANES:]])
 
     def _set(self, counts: Counts) -> None:
         self._counters[:] = 0
-        self._counters[LANES - 1 : LANES - 1 + len(counts)] = counts
+        self._counters[0, LANES - 1 : LANES - 1 + len(counts)] = counts
 
 
 class LogHistogram(_Histogram):
@@ -38,10 +33,14 @@ class LogHistogram(_Histogram):
     on the data, and counts merge exactly. The first bin reaches down to zero.
     """
 
-    BINS = 24 * 256
+    OCTAVE = 256
+    BINS = 24 * OCTAVE
 
-    def __init__(self, counts: Counts | None = None, first: int = 0) -> None:
-        super().__init__(counts)
+    def __init__(
+        self, counts: Counts | None = None, first: int = 0, *, signed: bool = False
+    ) -> None:
+        """A signed one counts negative values apart, so that it can be rectified."""
+        super().__init__(counts, rows=1 + signed)
         self.first = first  # the leading bits of the values in the first bin
 
     @property
@@ -50,20 +49,34 @@ class LogHistogram(_Histogram):
         bits[0] = 0
         return np.minimum(bits.view(np.float32), np.finfo(np.float32).max).astype(np.float64)
 
-    def add(self, values: NDArray[np.float32], peak: float) -> None:
-        self._slide(leading_bits(peak) - self.BINS + 1)
-        count_logarithmic(values, self.first, self._counters)
+    def add(self, values: NDArray[np.float32]) -> tuple[float, float]:
+        """Gives the lowest and the highest value, which cost no pass of their own here."""
+        lowest, highest, self.first = count_logarithmic(values, self.first, self._counters)
+        return lowest, highest
 
     def merge(self, other: "LogHistogram") -> None:
         other = LogHistogram(other.counts, other.first)
         self._slide(other.first)
         other._slide(self.first)
-        self._counters += other._counters
+        self._set(self.counts + other.counts)
+
+    def rectified(self) -> "LogHistogram":
+        """What a ReLU of the values would have given."""
+        positive, negative = self._counters
+        result = LogHistogram(first=self.first)
+        result._counters[0] = positive
+        result._counters[0, 0] += negative.sum()
+        return result
+
+    def halved(self, times: int) -> "LogHistogram":
+        result = LogHistogram(self.counts, self.first)
+        result._slide(times * self.OCTAVE)
+        result.first -= times * self.OCTAVE
+        return result
 
     def _slide(self, first: int) -> None:
         if first > self.first:
-            counts, lost = self.counts, first - self.first + 1
-            self._set(np.concatenate([[counts[:lost].sum()], counts[lost:]]))
+            slide(self._counters, first - self.first)
             self.first = first
 
 
@@ -81,4 +94,4 @@ class DoublingHistogram(_Histogram):
         while peak > self.top:
             self._set(self.counts.reshape(-1, 2).sum(axis=1))
             self.top *= 2
-        count_linear(values, (self.top or 1.0) / self.BINS, self._counters)
+        count_linear(values, (self.top or 1.0) / self.BINS, self._counters[0])

@@ -8,45 +8,65 @@ time, so that only the increments are scalar.
 import numpy as np
 from numpy.typing import NDArray
 
-from trueport.int8.compiled import compiled
+from trueport.int8.compiled import compiled, prefetch
 
-_MAGNITUDE = 0x7FFFFFFF
+_MAGNITUDE, _INFINITY = 0x7FFFFFFF, 0x7F800000
+_NO_LOWEST, _NO_HIGHEST = np.int32(_MAGNITUDE), np.int32(-_MAGNITUDE - 1)
 SHIFT = 15  # leaves the exponent and 8 bits of the mantissa
 # Half of a ReLU's output is zero, and each increment of one counter waits for the one before.
 # So a histogram's first bin is spread over this many counters, which stand before the others.
 LANES = 8
 _BLOCK = 2048
+_LINE = 16  # floats in a line of the processor's cache
 _LANE = np.arange(_BLOCK, dtype=np.uint16) % LANES
 
 
 @compiled
 def extremes(values: NDArray[np.float32]) -> tuple[float, float]:
     """The lowest and the highest value. If any value is NaN, so is one of them."""
-    bits = values.view(np.int32)
-    lowest, highest = np.int32(_MAGNITUDE), np.int32(-_MAGNITUDE - 1)
-    for position in range(bits.size):
-        key = _ordered(bits[position])
-        lowest, highest = min(lowest, key), max(highest, key)
-    ends = np.array([_ordered(lowest), _ordered(highest)]).view(np.float32)
-    return ends[0] + 0.0, ends[1] + 0.0  # no -0.0, which the order of batches could choose
+    lowest, highest = _widened(values.view(np.int32), _NO_LOWEST, _NO_HIGHEST)
+    return _as_floats(lowest, highest)
 
 
 @compiled
-def leading_bits(magnitude: float) -> int:
-    return int(np.float32(magnitude).view(np.int32) >> SHIFT)
+def count_logarithmic(
+    values: NDArray[np.float32], first: int, counts: NDArray[np.int64]
+) -> tuple[float, float, int]:
+    """Count magnitudes by their leading bits. Gives the extremes, and the new `first`.
 
-
-@compiled
-def count_logarithmic(values: NDArray[np.float32], first: int, counts: NDArray[np.int64]) -> None:
-    """Count magnitudes by their leading bits. The first bin takes `first` and all below."""
-    bits, bins = values.view(np.int32), np.empty(_BLOCK, np.uint16)
+    The first bin takes `first` and all below, and the bins slide up so that the last holds the
+    largest magnitude. If `counts` has two rows, the second takes the negative values.
+    """
+    bits, bins, flat = values.view(np.int32), np.empty(_BLOCK, np.uint16), counts.reshape(-1)
+    lowest, highest = _NO_LOWEST, _NO_HIGHEST
+    second_row = np.uint16(flat.size - counts.shape[1])
     for start in range(0, bits.size, _BLOCK):
         block = bits[start : start + _BLOCK]
+        lowest, highest = _widened(block, lowest, highest)
+        peak = max(int(highest), -1 - int(lowest))  # the bits of the largest magnitude
+        if peak >= _INFINITY:
+            continue
+        needed = (peak >> SHIFT) - (counts.shape[1] - LANES)
+        if needed > first:
+            slide(counts, needed - first)
+            first = needed
         for position in range(block.size):
             key = np.int32((block[position] & _MAGNITUDE) >> SHIFT)
             number = np.int32(key - np.int32(first))
-            bins[position] = np.uint16(number + LANES - 1) if number > 0 else _LANE[position]
-        _increment(counts, bins[: block.size])
+            place = np.uint16(number + LANES - 1) if number > 0 else _LANE[position]
+            bins[position] = np.uint16(place + second_row) if block[position] < 0 else place
+        _increment(flat, bins[: block.size], block.ctypes.data + 4 * _BLOCK)
+    ends = _as_floats(lowest, highest)
+    return ends[0], ends[1], first
+
+
+@compiled
+def slide(counts: NDArray[np.int64], bins: int) -> None:
+    """Move each row's counts down, into the first bin as far as they leave the row."""
+    for row in counts:
+        for old in range(LANES, row.size):
+            count, row[old] = row[old], 0
+            row[max(old - bins, LANES - 1)] += count
 
 
 @compiled
@@ -60,13 +80,34 @@ def count_linear(values: NDArray[np.float32], width: float, counts: NDArray[np.i
         for position in range(block.size):
             number = np.int32(min(np.float64(abs(block[position])) * inverse, last))
             bins[position] = np.uint16(number + LANES - 1) if number else _LANE[position]
-        _increment(counts, bins[: block.size])
+        _increment(counts, bins[: block.size], block.ctypes.data + 4 * _BLOCK)
 
 
 @compiled
-def _increment(counts: NDArray[np.int64], bins: NDArray[np.uint16]) -> None:
-    for position in range(bins.size):
+def _increment(counts: NDArray[np.int64], bins: NDArray[np.uint16], next_block: int) -> None:
+    """The increments leave the memory idle, so the next block is fetched meanwhile."""
+    for line in range(bins.size // _LINE):
+        prefetch(next_block + 4 * _LINE * line)
+        for position in range(_LINE):
+            counts[bins[_LINE * line + position]] += 1
+    for position in range(bins.size // _LINE * _LINE, bins.size):
         counts[bins[position]] += 1
+
+
+@compiled
+def _widened(
+    bits: NDArray[np.int32], lowest: np.int32, highest: np.int32
+) -> tuple[np.int32, np.int32]:
+    for position in range(bits.size):
+        key = _ordered(bits[position])
+        lowest, highest = min(lowest, key), max(highest, key)
+    return lowest, highest
+
+
+@compiled
+def _as_floats(lowest: np.int32, highest: np.int32) -> tuple[float, float]:
+    ends = np.array([_ordered(lowest), _ordered(highest)]).view(np.float32)
+    return ends[0] + 0.0, ends[1] + 0.0  # no -0.0, which the order of batches could choose
 
 
 @compiled

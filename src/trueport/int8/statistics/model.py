@@ -24,7 +24,7 @@ class Sighting(NamedTuple):
 
 @dataclass
 class TensorStatistics:
-    """The ends and histograms cover the batches in which the tensor was finite."""
+    """The ends cover the batches in which it was finite. One with oddities gets no range."""
 
     lowest: float = math.inf
     highest: float = -math.inf
@@ -33,9 +33,11 @@ class TensorStatistics:
     oddities: dict[Oddity, Sighting] = field(default_factory=dict)
 
     @classmethod
-    def keeping(cls, kinds: Collection[HistogramKind]) -> "TensorStatistics":
+    def keeping(
+        cls, kinds: Collection[HistogramKind], *, signed: bool = False
+    ) -> "TensorStatistics":
         return cls(
-            logarithmic=LogHistogram() if "logarithmic" in kinds else None,
+            logarithmic=LogHistogram(signed=signed) if "logarithmic" in kinds else None,
             doubling=DoublingHistogram() if "doubling" in kinds else None,
         )
 
@@ -53,16 +55,13 @@ class TensorStatistics:
         if not tensor.size:
             return
         values = _flat_float32(tensor)
-        lowest, highest = extremes(values)
+        lowest, highest = self.logarithmic.add(values) if self.logarithmic else extremes(values)
         if not math.isfinite(highest - lowest):
             self._trace(values.reshape(tensor.shape), batch, samples)
             return
         self.lowest, self.highest = min(self.lowest, lowest), max(self.highest, highest)
-        peak = max(abs(lowest), abs(highest))
-        if self.logarithmic:
-            self.logarithmic.add(values, peak)
         if self.doubling:
-            self.doubling.add(values, peak)
+            self.doubling.add(values, max(abs(lowest), abs(highest)))
 
     def merge(self, other: "TensorStatistics") -> None:
         self.lowest, self.highest = min(self.lowest, other.lowest), max(self.highest, other.highest)
