@@ -19,7 +19,7 @@ def read_cases(path: Path) -> Iterator[Case]:
         with path.open("rb") as binary:
             text = io.TextIOWrapper(binary, json.detect_encoding(binary.peek(4)))
             for position, written in enumerate(json_array.items(text)):
-                case = _validate(path, position, written)
+                case = validate_case(path, position, written)
                 place = f"after case {case.id}: "
                 yield case
     except json_array.MalformedError as error:
@@ -30,7 +30,7 @@ def read_cases(path: Path) -> Iterator[Case]:
         raise InputError(f"{path}: {error.strerror}") from None
 
 
-def _validate(path: Path, position: int, written: Any) -> Case:
+def validate_case(path: Path, position: int, written: Any) -> Case:
     try:
         return Case.model_validate(written)
     except ValidationError as error:

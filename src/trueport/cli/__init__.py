@@ -7,12 +7,14 @@ from typing import Annotated
 import typer
 
 from trueport.cli import int8, layer
+from trueport.cli.cases import cases_command
 from trueport.cli.check import check_command
 from trueport.cli.sweep import sweep_command
 from trueport.errors import InputError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=None)
 app.command("check")(check_command)
+app.command("cases")(cases_command)
 app.command("sweep")(sweep_command)
 app.add_typer(layer.app, name="layer")
 app.add_typer(int8.app, name="int8")

@@ -1,0 +1,1 @@
+"""ATK's YAML designs, and their expansion into cases."""

@@ -1,0 +1,48 @@
+"""`expand`: from a design to a case file."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
+
+from trueport.cases.dtypes import tensor_dtype
+from trueport.errors import InputError
+
+if TYPE_CHECKING:
+    from trueport.report import Report
+
+SEED = 1234  # as in ATK
+
+
+def expand(
+    design: str | os.PathLike[str],
+    output: str | os.PathLike[str],
+    *,
+    plugins: Sequence[str | os.PathLike[str]] = (),
+    seed: int = SEED,
+    dtype_numbers: int | None = None,
+    extra_numbers: int | Literal["all"] | None = None,
+    dtypes: Sequence[str] = (),
+) -> "Report":
+    """Expand an ATK design into a case file. The same design and seed give the same bytes.
+
+    The arguments are the options of `trueport cases`; the two numbers replace the design's.
+    Raises InputError, and leaves `output` as it was, if the design cannot be used.
+    """
+    from trueport.cases.designs.model import read_design
+    from trueport.cases.designs.writer import Writer
+
+    path, files = Path(design), [os.fspath(each) for each in plugins]
+    if Path(output).resolve() in {each.resolve() for each in (path, *map(Path, files))}:
+        raise InputError(f"{output}: the cases would overwrite another file of this command")
+    counts = {"dtype_numbers": dtype_numbers, "extra_numbers": extra_numbers}
+    for key, count in counts.items():
+        if isinstance(count, int) and count < 0:
+            raise InputError(f"--{key.replace('_', '-')}: cannot be negative")
+    try:
+        wanted = {tensor_dtype(dtype) for dtype in dtypes}
+    except ValueError as error:
+        raise InputError(f"--dtype: {error}") from None
+    given = {key: count for key, count in counts.items() if count is not None}
+    parsed = read_design(path).model_copy(update=given)
+    return Writer(path, parsed, seed).write(Path(output), files, wanted)

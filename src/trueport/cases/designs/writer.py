@@ -1,0 +1,107 @@
+"""Choosing the generator for a design, and writing its cases as a file that `check` reads."""
+
+import difflib
+import json
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+from trueport.cases.designs.expansion import Expansion
+from trueport.cases.designs.generators import Generated
+from trueport.cases.designs.model import Design, keys_without_effect
+from trueport.cases.dtypes import TENSOR_DTYPES
+from trueport.cases.plugins.loader import Plugins, Registered
+from trueport.cases.plugins.seeding import seeded
+from trueport.cases.reader import validate_case
+from trueport.errors import InputError
+from trueport.report import CaseResult, Finding, Report
+from trueport.report.files import replacing
+from trueport.report.model import Severity
+
+MAX_FILE_SIZE = 2 << 30
+
+
+class Writer:
+    def __init__(self, path: Path, design: Design, seed: int) -> None:
+        self.path, self.design, self.seed = path, design, seed
+        self._subject = design.name or design.aclnn_name or path.stem
+        self._findings: list[Finding] = []
+        self._generator: Registered | None = None
+
+    def write(self, output: Path, plugins: Sequence[str], dtypes: set[str]) -> Report:
+        with seeded(self.seed):  # a plugin may draw as it is imported
+            self._choose_generator(Plugins(plugins))
+        try:
+            expansion = Expansion(self.design, self.seed, dtypes, self._respell)
+        except ValueError as error:
+            raise InputError(f"{self.path}: {error}") from None
+        if expansion.remark:
+            self._say("quota-scaled", expansion.remark)
+        if idle := keys_without_effect(self.design):
+            self._say("key-ignored", f"{', '.join(sorted(idle))}: no effect on what is drawn")
+        generated = self._generator and Generated(self._generator, expansion)
+        with seeded(self.seed):
+            total, boundary = self._save(generated or expansion, output)
+        if generated and generated.dropped:
+            message = f"{len(generated.dropped):,} boundary cases are left out"
+            self._say("boundary-dropped", f"{message}: {generated.dropped[0]}")
+        message = f"wrote {total:,} cases to {output}, of which {boundary:,} are boundary cases"
+        self._say("cases-written", message, "note", measures={"cases": total, "boundary": boundary})
+        every = tuple(range(len(self._findings)))
+        result = CaseResult(str(self.path), 0, self._subject, "passed", every)
+        return Report(findings=self._findings, results=[result])
+
+    def _choose_generator(self, plugins: Plugins) -> None:
+        key = self.design.generate
+        self._generator = plugins.find("generator", key, self.path)
+        if self._generator or key == "default":
+            return
+        if plugins.paths:
+            raise InputError(f"{self.path}: generate: {plugins.lack('generator', key)}")
+        self._say(
+            "generator-replaced",
+            f"the generator {key[:80]} is not loaded, so the default one is used",
+            why="It draws each input by itself, so their shapes and dtypes may not agree.",
+            fix="Name the generator's file with --plugin.",
+        )
+
+    def _respell(self, dtype: str) -> str | None:
+        """A design's own generator may replace a dtype, so there it need not be a known one."""
+        if self._generator:
+            return dtype
+        near = difflib.get_close_matches(dtype[:40].lower(), TENSOR_DTYPES, 1, 0.85)
+        if self.design.generate == "default" or not near:
+            return None
+        self._say("dtype-replaced", f"the dtype {dtype!r} is not known, and is read as {near[0]}")
+        return near[0]
+
+    def _save(self, cases: Iterable[dict[str, Any]], output: Path) -> tuple[int, int]:
+        ids: set[int] = set()
+        boundary = size = 0
+        with replacing(output) as file:
+            for position, case in enumerate(cases):
+                if not isinstance(case.get("id"), int) or case["id"] in ids:
+                    case["id"] = position if position not in ids else max(ids) + 1
+                ids.add(case["id"])
+                boundary += bool(case.get("is_boundary"))
+                validate_case(self.path, position, case)
+                size += file.write(f"{',' if position else '['}\n{self._as_json(case)}")
+                if size > MAX_FILE_SIZE:
+                    raise InputError(f"{self.path}: the cases take over {MAX_FILE_SIZE >> 30} GiB")
+            if not ids:
+                raise InputError(f"{self.path}: {self._generator} failed on every case")
+            file.write("\n]\n")
+        return len(ids), boundary
+
+    def _as_json(self, case: dict[str, Any]) -> str:
+        try:
+            return json.dumps(case, allow_nan=False)
+        except ValueError:
+            raise InputError(f'{self.path}: write infinity and NaN as "inf" and "nan"') from None
+
+    def _say(self, code: str, message: str, severity: Severity = "warning", **more: Any) -> None:
+        finding = Finding(
+            code=code, severity=severity, subject=self._subject, message=message, **more
+        )
+        if finding not in self._findings:
+            self._findings.append(finding)

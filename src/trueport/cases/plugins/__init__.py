@@ -1,0 +1,1 @@
+"""ATK's plugins, and the `atk.*` names that they import. Nothing here imports torch."""
