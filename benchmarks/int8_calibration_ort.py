@@ -11,21 +11,14 @@ from types import SimpleNamespace
 
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
-import numpy as np
+from int8_inference import sample
 from onnxruntime.quantization import CalibrationMethod, create_calibrator
-from PIL import Image, ImageOps
 
 METHODS = {
     "minmax": (CalibrationMethod.MinMax, {}),
     "percentile": (CalibrationMethod.Percentile, {}),
     "entropy": (CalibrationMethod.Entropy, {"num_bins": 2048}),
 }
-
-
-def sample(path: Path, shape: list[int]) -> np.ndarray:
-    pixels = np.asarray(ImageOps.fit(Image.open(path).convert("RGB"), (shape[3], shape[2]))) / 255
-    normalised = (pixels - (0.485, 0.456, 0.406)) / (0.229, 0.224, 0.225)
-    return normalised.transpose(2, 0, 1)[None].astype(np.float32, order="C")
 
 
 def main(model: str, images: str, name: str, scratch: str) -> None:

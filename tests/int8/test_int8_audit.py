@@ -238,7 +238,7 @@ def test_the_noise_on_data_is_that_of_really_rounding(tmp_path, audited, amax, c
     decibels = 10 * np.log10(np.sum(exact**2) / np.sum(error**2))
     assert found(report, "signal-to-noise").measures["a"] == pytest.approx(decibels, abs=0.3)
     share = found(report, "clipped-share").measures["a"]
-    assert share == pytest.approx(np.mean(np.abs(exact) > amax), abs=0.002)
+    assert share == pytest.approx(np.mean(np.abs(exact) > amax + step / 2), abs=0.002)
     assert [code for code, _ in alarms(report)] == codes
 
 

@@ -263,3 +263,15 @@ def test_what_cannot_be_quantized(tmp_path):
         quantize(quantized(model, IMAGES).path, tmp_path / "again.onnx", ranges=cache)
     with pytest.raises(InputError, match="has no Conv"):
         quantize(save_model(tmp_path), output, ranges=write_cache(cache, {"x": 1}))
+
+
+def test_shapes_that_only_a_run_shows(tmp_path):
+    graph = """(float[N, T, 4] x) => (float[?, ?, ?] y) {
+        a = MatMul(x, w) s = Shape(a) same = Abs(s) b = Reshape(a, same) y = MatMul(b, v)
+    }"""
+    result = Result(
+        save_model(tmp_path, graph, {"w": normal(4, 4), "v": normal(4, 12)}), {"x": 1, "a": 1}
+    )
+    written = found(result.report, "written")
+    assert written.measures["int8_share"] == 0.25
+    assert "assumed input size" in written.message

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 from trueport.int8.audits.entries import Cache, Entry
@@ -26,7 +27,7 @@ class Evidence:
         """The activations with a scale of their own that no rule has blamed yet."""
         return [each for each in self.cache.heirs if each.name not in self.blamed]
 
-    @property
+    @cached_property
     def inputs(self) -> list[Entry]:
         if not self.binding:
             return self.cache.likely_inputs()

@@ -1,6 +1,5 @@
 """What a cache's ranges do to the tensors that real data gives."""
 
-import math
 from collections.abc import Callable
 from contextlib import closing
 from typing import NamedTuple
@@ -12,6 +11,7 @@ from trueport.int8.data.dataset import Dataset
 from trueport.int8.graph.tensors import Catalogue
 from trueport.int8.methods import mse
 from trueport.int8.methods.noise import noise
+from trueport.int8.ranges.limits import ABSURD_ABOVE
 from trueport.int8.statistics.collect import Collector
 from trueport.int8.statistics.model import Statistics
 
@@ -43,15 +43,15 @@ def collect(
 
 
 def measure(cache: Cache, catalogue: Catalogue, statistics: Statistics) -> dict[str, Measured]:
-    """For each activation that has a finite range, and had finite values that were not all 0."""
+    """For each activation that is no mask, and had finite values that were not all 0."""
     measured = {}
     for name, tensor in catalogue.tensors.items():
         entry, seen = cache.entries.get(name), statistics.tensors.get(tensor.measured)
-        if not entry or tensor.is_constant or not math.isfinite(entry.amax):
+        if not entry or tensor.is_constant or entry.amax > ABSURD_ABOVE:
             continue
         if seen and seen.peak and not seen.oddities:
             best = mse.METHOD.choose(seen)
-            errors = noise(seen, np.array([min(entry.amax, 1e38), best]))
+            errors = noise(seen, np.array([entry.amax, best]))
             total = np.maximum(errors.rounding + errors.clipping, errors.signal * 1e-12)
             decibels = 10 * np.log10(errors.signal / total)
             is_clipped = bool(errors.clipping[0] > errors.rounding[0])

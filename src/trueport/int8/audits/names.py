@@ -12,7 +12,7 @@ UNNAMED = re.compile(r"\(Unnamed (?:Layer\* \d+\) \[([^]]*)\].*|ITensor\* \d+\))
 # Stems that only a constant has: a parameter, a folded weight, or the output of another node.
 CONSTANT = re.compile(r".*(\.weight|\.bias|_output_\d+|::\w+_\d+)_output")
 NUMBERED = re.compile(r"[\w:.]*\d(_output)?")  # by a counter of the whole export
-INPUT = re.compile(r"(?i)(gpu_0/)?(images?|img|x|pixel_values|data|input(_?tensor)?)([_.:]?\d+)*")
+INPUT = re.compile(r"(?i)(gpu_0/)?(images?|img|x|pixel_values|data|input(_?tensor)?)([_.:\d]*\d)?")
 
 _EXPORTED = re.compile(r".*/([A-Z][A-Za-z0-9]*)(_\d+)?_output(_\d+)?")  # torch's TorchScript path
 _COUNTING = {"index", "indices", "ids", "label", "labels", "classes", "num", "count", "length"}

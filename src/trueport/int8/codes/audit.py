@@ -39,7 +39,7 @@ KINDS: Kinds = {
     "clipped-softmax/cached": (
         "warning",
         "A risk: the largest probabilities carry the result, and INT8 cuts them off.",
-        "Remove these entries, or calibrate with --method mse or minmax.",
+        "Remove these entries, which keeps their layers in float, or calibrate with minmax.",
     ),
     "outlier-range": (
         "warning",

@@ -34,7 +34,7 @@ KINDS: Kinds = {
     "clipped-softmax": (
         "warning",
         "The largest probabilities carry the result, and in INT8 they would be cut off.",
-        "Use the default method, or pass --exclude to keep these layers in float.",
+        "Pass --exclude to keep these layers in float, or use --method minmax.",
     ),
     "inner-tensors": (
         "warning",

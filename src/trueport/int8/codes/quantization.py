@@ -18,7 +18,7 @@ KINDS: Kinds = {
     "float-layer/softmax": (
         "warning",
         "The range would cut off the largest probabilities, so the layer stays in float.",
-        "For INT8, calibrate with --method mse or minmax.",
+        "For INT8, calibrate with --method minmax.",
     ),
     "float-layer/long-attention": ("note", "TensorRT fuses INT8 attention up to 512 keys.", None),
     "float-layer/inner": ("note", "No range covers the inside of an If or a Loop.", None),

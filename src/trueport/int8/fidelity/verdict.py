@@ -13,7 +13,7 @@ from trueport.int8.wording import counted
 
 _GOOD_COSINE, _GOOD_AGREEMENT = 0.99, 0.9
 # INT8 leaves a tensor 30 to 40 dB at best, so a fall counts from there.
-_SOUND, _FALL, _MOST_PLACES = 35.0, 6.0, 5
+_SOUND, _SMALL_FALL, _STEEP_FALL, _MOST_PLACES = 35.0, 1.0, 6.0, 5
 
 
 class Bounds(NamedTuple):
@@ -76,8 +76,12 @@ def of_tensors(model: ir.Model, scores: Mapping[str, Score], is_poor: bool) -> I
         here = decibels.get(str(value.name), EXACT)
         least[value] = min(before, here)
         # Below 0 dB the signal is gone, so what comes after is no news.
-        if (fall := min(before, _SOUND) - here) >= _FALL and before > 0:
+        if (fall := min(before, _SOUND) - here) >= _SMALL_FALL and before > 0:
             falls.append((fall, value, before, here))
+    # Poor outputs may come of many small falls, and then the largest of those are the news.
+    steepest = max((each[0] for each in falls), default=0)
+    least_fall = min(_STEEP_FALL, steepest / 2) if is_poor else _STEEP_FALL
+    falls = [each for each in falls if each[0] >= least_fall]
     worst = sorted(falls[1:], key=lambda each: -each[0])[: _MOST_PLACES - 1]
     for _, value, before, here in falls[:1] + [each for each in falls if each in worst]:
         start = f"from {before:.0f} " if before < EXACT else ""

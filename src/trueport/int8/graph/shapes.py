@@ -1,9 +1,16 @@
-"""The type and shape of each tensor, without running the model."""
+"""The type and shape of each tensor, with no data."""
 
+from contextlib import suppress
+
+import numpy as np
 import onnx_ir as ir
 from onnx_ir.passes.common import ShapeInferencePass
 
-# What a free dimension is taken to be. Only the shares of multiply-adds rest on these.
+from trueport.errors import InputError
+from trueport.int8.graph.loading import model_inputs
+from trueport.int8.operators import LAYERS
+
+# What a free dimension is taken to be. The share of multiply-adds rests on these.
 _SIDE, _CHANNELS, _LENGTH = 224, 3, 128
 
 
@@ -21,6 +28,11 @@ class Shapes:
                 value.shape = None  # stored shapes are symbolic, and often stale
         ShapeInferencePass(check_type=False, strict_mode=False)(twin)
         self._values = ir.convenience.create_value_mapping(twin.graph)
+        if any(
+            self.shape(node.outputs[0]) is None for node in twin.graph if node.op_type in LAYERS
+        ):
+            with suppress(InputError):  # ONNX Runtime lacks a plugin, or the model refuses ones
+                self._observe(twin.clone())
 
     def dtype(self, value: ir.Value) -> ir.DataType | None:
         return self._values.get(str(value.name), value).dtype
@@ -28,6 +40,16 @@ class Shapes:
     def shape(self, value: ir.Value | None) -> tuple[int, ...] | None:
         shape = self._values.get(str(value.name), value).shape if value else None
         return tuple(shape.numpy()) if shape is not None and shape.is_static() else None
+
+    def _observe(self, twin: ir.Model) -> None:
+        """Inference loses the shapes that a model computes, so run it once."""
+        from trueport.int8.graph.runner import Runner
+
+        inputs = zip(model_inputs(twin), map(self.shape, twin.graph.inputs), strict=True)
+        feeds = {each.name: np.ones(shape or (), each.dtype) for each, shape in inputs}
+        for tensors in Runner(twin, self._values.keys(), "cpu").run(feeds):
+            for name, tensor in tensors.items():
+                self._values[name].shape = ir.Shape(tensor.shape)
 
     def _fixed(self, shape: ir.Shape) -> list[int]:
         guesses = [1, _CHANNELS, _SIDE, _SIDE] if len(shape) == 4 else [1] + [_LENGTH] * len(shape)

@@ -32,4 +32,6 @@ def noise(tensor: TensorStatistics, ranges: Numbers) -> Noise:
     rounding = xx[vanish] + (n[inside] - n[vanish]) * step**2 / 12
     beyond = n[-1] - n[inside]
     clipping = (xx[-1] - xx[inside]) - 2 * ranges * (x[-1] - x[inside]) + ranges**2 * beyond
-    return Noise(float(xx[-1]), rounding, np.maximum(clipping, 0), beyond / n[-1])
+    # Within half a step of the range, a value rounds to the last code anyway.
+    clipped_share = 1 - n[np.searchsorted(values, ranges + step / 2, "right")] / n[-1]
+    return Noise(float(xx[-1]), rounding, np.maximum(clipping, 0), clipped_share)

@@ -57,10 +57,23 @@ def attention_length(layer: ir.Node, shapes: Shapes, constant: Collection[ir.Val
     if layer.op_type != "MatMul" or any(value in constant for value in factors(layer)):
         return None
     before = source(factors(layer)[0], _AROUND_SOFTMAX).producer()
-    after = (node for node, _ in readers(layer.outputs[0], {*_AROUND_SOFTMAX, "Mul", "Div", "Add"}))
-    for node in filter(None, (before, *after)):
+    for node in filter(None, (before, softmax_after(layer.outputs[0], constant))):
         if node.op_type == "Softmax" and (shape := shapes.shape(node.outputs[0])):
             return shape[-1]
+    return None
+
+
+def softmax_after(
+    value: ir.Value, constant: Collection[ir.Value], steps: int = 3
+) -> ir.Node | None:
+    """The softmax whose logits these are, but for a constant factor, a bias or a mask."""
+    for node, _ in readers(value, _AROUND_SOFTMAX):
+        if node.op_type == "Softmax":
+            return node
+        is_scaling = node.op_type in ("Mul", "Div") and any(v in constant for v in node.inputs)
+        is_on_the_way = steps and (is_scaling or node.op_type in ("Add", "Where"))
+        if is_on_the_way and (found := softmax_after(node.outputs[0], constant, steps - 1)):
+            return found
     return None
 
 

@@ -11,8 +11,9 @@ from trueport.int8.findings import Concern
 from trueport.int8.graph.walks import readers, title
 from trueport.int8.wording import detailed, figure
 
-# The share of a factor's values that may go. What is added loses no more than half a step anyway.
-_TOLERATED = {"Mul": 0.25, "MatMul": 0.5, "Gemm": 0.5}
+# The share of values that may go. A sound matrix has many small ones, and is mostly scaled by
+# channel. What is added loses no more than half a step.
+_TOLERATED = {"Mul": 0.25, **dict.fromkeys(["MatMul", "Gemm"], 0.9)}
 
 
 def rounded_away(evidence: Evidence) -> Iterator[Concern]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import onnx_ir as ir
 
 from trueport.int8.graph.walks import only_reader, operator_of, readers, source, title
-from trueport.int8.operators import ACTIVATIONS, CONVOLUTIONS, DEQUANTIZE, MOVERS, QUANTIZE
+from trueport.int8.operators import ACTIVATIONS, CONVOLUTIONS, DEQUANTIZE, QUANTIZE
 from trueport.int8.qdq import layers
 from trueport.int8.qdq.reading import QuantizedModel
 from trueport.int8.qdq.rules.base import Breach
@@ -35,7 +35,7 @@ def layer_outputs(model: QuantizedModel) -> Iterator[Breach]:
 
 def logits(model: QuantizedModel) -> Iterator[Breach]:
     for each in model.each(DEQUANTIZE):
-        if not each.is_constant and _reaches_softmax(each.node.outputs[0], model):
+        if not each.is_constant and layers.softmax_after(each.node.outputs[0], model.constant):
             yield Breach("quantized-logits", each.name)
 
 
@@ -83,18 +83,3 @@ def _is_sum_of_activations(node: ir.Node, model: QuantizedModel) -> bool:
 def _ends_branch(value: ir.Value) -> bool:
     is_result = operator_of(source(value, {"BatchNormalization"})) in CONVOLUTIONS
     return is_result and only_reader(value) is not None
-
-
-def _reaches_softmax(value: ir.Value, model: QuantizedModel) -> bool:
-    """Directly, or by way of a constant factor and a mask."""
-    for node, _ in readers(value, {*MOVERS, "Cast"}):
-        is_scaling = node.op_type in ("Mul", "Div") and not model.constant.isdisjoint(node.inputs)
-        if node.op_type == "Softmax":
-            return True
-        if is_scaling and _reaches_softmax(node.outputs[0], model):
-            return True
-        if node.op_type in ("Add", "Where") and any(
-            each.op_type == "Softmax" for each, _ in readers(node.outputs[0])
-        ):
-            return True
-    return False
