@@ -1,9 +1,11 @@
 """Every private torch name that trueport uses, so that a new torch breaks one file only."""
 
+import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
+from pathlib import Path
 from typing import Any, TypeAlias
 
 import torch
@@ -59,6 +61,21 @@ def is_defined_by_torch(name: str) -> bool:
     )
 
 
+def registering_files(operator: Overload) -> list[str]:
+    """The Python files outside torch that define the operator or one of its kernels."""
+    files = re.findall(r"registered at (.+\.py):\d+", torch._C._dispatch_dump(operator.name()))
+    if custom := torch._library.custom_ops.OPDEFS.get(operator.name()):
+        files.append(custom._init_fn.__code__.co_filename)
+    ours = torch.__path__[0] + "/", str(Path(__file__).parent) + "/"
+    return [each for each in dict.fromkeys(files) if not each.startswith(ours)]
+
+
+def operator_behind(function: Any) -> Any:
+    """The overload of what `torch.library.custom_op` returns. Anything else stays as it is."""
+    is_custom = isinstance(function, torch._library.custom_ops.CustomOpDef)
+    return function._opoverload if is_custom else function
+
+
 def testing_tables() -> tuple[list[Any], list[Any]]:
     """PyTorch's own OpInfo and OptimizerInfo entries. They take seconds to import."""
     from torch.testing._internal import common_methods_invocations as tables
@@ -67,6 +84,29 @@ def testing_tables() -> tuple[list[Any], list[Any]]:
     kinds = "unary", "binary", "pointwise", "reduce", "other"
     foreach = [each for kind in kinds for each in getattr(tables, f"foreach_{kind}_op_db")]
     return [*tables.op_db, *foreach], optim_db
+
+
+def compiler_named(name: str) -> Any:
+    from torch._dynamo.backends.registry import lookup_backend
+
+    return lookup_backend(name)
+
+
+def cannot_be_traced(error: BaseException) -> bool:
+    from torch._dynamo.exc import Unsupported, UserError
+
+    return isinstance(error, Unsupported | UserError)
+
+
+def latest_forward_step() -> int:
+    """The number of the newest node that autograd has made in this thread."""
+    return int(torch._C._autograd._get_sequence_nr()) - 1
+
+
+def backward_step() -> int | None:
+    """The number of the node whose backward is running."""
+    node = torch._C._current_autograd_node()
+    return None if node is None else node._sequence_nr()
 
 
 def always_recompile() -> None:

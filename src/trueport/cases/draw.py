@@ -1,7 +1,7 @@
 """Values for a descriptor. They depend on nothing but the descriptor and the generator."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any
 
@@ -42,6 +42,12 @@ def draw_tensor(
         chunk = parts[start : start + _CHUNK]
         chunk.copy_(torch.from_numpy(sample(len(chunk))))
     return tensor
+
+
+def tensor_of(values: Sequence[Number], shape: tuple[int, ...], dtype: torch.dtype) -> torch.Tensor:
+    real = dtype.to_real()
+    array = np.array([_saturate(each, real) for each in values], _carrier(real))
+    return torch.from_numpy(array).to(dtype).view(shape)
 
 
 def draw_plain(descriptor: Descriptor, random: np.random.Generator) -> Any:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Final, Literal, Self
 
 from pydantic import (
     BaseModel,
@@ -16,9 +16,19 @@ from pydantic import (
 )
 
 from trueport.cases.dtypes import TENSOR_DTYPES, TEXT_DTYPES, plain_dtype, tensor_dtype
-from trueport.cases.ranges import Absent, Choice, Empty, Range, parse_numbers, parse_text
+from trueport.cases.ranges import (
+    Absent,
+    Choice,
+    Empty,
+    Number,
+    Range,
+    parse_number,
+    parse_numbers,
+    parse_text,
+)
 
 MAX_RANK = 64
+RECORDING_FORMAT: Final = 1
 
 ArgumentType = Literal[
     "tensor", "tensors", "tensor_tuple",
@@ -60,6 +70,23 @@ def _parse_range(spelled: Any, info: ValidationInfo) -> Range:
     return text
 
 
+class Recorded(_Record):
+    """What a real call had, and ATK has no key for."""
+
+    strides: tuple[Size, ...] | None = None
+    offset: Size = 0
+    storage: int | None = None  # the same number for tensors that share memory
+    values: tuple[Annotated[Number, PlainValidator(parse_number)], ...] | None = None
+    empty: bool = False  # the argument is a list with no members
+
+
+class Origin(_Record):
+    """The mark of a recorded case."""
+
+    format: Literal[1]
+    where: str = ""
+
+
 class Descriptor(_Record):
     """One tensor or plain value."""
 
@@ -71,6 +98,7 @@ class Descriptor(_Record):
         None, validate_default=True
     )
     backward: bool = False
+    recorded: Recorded | None = Field(None, alias="trueport")
 
     @field_validator("dtype")
     @classmethod
@@ -89,6 +117,17 @@ class Descriptor(_Record):
         if shape is None:
             raise ValueError("a tensor needs a shape; [] is a scalar")
         return shape
+
+    @model_validator(mode="after")
+    def _recording_fits(self) -> Self:
+        strides, values = (
+            (self.recorded.strides, self.recorded.values) if self.recorded else (None,) * 2
+        )
+        if strides is not None and len(strides) != len(self.shape or ()):
+            raise ValueError("trueport.strides: there must be one for each axis of the shape")
+        if values is not None and len(values) != self.elements:
+            raise ValueError(f"trueport.values: the shape needs {self.elements}, not {len(values)}")
+        return self
 
     @property
     def elements(self) -> int:
@@ -140,6 +179,16 @@ def _as_accuracy(standard: Any) -> dict[str, Any]:
     return {"name": name, "options": options}
 
 
+def _as_speeds(standard: Any) -> Any:
+    """The least mean ratio to the reference's speed, and the least for one case.
+
+    ATK does not publish the thresholds behind a bare name such as `not_key`.
+    """
+    named = standard.get("perf") if isinstance(standard, dict) else None
+    given = next(iter(named.values()), None) if isinstance(named, dict) else named
+    return given if isinstance(given, list) and len(given) == 2 else None
+
+
 class Case(_Record):
     """Keys that trueport has no use for are ignored, as they are by ATK."""
 
@@ -155,6 +204,10 @@ class Case(_Record):
     backward: bool = False
     expected_error_msg: Annotated[str, Field(coerce_numbers_to_str=True)] = ""
     default_seed: int | None = None
+    origin: Origin | None = Field(None, alias="trueport")
+    least_speed: Annotated[tuple[float, float] | None, BeforeValidator(_as_speeds)] = Field(
+        None, validation_alias="standard"
+    )
 
     @field_validator("outputs", mode="before")
     @classmethod

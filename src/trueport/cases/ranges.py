@@ -57,8 +57,8 @@ def parse_numbers(spelled: Any) -> Range:
             return word
         if interval := _INTERVAL.fullmatch(items[0]):
             opening, low, high, closing = interval.groups()
-            return _uniform(_number(low), _number(high), opening == "(", closing == ")")
-    numbers = [_number(item) for item in items]
+            return _uniform(parse_number(low), parse_number(high), opening == "(", closing == ")")
+    numbers = [parse_number(item) for item in items]
     return _uniform(numbers[0], numbers[1]) if len(numbers) == 2 else Choice(tuple(numbers))
 
 
@@ -75,7 +75,7 @@ def _items(spelled: Any) -> list[Any]:
     return spelled if isinstance(spelled, list) else [spelled]
 
 
-def _number(item: Any) -> Number:
+def parse_number(item: Any) -> Number:
     if isinstance(item, str):
         text = item.strip().lower()
         if text in ("true", "false"):
@@ -105,7 +105,7 @@ def _normal(spelled: dict[str, Any]) -> Normal:
         raise ValueError('a distribution is written {"name": "nd", "mean": [a, b], "std": [c, d]}')
 
     def ends(key: str) -> tuple[Number, Number]:
-        numbers = [_number(item) for item in _items(spelled[key])]
+        numbers = [parse_number(item) for item in _items(spelled[key])]
         if len(numbers) > 2 or not all(map(math.isfinite, numbers)):
             raise ValueError(f"{key} takes one or two finite numbers")
         return min(numbers), max(numbers)

@@ -1,7 +1,7 @@
 """The memory that a case needs, worked out before anything is allocated."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -9,9 +9,11 @@ import torch
 from pydantic import ByteSize
 
 from trueport.cases.draw import torch_dtype
+from trueport.cases.model import Descriptor
 from trueport.check.operators.arguments import Arguments
 from trueport.check.operators.binding import Bound
 from trueport.check.operators.resolver import is_module
+from trueport.check.plan import Geometry
 from trueport.check.tensors import flatten
 
 _COPIES = 10  # the data, its second draw, each side's copies, and buffers with gaps
@@ -20,7 +22,10 @@ _FP64_COPIES = 10  # for judging a float that is not the reference's bit for bit
 
 def excess(arguments: Arguments, reference: Bound, is_stock: bool, budget: int) -> str | None:
     """Why the case is over the budget, if it is."""
-    tensors = [(each.elements, torch_dtype(each.dtype)) for each in arguments.tensors]
+    tensors = [
+        (max(each.elements, _reach(each, geometry) // _COPIES), torch_dtype(each.dtype))
+        for each, geometry in zip(arguments.tensors, arguments.geometries, strict=True)
+    ]
     # Shape inference takes seconds to import, and a user's function may not survive it.
     if (
         _need(tensors) <= budget
@@ -28,12 +33,26 @@ def excess(arguments: Arguments, reference: Bound, is_stock: bool, budget: int) 
         and _need([(_most(arguments), torch.float64)]) > budget
     ):
         tensors = max(tensors, _outputs(arguments, reference), key=_need)
+    return excess_of(tensors, budget)
+
+
+def excess_of(tensors: Sequence[tuple[int, torch.dtype]], budget: int) -> str | None:
+    """For numbers of elements, and their dtypes."""
     if _need(tensors) <= budget:
         return None
     size = sum(elements * dtype.itemsize for elements, dtype in tensors)
     return (
         f"its tensors hold {_spell(size)} and checking them takes about {_spell(_need(tensors))}, "
         f"over the memory budget of {_spell(budget)}"
+    )
+
+
+def _reach(tensor: Descriptor, geometry: Geometry | None) -> int:
+    """The elements of the buffer that a recorded layout needs, which is copied a few times."""
+    if geometry is None or not tensor.elements:
+        return 0
+    return 3 * (
+        geometry.span(tensor.shape or ()) + (geometry.storage is not None) * geometry.offset
     )
 
 

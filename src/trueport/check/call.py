@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from trueport.backends.allocator import Allocation, poisoned, view_of
-from trueport.backends.device import Backend
+from trueport.backends.base import Backend
 from trueport.check.oracle.expected import Oracle
 from trueport.check.oracle.reference import MisfitError, Outputs
 from trueport.check.placement import (
@@ -20,6 +20,8 @@ from trueport.check.placement import (
     Unguarded,
     changed_bytes,
 )
+from trueport.check.plan import Function
+from trueport.check.recorded import Member, place_as_recorded
 from trueport.check.tensors import filled_like, flatten, is_filled, position_among, snapshot
 from trueport.torch_private import version_of
 
@@ -38,6 +40,7 @@ class Setup:
     fill: int = 0  # for memory that the kernel allocates
     fill_destinations: bool = False
     hide_offset: bool = False  # every tensor starts its storage, as far as the kernel can tell
+    as_recorded: bool = False  # the plan's geometries take the place of `layouts`
     reseed: bool = True  # if not, the random generators go on from the call before
 
     def guard_byte(self, slot: int) -> int:
@@ -53,11 +56,19 @@ class Setup:
         return POISONS[self.fill % len(POISONS)]
 
 
-def place(oracle: Oracle, setup: Setup, backend: Backend) -> list[Placed | Unguarded]:
-    def one(slot: int, values: torch.Tensor) -> Placed | Unguarded:
+Location = Placed | Unguarded | Member
+
+
+def place(oracle: Oracle, setup: Setup, backend: Backend) -> list[Location]:
+    geometries = oracle.plan.geometries if setup.as_recorded else ()
+    recorded = place_as_recorded(oracle.inputs, geometries, backend.device, POISONS[2])
+
+    def one(slot: int, values: torch.Tensor) -> Location:
         may_grow = oracle.plan.operands[slot].is_workspace and not values.numel()
         if slot in oracle.reshaped or may_grow:
             return Unguarded(values, backend.device)
+        if slot in recorded:
+            return recorded[slot]
         if setup.fill_destinations and oracle.plan.operands[slot].is_destination:
             values = filled_like(values, setup.fill_byte)
         layout = setup.layouts.get(slot, DENSE)
@@ -70,7 +81,12 @@ class Call:
     """Calls the kernel on `placed`. Afterwards `error` is set, or `results` is."""
 
     def __init__(
-        self, oracle: Oracle, setup: Setup, backend: Backend, placed: Sequence[Placed | Unguarded]
+        self,
+        kernel: Function,
+        oracle: Oracle,
+        setup: Setup,
+        backend: Backend,
+        placed: Sequence[Location],
     ) -> None:
         self.oracle, self.setup, self.backend, self.placed = oracle, setup, backend, placed
         self.operands = [each.tensor for each in placed]
@@ -88,7 +104,7 @@ class Call:
             if not placed and not backend.is_host:  # a factory has no operand to follow
                 stack.enter_context(backend.device)
             try:
-                returned = oracle.plan.kernel(self.operands)
+                returned = kernel(self.operands)
                 backend.synchronize()
             except (Exception, SystemExit, KeyboardInterrupt) as error:
                 self.error, returned = error.with_traceback(None), None

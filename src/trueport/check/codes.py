@@ -1,5 +1,7 @@
 """Why each kind of finding matters, and what to do about it."""
 
+from trueport.check.known import KNOWN
+
 # code, or code and cause: why, fix
 ADVICE: dict[str | tuple[str, str], tuple[str | None, str | None]] = {
     "wrong-values": (
@@ -22,6 +24,10 @@ ADVICE: dict[str | tuple[str, str], tuple[str | None, str | None]] = {
     ("wrong-metadata", "device"): (
         "The next operator fails, or copies the tensor each time.",
         "Allocate the result on the device of the inputs.",
+    ),
+    ("wrong-metadata", "meta"): (
+        "Compilers and exporters plan memory and choose kernels from these.",
+        "Make the meta or fake kernel return what the real one does, with its strides.",
     ),
     "out-of-bounds-write": (
         "Those bytes belong to other tensors, which change silently, often far from here.",
@@ -109,6 +115,10 @@ ADVICE: dict[str | tuple[str, str], tuple[str | None, str | None]] = {
         "Correct the case, or pass a --reference that takes these inputs.",
     ),
     ("unsupported", "kernel"): ("A skipped case is not a pass.", None),
+    ("unsupported", "recorded"): (
+        "The program calls it with this layout.",
+        "Take the layout, or make the argument contiguous first.",
+    ),
     "over-budget": ("A skipped case is not a pass.", "Raise --max-memory."),
     "loose-standard": (
         "A fixed tolerance can pass a result that is plainly wrong, such as all zeros.",
@@ -119,4 +129,6 @@ ADVICE: dict[str | tuple[str, str], tuple[str | None, str | None]] = {
 
 
 def advice(code: str, cause: str) -> tuple[str | None, str | None]:
+    if cause == KNOWN:
+        return ADVICE[code][0], None
     return ADVICE.get((code, cause)) or ADVICE.get(code) or (None, None)

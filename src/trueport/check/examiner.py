@@ -4,19 +4,19 @@ from collections.abc import Callable
 
 import torch
 
-from trueport.backends.device import Backend
+from trueport.backends.registry import open_backend
 from trueport.cases.model import Accuracy, Case
-from trueport.check import budget
+from trueport.check import budget, metadata, timing
 from trueport.check.messages import Done, Message, Observation, Stage, Subject, Task
 from trueport.check.operators.arguments import Arguments
 from trueport.check.operators.planner import plan_case, subject_of
 from trueport.check.operators.resolver import Resolver
-from trueport.check.oracle.reference import RefusedError, lacks_support
+from trueport.check.oracle.reference import RefusedError
 from trueport.check.plan import Plan
-from trueport.check.probes import PROBES
+from trueport.check.probing import choose_probes, run_probes
 from trueport.check.settings import Settings
 from trueport.check.standards import STANDARDS, standard_for
-from trueport.check.trial import DeviceLostError, Trial
+from trueport.check.trial import DeviceLostError, Trial, on_device
 from trueport.errors import InputError, describe
 from trueport.torch_private import always_recompile
 
@@ -24,18 +24,12 @@ from trueport.torch_private import always_recompile
 class Examiner:
     def __init__(self, settings: Settings, send: Callable[[Message], None]) -> None:
         self.settings, self.send = settings, send
-        names = PROBES if settings.probes is None else settings.probes
-        for flag, given, known in (
-            ("--probes", names, PROBES),
-            ("--standard", filter(None, [settings.standard]), STANDARDS),
-        ):
-            if unknown := [name for name in given if name not in known]:
-                raise InputError(
-                    f"{flag}: unknown name {unknown[0]!r}; choose from {', '.join(known)}"
-                )
-        self.probes = {name: probe for name, probe in PROBES.items() if name in names}
+        if settings.standard and settings.standard not in STANDARDS:
+            known = ", ".join(STANDARDS)
+            raise InputError(f"--standard: unknown name {settings.standard!r}; choose from {known}")
         self.resolver = Resolver(settings)
-        self.backend = Backend.open(settings.backend)  # after loading, which may register it
+        self.backend = open_backend(settings.backend)  # after loading, which may register it
+        self.probes = choose_probes(settings.probes, self.backend)
         always_recompile()
 
     def examine(self, task: Task) -> Done:
@@ -88,32 +82,36 @@ class Examiner:
         if case.expected_error_msg:
             return self._expect_error(case, plan, inputs)
 
-        trial = Trial(plan, self.backend, standard, self.probes, self.send)
+        if self.backend.device.type == "meta":
+            return metadata.examine(plan, inputs, self.send)
+        parts = plan, self.backend, standard, self.probes, self.send
+        trial = Trial(*parts)
+        if task.script_for:
+            from trueport.check.shrinking.witness import Callees, Witness
+
+            trial = Witness(*parts, task.script_for, Callees(case, settings, plan, reference.bound))
         trial.begin(inputs)
-        return self._probe(trial, task)
+        done = run_probes(trial, bool(task.first_draw))
+        if settings.time and not (done.skipped or trial.has_failed):
+            self._time(trial, case)
+        return done
 
-    def _probe(self, trial: Trial, task: Task) -> Done:
-        if raised := trial.first.error:
-            if self._is_out_of_scope(raised):
-                return self._skip("kernel", f"the kernel is not implemented: {describe(raised)}")
-            trial.report("crash", f"raised {describe(raised)}", cause=type(raised).__name__)
-        elif not task.first_draw:
-            for probe in self.probes.values():
-                probe.examine(trial)
-        elif trial.discrepancy:  # a second try only asks whether the first call is wrong, and why
-            if "memory" in self.probes:
-                PROBES["memory"].examine(trial)
-            PROBES["values"].examine(trial)
-        return Done(trial.is_incomplete, trial.is_tainted)
-
-    def _is_out_of_scope(self, error: BaseException) -> bool:
-        return lacks_support(error)
+    def _time(self, trial: Trial, case: Case) -> None:
+        if measured := timing.measure(trial, on_one_device=bool(self.settings.kernel)):
+            self.send(measured)
+            if case.least_speed and measured.ratio < (least := case.least_speed[1]):
+                message = f"runs at {measured.ratio:.3g} times the reference's speed"
+                trial.report(
+                    "too-slow", f"{message}; standard.perf asks for {least:g} in each case"
+                )
 
     def _expect_error(self, case: Case, plan: Plan, inputs: list[torch.Tensor]) -> Done:
         self.send(Stage("the kernel"))
         wanted = f"the case expects an error with {case.expected_error_msg!r}"
         try:
-            plan.kernel([tensor.to(self.backend.device) for tensor in inputs])
+            on_device(plan.kernel, self.backend)(
+                [tensor.to(self.backend.device) for tensor in inputs]
+            )
             self.backend.synchronize()
         except (Exception, SystemExit) as error:
             if case.expected_error_msg not in str(error):

@@ -15,6 +15,7 @@ class Task:
     position: int = 0  # among all the cases of the run
     dry: bool = False  # only see that the case can be understood
     first_draw: int = 0  # which of the case's data sets comes first
+    script_for: str | None = None  # the code of a finding that is to be written down
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,23 @@ class Stage:
 
 
 @dataclass(frozen=True)
+class Timing:
+    """The seconds of one call."""
+
+    kernel: float
+    reference: float
+
+    @property
+    def ratio(self) -> float:
+        return self.reference / max(self.kernel, 1e-9)
+
+
+@dataclass(frozen=True)
+class Script:
+    text: str
+
+
+@dataclass(frozen=True)
 class Refusal:
     """The input cannot be used, so the run ends."""
 
@@ -62,7 +80,7 @@ class Done:
     tainted: bool = False  # the process may be damaged, and must not run another case
 
 
-Yield = Listing | Attempt | Sample  # what a sweep's sources give
+Yield = Listing | Attempt | Sample | Timing | Script  # what a task gives besides findings
 Message = Observation | Subject | Stage | Refusal | Done | Yield
 
 OUTSIDE_THE_KERNEL = "outside"  # the cause of a crash or a hang between the kernel's calls

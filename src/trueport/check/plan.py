@@ -1,5 +1,6 @@
 """What the probes need to know of a case: two functions of the same tensors, and a contract."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -18,6 +19,29 @@ class Operand:
     needs_gradient: bool = False
     is_destination: bool = False  # an `out=`, whose old contents must not matter
     is_workspace: bool = False  # a destination for one of the plan's workspaces
+
+
+@dataclass(frozen=True)
+class Geometry:
+    """Where a real call had a tensor. Those with the same `storage` shared their memory."""
+
+    strides: tuple[int, ...]
+    offset: int = 0
+    storage: int | None = None
+
+    def span(self, shape: Sequence[int]) -> int:
+        return 1 + sum(step * (size - 1) for step, size in zip(self.strides, shape, strict=True))
+
+    def is_plain(self, shape: Sequence[int]) -> bool:
+        dense = all(
+            size == 1 or step == math.prod(shape[axis + 1 :])
+            for axis, (size, step) in enumerate(zip(shape, self.strides, strict=True))
+        )
+        return 0 in shape or (dense and not self.offset and self.storage is None)
+
+    def __str__(self) -> str:
+        shared = "" if self.storage is None else " in shared memory"
+        return f"at strides {list(self.strides)} and offset {self.offset}{shared}"
 
 
 @dataclass(frozen=True)
@@ -44,4 +68,5 @@ class Plan:
     result_names: Sequence[str] = ()
     workspaces: frozenset[int] = frozenset()  # results that only the backward pass understands
     is_gradient: bool = False
+    geometries: Sequence[Geometry | None] = ()
     is_drawn: bool = True  # if not, offsets, permutations and the like are valid only as given

@@ -14,6 +14,7 @@ from trueport.check.settings import Settings, cores
 
 if TYPE_CHECKING:
     from trueport.check.messages import Observation, Task
+    from trueport.check.pool.scheduler import Outcome
     from trueport.report import Report
 
 PathLike = str | os.PathLike[str]
@@ -35,6 +36,8 @@ def check(
     jobs: int | None = None,
     timeout: float = Settings.timeout,
     max_memory: int = Settings.max_memory,
+    time: bool = False,
+    shrink: PathLike | None = None,
     progress: Callable[[int, int], None] | None = None,
 ) -> "Report":
     """Test a kernel, or the operators of a backend, on the cases of ATK files.
@@ -54,6 +57,7 @@ def check(
         seed=seed,
         timeout=timeout,
         max_memory=max_memory,
+        time=time,
     )
     settings.validate(jobs=jobs, sample=sample)
 
@@ -61,11 +65,15 @@ def check(
         # Imported late, so that this happens while the nursery imports torch.
         from trueport.cases.selection import select_cases
         from trueport.check.pool.scheduler import Scheduler
+        from trueport.check.shrinking import saving
+        from trueport.check.speeds import Speeds
         from trueport.check.spool import Spool
         from trueport.check.tally import Tally
         from trueport.check.triage import Triage
 
-        tally, triage = Tally(partial(_locate, settings)), Triage()
+        tally, triage, speeds = Tally(partial(_locate, settings)), Triage(), Speeds()
+        if shrink is not None:
+            saving.make_folder(Path(shrink))
         try:
             chosen = select_cases(paths, ids=ids, dtypes=dtypes, sample=sample, seed=seed)
             spool = Spool(chosen, scratch)
@@ -78,11 +86,27 @@ def check(
             for _ in scheduler.run(dry, 1):
                 pass
             for done, outcome in enumerate(scheduler.run(spool, jobs, triage.second_try), 1):
-                tally.add(triage.settle(outcome))
+                tally.add(_with_known_faults(settings, triage.settle(outcome)))
+                speeds.add(outcome)
                 advance(done, len(spool))
+            if shrink is not None:
+                scheduler.dismiss()
+                tally.save_errors(
+                    partial(saving.save, folder=Path(shrink), run=scheduler.run_alone)
+                )
         except KeyboardInterrupt:
-            return tally.report(interrupted=True)
-    return tally.report()
+            return speeds.added_to(tally.report(interrupted=True))
+    return speeds.added_to(tally.report())
+
+
+def _with_known_faults(settings: Settings, outcome: "Outcome") -> "Outcome":
+    """A recording is replayed for the model's sake, so stock PyTorch's faults are notes there."""
+    from trueport.check.known import excused
+
+    if settings.kernel or not getattr(outcome.task.case, "origin", None):
+        return outcome
+    seen = [excused(outcome.subject, each, settings.backend) for each in outcome.observations]
+    return replace(outcome, observations=seen)
 
 
 def _locate(settings: Settings, example: "Observation", task: "Task") -> tuple[str, str]:
@@ -93,4 +117,6 @@ def _locate(settings: Settings, example: "Observation", task: "Task") -> tuple[s
     if example.after:
         words += ["--jobs", "1"]
     shown = f" ({task.case.summary})" if task.case.summary else ""
+    origin = getattr(task.case, "origin", None)
+    shown += f", recorded at {origin.where}" if origin and origin.where else ""
     return f"case {task.case.id} of {task.file}{shown}", shlex.join(words + settings.flags())

@@ -20,6 +20,7 @@ class Settings:
     seed: int = 0
     timeout: float = 60.0
     max_memory: int = 4 << 30
+    time: bool = False
 
     def validate(self, **counts: int | None) -> None:
         """`counts` are further options that must be positive."""
@@ -34,8 +35,11 @@ class Settings:
 
     @property
     def usual_jobs(self) -> int:
-        """One for each core that memory allows. An accelerator is not shared."""
-        if self.backend != "cpu":
+        """One for each core that memory allows. Neither an accelerator nor a clock is shared.
+
+        Nor is the compiler, whose cache and processes serve one worker best.
+        """
+        if self.time or self.backend not in ("cpu", "meta", "onnxruntime"):
             return 1
         memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
         return max(1, min(cores(), memory // self.max_memory))
@@ -47,6 +51,8 @@ class Settings:
             value, flag = getattr(self, option.name), f"--{option.name.replace('_', '-')}"
             if option.name in _REPEATED:
                 words += [word for each in value for word in (flag, each)]
+            elif value is True:
+                words.append(flag)
             elif value != option.default:
                 words += [flag, ",".join(value) if isinstance(value, tuple) else str(value)]
         return words

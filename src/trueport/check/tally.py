@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import get_args
 
 from trueport.check.codes import advice
@@ -9,6 +10,8 @@ from trueport.check.messages import Observation, Task
 from trueport.check.pool.scheduler import Outcome
 from trueport.report import CaseResult, Finding, Report
 from trueport.report.model import Severity, Status
+
+Locate = Callable[[Observation, Task], tuple[str | None, str | None]]
 
 # What many results share, kept once: file, subject, status and the keys of the causes.
 _Kind = tuple[str, str, Status, tuple[tuple[str, ...], ...]]
@@ -22,12 +25,16 @@ class _Cause:
     example: Observation
     task: Task
     count: int = 0
+    saved: tuple[Path, ...] = ()
 
 
 class Tally:
-    def __init__(self, locate: Callable[[Observation, Task], tuple[str, str]]) -> None:
-        """`locate` says where an example is, and gives the command that repeats it."""
-        self._locate = locate
+    def __init__(self, locate: Locate, in_order_of_cases: bool = False) -> None:
+        """`locate` says where an example is, and gives the command that repeats it.
+
+        In a program the first fault matters most, so there the earliest case is the example.
+        """
+        self._locate, self._in_order = locate, in_order_of_cases
         self._causes: dict[tuple[str, ...], _Cause] = {}
         self._kinds: dict[_Kind, _Kind] = {}
         self._results: list[tuple[int, int, _Kind]] = []
@@ -38,15 +45,22 @@ class Tally:
             keys.append((outcome.subject, *each.key))
             cause = self._causes.setdefault(keys[-1], _Cause(outcome.subject, each, task))
             cause.count += 1
-            if _rank(each, task) < _rank(cause.example, cause.task):
+            if not self._in_order and _rank(each, task) < _rank(cause.example, cause.task):
                 cause.example, cause.task = each, task
         status: Status = "failed" if outcome.errors else "skipped" if outcome.skipped else "passed"
         kind = str(task.file), outcome.subject, status, tuple(keys)
         self._results.append((task.position, task.case.id, self._kinds.setdefault(kind, kind)))
 
+    def save_errors(self, save: Callable[[str, Observation, Task], tuple[Path, ...]]) -> None:
+        for cause in self._causes.values():
+            if cause.example.severity == "error" and not cause.example.after:
+                cause.saved = save(cause.subject, cause.example, cause.task)
+
     def report(self, interrupted: bool = False) -> Report:
-        def order(key: tuple[str, ...]) -> tuple[int, tuple[str, ...]]:
-            return get_args(Severity).index(self._causes[key].example.severity), key
+        def order(key: tuple[str, ...]) -> tuple[int, int, tuple[str, ...]]:
+            cause = self._causes[key]
+            severity = get_args(Severity).index(cause.example.severity)
+            return severity, cause.task.position if self._in_order else 0, key
 
         keys = sorted(self._causes, key=order)
         places = {key: place for place, key in enumerate(keys)}
@@ -79,6 +93,7 @@ class Tally:
             actual=example.actual,
             pattern=example.pattern,
             repeat=None if example.severity == "note" else command,
+            saved=tuple(map(str, cause.saved)) or None,
         )
 
 

@@ -2,18 +2,19 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import torch
 
-from trueport.backends.device import Backend
-from trueport.check.call import Call, Setup, place
+from trueport.backends.base import Backend, Kernel
+from trueport.check.call import Call, Location, Setup, place
 from trueport.check.compare import Discrepancy, compare
 from trueport.check.messages import Message, Observation, Stage
+from trueport.check.operators.binding import Bound
 from trueport.check.oracle.expected import Oracle
 from trueport.check.oracle.reference import Key, Outputs, RefusedError
-from trueport.check.placement import Placed, Unguarded
-from trueport.check.plan import Plan
+from trueport.check.oracle.workspaces import with_workspaces
+from trueport.check.plan import Function, Plan
 from trueport.check.standards import Standard
 from trueport.check.tensors import signature
 from trueport.errors import describe
@@ -41,9 +42,10 @@ class Trial:
         probes: Mapping[str, Probe],
         send: Callable[[Message], None],
     ) -> None:
-        self.plan, self.backend, self.standard = plan, backend, standard
-        self.probes, self._send = probes, send
+        self.plan, self.backend, self.standard = with_workspaces(plan), backend, standard
+        self.probes, self.send = probes, send
         self._reported: set[tuple[str, Severity, str]] = set()
+        self._kernels: dict[bool, Function] = {}  # forward, and with the backward pass
         self.setup = Setup()
         self.is_explained = False  # wrong values have been reported, with their cause
         self.postponed: list[Callable[[Trial], None]] = []
@@ -52,7 +54,7 @@ class Trial:
 
     def begin(self, inputs: Sequence[torch.Tensor]) -> None:
         """Raises RefusedError if the reference does not take the inputs."""
-        self._send(Stage("the reference"))
+        self.send(Stage("the reference"))
         self.oracle = Oracle(self.plan, inputs)
         self.first = self.call(self.oracle)
         if not self.first.error and not self.discrepancy:
@@ -79,7 +81,7 @@ class Trial:
         self, inputs: Sequence[torch.Tensor], plan: Plan | None = None, has_relatives: bool = True
     ) -> Oracle | None:
         """The reference's answer for other inputs, if it takes them."""
-        self._send(Stage("the reference"))
+        self.send(Stage("the reference"))
         try:
             return Oracle(plan or self.plan, inputs, has_relatives)
         except RefusedError:
@@ -90,24 +92,43 @@ class Trial:
         oracle: Oracle,
         setup: Setup | None = None,
         when: str = "",
-        placed: Sequence[Placed | Unguarded] | None = None,
+        placed: Sequence[Location] | None = None,
     ) -> Call:
         """`when` says what is special about the call, as in "with self transposed"."""
         setup = setup or self.setup
         placed = placed or place(oracle, setup, self.backend)
-        self._send(Stage(f"the kernel, {when}" if when else "the kernel"))
-        call = Call(oracle, setup, self.backend, placed)
-        self._send(Stage("the comparison after a call of the kernel", is_timed=False))
+        # A backend that translates does so in the first call, which may take a while.
+        is_timed = oracle.plan.is_gradient in self._kernels or not self.backend.translates
+        self.send(Stage(f"the kernel, {when}" if when else "the kernel", is_timed))
+        call = Call(self.kernel_for(oracle), oracle, setup, self.backend, placed)
+        self.send(Stage("the comparison after a call of the kernel", is_timed=False))
         try:
             call.look()
         except Exception as error:
             raise DeviceLostError(describe(call.error or error)) from None
         damage = [*call.damage.values(), *(damage for _, damage in call.overruns)]
         self.is_tainted |= any(each.reaches_edge for each in damage)
+        self.watch(call, f"{when}, " if when else "")
+        return call
+
+    def watch(self, call: Call, when: str) -> None:
         for probe in self.probes.values():
             if probe.watch:
-                probe.watch(self, call, f"{when}, " if when else "")
-        return call
+                probe.watch(self, call, when)
+
+    def kernel_for(self, oracle: Oracle) -> Function:
+        plan = oracle.plan
+        if plan.is_gradient:  # that plan wraps the forward kernel as it was prepared
+            return self._kernels.setdefault(True, plan.kernel)
+        if False not in self._kernels:
+            writes, contract = frozenset(oracle.written | plan.contract.writes), plan.contract
+            declared = writes <= contract.writes or not contract.is_registered
+            kernel = Kernel(on_device(plan.kernel, self.backend), writes, declared)
+            try:
+                self._kernels[False] = self.backend.prepare(kernel)
+            except Exception as error:
+                self._kernels[False] = partial(_fail, error.with_traceback(None))
+        return self._kernels[False]
 
     def compare(self, call: Call, standard: Standard | None = None) -> Discrepancy | None:
         """With no standard given, meeting either the case's or trueport's own is enough.
@@ -118,10 +139,10 @@ class Trial:
             return Discrepancy(f"raised {describe(call.error)}")
         if problem := call.misfit or self._misplaced(call):
             return Discrepancy(problem)
-        if found := self._judge(call.oracle, call.outputs, standard):
+        if found := self.judge(call.oracle, call.outputs, standard):
             return found
         copies = {Key(True, slot): copy for slot, copy in call.copies.items()}
-        if found := self._judge(call.oracle, call.outputs | copies, standard) if copies else None:
+        if found := self.judge(call.oracle, call.outputs | copies, standard) if copies else None:
             message = f"in the copy that is returned, {found.message}"
             return replace(found, message=message, key=None)
         return None
@@ -174,7 +195,11 @@ class Trial:
         if (code, severity, cause) not in self._reported:
             self._reported.add((code, severity, cause))
             fields = evidence.evidence() if evidence else {}
-            self._send(Observation(code, severity, message, cause, **fields))
+            self.send(Observation(code, severity, message, cause, **fields))
+
+    @property
+    def has_failed(self) -> bool:
+        return any(severity == "error" for _, severity, _ in self._reported)
 
     def has_reported(self, code: str) -> bool:
         return any(code == reported for reported, _, _ in self._reported)
@@ -182,8 +207,8 @@ class Trial:
     def describe(self, call: Call, slot: int) -> str:
         return f"{call.oracle.plan.operands[slot].name} ({signature(call.oracle.inputs[slot])})"
 
-    def _judge(
-        self, oracle: Oracle, outputs: Outputs, standard: Standard | None
+    def judge(
+        self, oracle: Oracle, outputs: Outputs, standard: Standard | None = None
     ) -> Discrepancy | None:
         found = compare(oracle, outputs, standard or self.standard)
         if found and not standard and self.standard.name != "default":
@@ -197,3 +222,13 @@ class Trial:
                 label = call.oracle.label(key)
                 return f"{label} is left as {signature(tensor)}, not {signature(wanted)}"
         return None
+
+
+def on_device(kernel: Function, backend: Backend) -> Function:
+    return (
+        kernel.on(backend.device) if isinstance(kernel, Bound) and not backend.is_host else kernel
+    )
+
+
+def _fail(error: Exception, tensors: Sequence[torch.Tensor]) -> None:
+    raise error

@@ -9,6 +9,7 @@ import typer
 from trueport.cli import int8, layer
 from trueport.cli.cases import cases_command
 from trueport.cli.check import check_command
+from trueport.cli.live import PASS_THROUGH, record_command, watch_command
 from trueport.cli.sweep import sweep_command
 from trueport.errors import InputError
 
@@ -16,6 +17,8 @@ app = typer.Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=N
 app.command("check")(check_command)
 app.command("cases")(cases_command)
 app.command("sweep")(sweep_command)
+app.command("record", context_settings=PASS_THROUGH)(record_command)
+app.command("watch", context_settings=PASS_THROUGH)(watch_command)
 app.add_typer(layer.app, name="layer")
 app.add_typer(int8.app, name="int8")
 

@@ -1,6 +1,5 @@
 """`trueport check`."""
 
-import re
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -9,9 +8,19 @@ import typer
 from trueport.check import check
 from trueport.check.settings import Settings
 from trueport.cli.output import JsonOption, JunitOption, check_destinations, deliver
-from trueport.cli.probing import Backend, Jobs, Load, Probes, Timeout, option, split
+from trueport.cli.probing import (
+    DEFAULT_MEMORY,
+    Backend,
+    Jobs,
+    Load,
+    MaxMemory,
+    Probes,
+    Timeout,
+    option,
+    size_in_bytes,
+    split,
+)
 from trueport.cli.progress import progress_display
-from trueport.errors import InputError
 
 
 def check_command(
@@ -38,9 +47,13 @@ def check_command(
     seed: Annotated[int, option("N", "Selects the input data, and the sample.")] = Settings.seed,
     jobs: Jobs = None,
     timeout: Timeout = Settings.timeout,
-    max_memory: Annotated[
-        str, option("SIZE", "Skip a case that needs more memory than this to check.")
-    ] = f"{Settings.max_memory >> 30}GiB",
+    max_memory: MaxMemory = DEFAULT_MEMORY,
+    time: Annotated[
+        bool, typer.Option("--time", help="Also time the kernel against the reference.")
+    ] = False,
+    shrink: Annotated[
+        Path | None, option("FOLDER", "Save each error there, as a small case and a script.")
+    ] = None,
     list_only: Annotated[
         bool, typer.Option("--list", help="Only read the files, and print the chosen cases.")
     ] = False,
@@ -72,7 +85,9 @@ def check_command(
             seed=seed,
             jobs=jobs,
             timeout=timeout,
-            max_memory=_bytes(max_memory),
+            max_memory=size_in_bytes(max_memory),
+            time=time,
+            shrink=shrink,
             progress=progress,
         )
     deliver(report, json, junit)
@@ -84,10 +99,3 @@ def _list(paths: list[Path], **selection: Any) -> None:
 
     for path, case in select_cases(paths, **selection):
         print(printable(f"{path}: case {case.id}: {case.name} ({case.summary})"))
-
-
-def _bytes(size: str) -> int:
-    found = re.fullmatch(r"(\d{1,30}(?:\.\d+)?) ?(?:([kmgt])i?)?b?", size.strip().lower())
-    if not found:
-        raise InputError(f"--max-memory: {size!r} is not a size such as 512MiB or 16GiB")
-    return int(float(found[1]) * 1024 ** " kmgt".index(found[2] or " "))

@@ -32,7 +32,9 @@ def check_destinations(destinations: Sequence[Path | None], inputs: Sequence[Pat
         taken.add(path.resolve())
 
 
-def deliver(report: "Report", json: Path | None, junit: Path | None) -> NoReturn:
+def deliver(
+    report: "Report", json: Path | None, junit: Path | None, judges: bool = True
+) -> NoReturn:
     from rich.console import Console
 
     from trueport.report.terminal import show
@@ -45,5 +47,5 @@ def deliver(report: "Report", json: Path | None, junit: Path | None) -> NoReturn
         if junit:
             report.write_junit(junit)
     finally:
-        show(report, Console(highlight=False))
+        show(report, Console(highlight=False), judges)
     raise typer.Exit(report.exit_status)

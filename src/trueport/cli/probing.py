@@ -1,8 +1,12 @@
-"""The options that `check` and `sweep` share."""
+"""The options that `check`, `sweep` and `watch` share."""
 
+import re
 from typing import Annotated, Any
 
 import typer
+
+from trueport.check.settings import Settings
+from trueport.errors import InputError
 
 
 def option(metavar: str, text: str) -> Any:
@@ -13,12 +17,21 @@ def split(names: str) -> list[str]:
     return names.replace(",", " ").split()
 
 
+def size_in_bytes(size: str) -> int:
+    found = re.fullmatch(r"(\d{1,30}(?:\.\d+)?) ?(?:([kmgt])i?)?b?", size.strip().lower())
+    if not found:
+        raise InputError(f"--max-memory: {size!r} is not a size such as 512MiB or 16GiB")
+    return int(float(found[1]) * 1024 ** " kmgt".index(found[2] or " "))
+
+
+DEFAULT_MEMORY = f"{Settings.max_memory >> 30}GiB"
+
 Load = Annotated[
     list[str] | None,
     option("LIBRARY", "A module, Python file or shared library to load first. Repeatable."),
 ]
 Backend = Annotated[
-    str, option("NAME", "The torch device that the kernel runs on: cpu, cuda:1, npu, mps.")
+    str, option("NAME", "Where the kernel runs: a torch device, compile, onnxruntime or meta.")
 ]
 Probes = Annotated[
     str | None,
@@ -28,3 +41,4 @@ Jobs = Annotated[
     int | None, option("N", "Workers. Default: one for each core, or one on an accelerator.")
 ]
 Timeout = Annotated[float, option("SECONDS", "How long one call may take.")]
+MaxMemory = Annotated[str, option("SIZE", "Skip a case that needs more memory than this to check.")]

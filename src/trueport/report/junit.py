@@ -4,7 +4,7 @@ from typing import TextIO
 from xml.etree.ElementTree import Element, SubElement, tostring
 
 from trueport.report.model import CaseResult, Finding, Report
-from trueport.report.text import details, printable
+from trueport.report.text import as_text, printable
 
 
 def write_junit(report: Report, file: TextIO) -> None:
@@ -28,7 +28,7 @@ def write_junit(report: Report, file: TextIO) -> None:
 def _test(result: CaseResult, findings: list[Finding]) -> Element:
     name = f"{printable(result.subject)} case {result.id}"
     test = Element("testcase", classname=printable(result.file), name=name)
-    text = "\n\n".join(_text(finding) for finding in findings)
+    text = "\n\n".join(as_text(finding) for finding in findings)
     if result.status == "passed":
         if any(finding.severity == "warning" for finding in findings):
             SubElement(test, "system-out").text = text
@@ -39,8 +39,3 @@ def _test(result: CaseResult, findings: list[Finding]) -> Element:
         verdict.set("type", findings[0].code)
         verdict.set("message", printable(findings[0].message))
     return test
-
-
-def _text(finding: Finding) -> str:
-    title = printable(f"{finding.severity} {finding.code}: {finding.message}")
-    return "\n".join([title, *(f"{label}: {text}" for label, text in details(finding))])

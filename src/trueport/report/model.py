@@ -3,9 +3,10 @@
 import json
 import os
 from collections import Counter
-from dataclasses import dataclass, field
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Literal
+from typing import Literal, get_args
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -36,6 +37,7 @@ class Finding:
     actual: str | None = None
     pattern: str | None = None
     repeat: str | None = None
+    saved: tuple[str, ...] | None = None  # files that show it
     measures: dict[str, float] | None = None  # the numbers behind the message, all finite
 
 
@@ -48,6 +50,7 @@ class CaseResult:
     subject: str
     status: Status
     findings: tuple[int, ...] = ()
+    seconds: tuple[float, float] | None = None  # of a call of the kernel, and of the reference
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -72,6 +75,19 @@ class Report:
             return 1
         return 0 if self.summary["passed"] else 2
 
+    def with_findings(self, more: Iterable[Finding]) -> "Report":
+        """With further findings, each after those that are as severe."""
+        merged = [*self.findings, *more]
+        order = sorted(
+            range(len(merged)), key=lambda at: get_args(Severity).index(merged[at].severity)
+        )
+        moved = {old: new for new, old in enumerate(order)}
+        results = [
+            replace(each, findings=tuple(moved[at] for at in each.findings))
+            for each in self.results
+        ]
+        return replace(self, findings=[merged[at] for at in order], results=results)
+
     def write_json(self, path: str | os.PathLike[str]) -> None:
         findings, results = TypeAdapter(list[Finding]), TypeAdapter(CaseResult)
         head = {
@@ -84,9 +100,8 @@ class Report:
         with replacing(Path(path)) as file:
             file.write(json.dumps(head, indent=1).removesuffix("\n}") + ',\n "results": [')
             for position, result in enumerate(self.results):
-                file.write(
-                    f"{',' if position else ''}\n  {json.dumps(results.dump_python(result))}"
-                )
+                line = json.dumps(results.dump_python(result, exclude_none=True))
+                file.write(f"{',' if position else ''}\n  {line}")
             file.write("\n ]\n}\n")
 
     def write_junit(self, path: str | os.PathLike[str]) -> None:

@@ -12,10 +12,12 @@ _STYLES = {"error": "bold red", "warning": "bold yellow", "note": "bold cyan"}
 _LABEL_WIDTH = 9
 
 
-def show(report: Report, console: Console) -> None:
+def show(report: Report, console: Console, judges: bool = True) -> None:
     for finding in report.findings:
         _show_finding(finding, console)
         console.print()
+    if not judges and report.results:
+        return
     summary = ", ".join(f"{count} {status}" for status, count in report.summary.items())
     if report.interrupted:
         summary += "; interrupted, so the other cases were not run"

@@ -22,5 +22,11 @@ def details(finding: Finding) -> list[tuple[str, str]]:
         "why": finding.why,
         "fix": finding.fix,
         "repeat": finding.repeat,
+        "saved": ", ".join(finding.saved or ()),
     }
     return [(label, printable(text)) for label, text in lines.items() if text]
+
+
+def as_text(finding: Finding) -> str:
+    title = printable(f"{finding.severity} {finding.code}: {finding.message}")
+    return "\n".join([title, *(f"{label}: {text}" for label, text in details(finding))])

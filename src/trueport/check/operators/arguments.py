@@ -1,12 +1,15 @@
 """A case's arguments, with plain values drawn and tensors left for later."""
 
+from functools import cached_property
 from typing import Any
 
 import torch
 
-from trueport.cases.draw import draw_plain, draw_tensor, generator, torch_dtype
-from trueport.cases.model import Argument, Case, Descriptor
+from trueport.cases.draw import draw_plain, draw_tensor, generator, tensor_of, torch_dtype
+from trueport.cases.model import Argument, Case, Descriptor, Recorded
 from trueport.check.operators.matching import Named, Slot
+from trueport.check.plan import Geometry
+from trueport.check.recorded import consistent
 from trueport.errors import InputError
 
 
@@ -20,20 +23,31 @@ class Arguments:
 
     def draw(self, number: int) -> list[torch.Tensor]:
         """The tensors' data. Each `number` gives other data in the same shapes."""
+        drawn = [self._tensor(slot, number) for slot in range(len(self.tensors))]
+        return consistent(drawn, self.geometries) if any(self.geometries) else drawn
+
+    @cached_property
+    def geometries(self) -> list[Geometry | None]:
+        extras = [each.recorded or Recorded() for each in self.tensors]
         return [
-            draw_tensor(
-                tensor.shape or (),
-                torch_dtype(tensor.dtype),
-                tensor.range_values,
-                generator(*self.keys, number, slot),
-            )
-            for slot, tensor in enumerate(self.tensors)
+            None if each.strides is None else Geometry(each.strides, each.offset, each.storage)
+            for each in extras
         ]
+
+    def _tensor(self, slot: int, number: int) -> torch.Tensor:
+        tensor = self.tensors[slot]
+        shape, dtype = tensor.shape or (), torch_dtype(tensor.dtype)
+        values = tensor.recorded.values if tensor.recorded else None
+        if values is not None and not (number and dtype.is_floating_point):
+            return tensor_of(values, shape, dtype)
+        return draw_tensor(shape, dtype, tensor.range_values, generator(*self.keys, number, slot))
 
     def _named(self, argument: Argument) -> Named:
         values = [self._value(member) for member in argument.members]
         if not argument.is_sequence:
             return argument.name, values[0]
+        if (recorded := argument.members[0].recorded) and recorded.empty:
+            return argument.name, []
         if values == [None]:  # the only way to write an absent list
             return argument.name, None
         return argument.name, tuple(values) if argument.is_tuple else values

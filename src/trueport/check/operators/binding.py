@@ -37,6 +37,14 @@ class Bound:
         kwargs = {name: _fill(value, tensors) for name, value in self.kwargs.items()}
         return _fill(self.args, tensors), kwargs
 
+    def on(self, device: torch.device) -> "Bound":
+        """A factory has no operand to follow, so it is told the device."""
+        parameters = (
+            schema_of(self.function).arguments if isinstance(self.function, Overload) else []
+        )
+        names = [each.name for each in parameters[len(self.args) :] if "Device" in str(each.type)]
+        return replace(self, kwargs=self.kwargs | dict.fromkeys(names, device)) if names else self
+
     def __call__(self, tensors: Sequence[torch.Tensor]) -> Any:
         args, kwargs = self.filled(tensors)
         return self.function(*args, **kwargs)
@@ -44,7 +52,12 @@ class Bound:
 
 def bind(function: Any, arguments: Sequence[Named], twin: Any = None) -> Bound | None:
     """`twin` is the ATen operator behind `function`. Returns None if the arguments do not fit."""
-    if isinstance(function, Overload | Packet):
+    if isinstance(function, Overload):
+        strict, loose = (schema_parameters(function, wraps) for wraps in (False, True))
+        return _by_parameters(function, strict, arguments) or _by_parameters(
+            function, loose, arguments
+        )
+    if isinstance(function, Packet):
         fits = best_fits(overloads(function), arguments)
         return fits[0] if fits else None
     written = _as_written(function, arguments)

@@ -28,14 +28,21 @@ class Parameter:
     accepts: Callable[[Any], bool] = lambda value: True
 
 
-def schema_parameters(overload: Overload) -> list[Parameter]:
+def schema_parameters(overload: Overload, wraps_numbers: bool = False) -> list[Parameter]:
+    """With `wraps_numbers` a number may stand for a tensor, as it does in `add.Tensor(x, 1)`."""
+
     def parameter(argument: Any) -> Parameter:
+        def accepts(value: Any) -> bool:
+            is_number = isinstance(value, int | float) and str(argument.type) == "Tensor"
+            fits = _is_of_type(value, argument.real_type, bool(argument.N))
+            return fits or (wraps_numbers and is_number and not argument.alias_info)
+
         return Parameter(
             argument.name,
             required=not argument.has_default_value(),
             keyword_only=argument.kwarg_only,
             is_written=bool(argument.alias_info and argument.alias_info.is_write),
-            accepts=lambda value: _is_of_type(value, argument.real_type, bool(argument.N)),
+            accepts=accepts,
         )
 
     return [parameter(argument) for argument in schema_of(overload).arguments]

@@ -45,6 +45,8 @@ def plan_case(case: Case, arguments: Arguments, reference: Reference, resolver: 
             if any(tensor is member for members in outputs for member in members)
         ),
         allows_tf32=any(tensor.dtype == "hf32" for tensor in arguments.tensors),
+        is_drawn=case.origin is None,
+        geometries=arguments.geometries,
     )
     if is_module(bound.function):
         return _with_module(plan, case, arguments, bound, resolver)

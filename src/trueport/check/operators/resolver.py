@@ -21,7 +21,7 @@ from trueport.check.operators.loading import UserCode, find_operator
 from trueport.check.operators.matching import Named
 from trueport.check.settings import Settings
 from trueport.errors import InputError
-from trueport.torch_private import Overload, Packet, schema_of
+from trueport.torch_private import Overload, Packet, operator_behind, schema_of
 
 _BUILT_IN_EXECUTORS = ("function", "method", "tensor")
 
@@ -87,7 +87,7 @@ class Resolver:
 
     def _find(self, flag: str, spec: str) -> Any:
         if "::" not in spec:
-            return self.user.function(flag, spec)
+            return operator_behind(self.user.function(flag, spec))
         operator = find_operator(spec)
         if operator is None:
             raise InputError(f"{flag} {spec}: no such operator; --load names its library")

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import torch
 
-from trueport.backends.device import seed_host
+from trueport.backends.base import seed_host
 from trueport.check.plan import Plan
 from trueport.check.tensors import (
     flatten,
@@ -149,6 +149,11 @@ class Answer:
         if any(outputs[key].shape != tensor.shape for key, tensor in self.outputs.items()):
             raise MisfitError("the shapes depend on the data")
         return {key: snapshot(tensor) for key, tensor in outputs.items()}
+
+    @property
+    def as_run(self) -> Sequence[torch.Tensor]:
+        """The inputs in the dtypes that the reference takes."""
+        return self._widened(self.inputs)
 
     def label(self, key: Key) -> str:
         if key.is_operand:

@@ -67,6 +67,7 @@ class _Worker:
                     case Observation() as observation:
                         self.outcome.observations.append(observation)
                     case Refusal(message):
+                        self.end()
                         raise InputError(message)
                     case Done(skipped, tainted):
                         self.outcome.skipped = skipped
@@ -108,6 +109,13 @@ class Scheduler:
         """Later tasks get fresh workers."""
         while self._idle:
             self._idle.pop().end()
+
+    def run_alone(self, task: Task) -> Outcome:
+        """In a worker that no faulty call has been through."""
+        (outcome,) = self.run([task], 1)
+        if outcome.errors:
+            self.dismiss()
+        return outcome
 
     def run(
         self,

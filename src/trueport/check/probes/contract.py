@@ -25,6 +25,10 @@ def watch(trial: Trial, call: Call, when: str) -> None:
         contract = Contract()
     allowed = contract.writes if contract.is_binding else contract.writes | oracle.written
     rule = "its schema does not declare" if contract.is_binding else "the reference does not do"
+    if call.setup.as_recorded:  # a write shows in every tensor that shares its memory
+        storages = [each and each.storage for each in oracle.plan.geometries]
+        touched = {each for slot, each in enumerate(storages) if slot in allowed} - {None}
+        allowed |= {slot for slot, each in enumerate(storages) if each in touched}
     for slot, (before, after) in enumerate(zip(oracle.inputs, call.values, strict=True)):
         if slot in allowed or (
             call.setup.fill_destinations and oracle.plan.operands[slot].is_destination

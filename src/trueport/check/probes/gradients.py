@@ -106,8 +106,9 @@ def _backward_plan(trial: Trial, slots: list[int], keys: list[Key]) -> Plan:
         operands=[*plan.operands, *[incoming] * len(keys)],
         draw=draw,
         reference=backward_of(plan.reference),
-        kernel=backward_of(plan.kernel),
+        kernel=backward_of(trial.kernel_for(oracle)),
         outputs=frozenset(),
         result_names=[f"the gradient of {plan.operands[slot].name}" for slot in slots],
+        workspaces=frozenset(),
         is_gradient=True,
     )

@@ -35,10 +35,7 @@ def examine(trial: Trial) -> None:
             refusal, discrepancy = _attempt(trial, oracle, setup, when)
             if refusal:
                 refusals.setdefault(layout.name, f"{when}: {refusal}")
-            elif discrepancy and _is_slight(discrepancy) and not trial.relapses():
-                message = f"{when}, {discrepancy.message}"
-                trial.report("layout-dependent", message, "warning", discrepancy, "accuracy")
-            elif discrepancy:
+            elif discrepancy and not reported_as_slight(trial, when, discrepancy):
                 failures[layout.name] = when, Discrepancy("") if failures else discrepancy
                 break
     if failures and not trial.oracle.trace.reads_layout:
@@ -91,6 +88,12 @@ def _with_repeats(trial: Trial, slots: list[int]) -> Oracle | None:
     return trial.consult(
         [repeated(each) if slot in slots else each for slot, each in enumerate(inputs)]
     )
+
+
+def reported_as_slight(trial: Trial, when: str, found: Discrepancy) -> bool:
+    if is_slight := _is_slight(found) and not trial.relapses():
+        trial.report("layout-dependent", f"{when}, {found.message}", "warning", found, "accuracy")
+    return is_slight
 
 
 def _is_slight(found: Discrepancy) -> bool:

@@ -6,11 +6,11 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import Any
 
-import torch
 from torch.overrides import TorchFunctionMode
 
-from trueport.check.sweeps.calls import KeptCall, UnfitError, has_memory, tensors_in
+from trueport.check.kept.call import KeptCall, UnfitError, has_memory, tensors_in
 from trueport.check.sweeps.samples import Sample, Source
+from trueport.check.sweeps.traits import axes_of, sample_of, traits_of
 from trueport.check.sweeps.variants import destinations, family, variants_of
 from trueport.torch_private import (
     Intercept,
@@ -18,7 +18,6 @@ from trueport.torch_private import (
     Packet,
     outside_modes,
     overload_for,
-    schema_of,
 )
 
 Arguments = tuple[Any, ...]
@@ -56,21 +55,20 @@ class Recorder:
     def keep(self, call: KeptCall, result: Any) -> None:
         if not all(map(has_memory, tensors_in(result))):
             return
-        shared, sample = call.traits(result), None
+        shared, axes, sample = traits_of(call, result), axes_of(call), None
         for operator in (call.operator, *variants_of(call, result)):
             sibling = None if operator is call.operator else call.operator.name()
-            traits, seen = shared | {f"via {sibling}"}, self._seen[operator.name(), call.axes]
+            traits, seen = shared | {f"via {sibling}"}, self._seen[operator.name(), axes]
             if operator.name() in self.scope and not traits <= seen:
                 seen |= traits
-                sample = sample or call.sample(self.source, traits)
+                sample = sample or sample_of(call, self.source, traits)
                 self.send(replace(sample, name=operator.name(), sibling=sibling, traits=traits))
 
     def _run(self, operator: Overload, args: Arguments, kwargs: dict[str, Any]) -> Any:
         call = None
         if self._wants(operator, [*args, *kwargs.values()]):
-            names = (each.name for each in schema_of(operator).arguments)
             with outside_modes(), suppress(UnfitError):
-                call = KeptCall.of(operator, dict(zip(names, args, strict=False)) | kwargs)
+                call = KeptCall.dispatched(operator, args, kwargs)
         result = operator(*args, **kwargs)
         if call:
             with outside_modes():
@@ -86,9 +84,7 @@ class Recorder:
             return False
         if not any(each.name() in self.scope for each in (operator, *family(operator))):
             return False
-        members = (m for each in values for m in (each if isinstance(each, list) else [each]))
-        elements = sum(each.numel() for each in members if isinstance(each, torch.Tensor))
-        return elements <= self.most_elements
+        return sum(each.numel() for each in tensors_in(values)) <= self.most_elements
 
 
 class _CallsFromPython(TorchFunctionMode):

@@ -15,12 +15,12 @@ from typing import Any, NamedTuple
 
 import torch
 
-from trueport.backends.device import Backend
+from trueport.backends.base import Backend
 from trueport.cases.draw import generator
+from trueport.check.kept.call import KeptCall
+from trueport.check.kept.rehearsal import Rehearsal, rehearse
 from trueport.check.messages import Message, Stage
-from trueport.check.sweeps.calls import KeptCall
 from trueport.check.sweeps.guesses import Omitted, Setting, choices, realised
-from trueport.check.sweeps.rehearsal import Rehearsal, rehearse
 from trueport.check.sweeps.samples import Attempt
 from trueport.check.tensors import is_inexact
 from trueport.torch_private import Overload, schema_of

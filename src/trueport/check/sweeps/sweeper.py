@@ -12,12 +12,14 @@ from pathlib import Path
 import torch
 
 from trueport.backends.allocator import filled_by_malloc, limit_memory
-from trueport.backends.device import seed_host
+from trueport.backends.base import Backend, seed_host
 from trueport.cases.draw import torch_dtype
+from trueport.check import metadata
 from trueport.check.compare import wrong_elements
 from trueport.check.examiner import Examiner
 from trueport.check.messages import Done, Message, Stage, Subject, Task
 from trueport.check.oracle.reference import RefusedError, lacks_support
+from trueport.check.probing import run_probes
 from trueport.check.settings import SweepSettings
 from trueport.check.standards import Standard
 from trueport.check.sweeps import tables
@@ -41,7 +43,7 @@ class Sweeper(Examiner):
         load_libraries(settings.load)
         super().__init__(settings, send)
         self.dtypes = [torch_dtype(name) for name in settings.dtype]
-        if self.backend.is_host:
+        if settings.backend == "cpu":
             # Both sides would run the same code on the same special values.
             if settings.probes is None:
                 del self.probes["special"]
@@ -94,7 +96,16 @@ class Sweeper(Examiner):
     def _guess(self, source: Source, recorder: Recorder) -> None:
         floats = [each for each in self.dtypes if each.is_floating_point] or _GUESSED_FLOATS
         operator, seed = overload_named(source.name), self.settings.seed
-        search = Search(operator, self.backend, floats, seed, source.fatal_guesses, self.send)
+        # A backend that translates, or has no data, can say nothing of a guess.
+        is_device = type(self.backend) is Backend
+        search = Search(
+            operator,
+            self.backend if is_device else Backend(),
+            floats,
+            seed,
+            source.fatal_guesses,
+            self.send,
+        )
         for call, result in search.calls():
             recorder.keep(call, result)
 
@@ -105,9 +116,11 @@ class Sweeper(Examiner):
             plan = plan_sample(sample, self.backend, self.settings.seed)
         except Exception as error:
             raise RefusedError(describe(error)) from None
+        if self.backend.device.type == "meta":
+            return metadata.examine(plan, plan.draw(0), self.send)
         trial = Trial(plan, self.backend, Standard(), self.probes, self.send)
         trial.begin(plan.draw(task.first_draw))
-        done = self._probe(trial, task)
+        done = run_probes(trial, bool(task.first_draw), self._is_out_of_scope)
         if "memory" in self.probes and not sample.name.startswith("aten::"):
             _report_unwritten_results(trial)
         # Where a stray write has been seen, the unguarded runs may have made one too.

@@ -8,11 +8,11 @@ from typing import Any
 import torch
 
 from trueport.backends.allocator import poisoned
-from trueport.backends.device import Backend
+from trueport.backends.base import Backend
 from trueport.check.call import POISONS
+from trueport.check.kept.call import KeptCall
 from trueport.check.operators.binding import declared_writes
 from trueport.check.placement import DENSE, GUARD_SIZE, Placed, changed_bytes
-from trueport.check.sweeps.calls import KeptCall
 from trueport.check.tensors import differing, filled_like, flatten, is_filled, same_bytes, snapshot
 
 _RECEIVES = re.compile(r"(^|_)(out|output|result|dst|dest)(_|\d|$)")
@@ -69,7 +69,7 @@ def _run(
     placed = [Placed(each, backend.device, DENSE, POISONS[guard], True) for each in inputs]
     backend.seed(0)
     with poisoned(backend.device, POISONS[fill], POISONS[guard], GUARD_SIZE, (), True) as own:
-        result = call.bound(backend.device)([each.tensor for each in placed])
+        result = call.bound().on(backend.device)([each.tensor for each in placed])
         backend.synchronize()
     results = [snapshot(each) for each in flatten(result)]
     inspected = [each.inspect() for each in placed]

@@ -1,0 +1,1 @@
+"""Calls that were seen with real tensors, and not drawn from a case."""

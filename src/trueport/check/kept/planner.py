@@ -1,0 +1,76 @@
+"""Turning a kept call into a plan."""
+
+from collections.abc import Collection, Sequence
+
+import torch
+
+from trueport.cases.draw import generator
+from trueport.check.call import POISONS
+from trueport.check.kept.call import KeptCall
+from trueport.check.operators.planner import contract_of
+from trueport.check.placement import DENSE, Placed
+from trueport.check.plan import Function, Operand, Plan
+from trueport.check.tensors import flatten, is_inexact, position_among, same_bytes, snapshot
+from trueport.torch_private import outside_modes, runs_on_host, schema_of
+
+HOST = torch.device("cpu")
+
+
+def plan_call(
+    call: KeptCall,
+    device: torch.device,
+    seed: int,
+    reference: Function | None = None,
+    receivers: Collection[int] = (),
+) -> Plan:
+    """With no `reference`, it is the dense run: on the host if the operator runs there.
+
+    `receivers` are destinations that the schema does not mark as `out=`.
+    """
+    kernel, home = call.bound(), HOST if runs_on_host(call.operator) else device
+    reference = reference or kernel.on(home)
+    if call.operator.namespace != "aten" or home != HOST:
+        reference = on_copies(reference, home)
+    outs = {each.name for each in schema_of(call.operator).arguments if each.is_out}
+    return Plan(
+        subject=call.operator.name(),
+        operands=[
+            Operand(name, argument, is_destination=argument in outs or slot in receivers)
+            for slot, (name, argument) in enumerate(call.names())
+        ],
+        draw=lambda number: rescaled(call.tensors, seed, number),
+        reference=reference,
+        kernel=kernel,
+        contract=contract_of(kernel, kernel),
+        seed=int(generator(seed).integers(2**31)),
+        is_drawn=False,
+        geometries=call.geometries,
+    )
+
+
+def rescaled(tensors: Sequence[torch.Tensor], seed: int, number: int) -> list[torch.Tensor]:
+    """Other data, still valid: one factor below 1 keeps signs, order, bounds and symmetry."""
+    if not number:
+        return list(tensors)
+    factor = generator(seed, number).uniform(0.5, 0.9)
+    return [each * factor if is_inexact(each) and each.itemsize > 1 else each for each in tensors]
+
+
+def on_copies(function: Function, device: torch.device) -> Function:
+    """Run on a device, and between guards, so that an overrun does no harm before it is found."""
+
+    def run(tensors: Sequence[torch.Tensor]) -> list[torch.Tensor]:
+        with outside_modes():  # or placing would pass for the operator's own work
+            copies = [Placed(each, device, DENSE, POISONS[0], True).tensor for each in tensors]
+        results = flatten(function(copies))
+        with outside_modes():
+            for tensor, now in zip(tensors, map(snapshot, copies), strict=True):
+                if not same_bytes(tensor, now):
+                    tensor.resize_(now.shape).copy_(now)
+        places = [position_among(result, copies) for result in results]
+        return [
+            snapshot(result) if place is None else tensors[place]
+            for result, place in zip(results, places, strict=True)
+        ]
+
+    return run

@@ -1,0 +1,1 @@
+"""`record` and `watch`: the calls of a running program."""

@@ -1,0 +1,72 @@
+"""On the meta device, results have the shapes, dtypes and strides that they have on the host."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+
+import torch
+
+from trueport.check.messages import Done, Message, Observation
+from trueport.check.oracle.reference import Answer, MisfitError, Outputs, lacks_support
+from trueport.check.placement import DENSE, LAYOUTS, Placed
+from trueport.check.plan import Plan
+from trueport.check.tensors import flatten, signature
+from trueport.errors import describe
+
+_NEEDS_DATA = re.compile(r"\bmeta\b|\bfake\b|data.dependent", re.IGNORECASE)
+_ORDERS = ("transposed", "channels-last")  # which results are expected to follow
+
+
+def examine(plan: Plan, inputs: Sequence[torch.Tensor], send: Callable[[Message], None]) -> Done:
+    """Raises RefusedError if the reference does not take the inputs."""
+    answer = Answer(plan, inputs)
+    for when, tensors in _arrangements(answer):
+        empty = [
+            torch.empty_strided(each.shape, each.stride(), dtype=each.dtype, device="meta")
+            for each in tensors
+        ]
+        try:
+            wanted = answer.pair(flatten(plan.reference(tensors)), tensors)
+        except Exception:
+            continue  # the reference refuses this layout
+        try:
+            with torch.device("meta"):
+                results = plan.kernel(empty)
+            problem = _difference(answer, answer.pair(flatten(results), empty), wanted)
+        except MisfitError as error:
+            problem = str(error)
+        except Exception as error:
+            if lacks_support(error) or _NEEDS_DATA.search(str(error)):
+                message = f"skipped: the kernel is not implemented: {describe(error)}"
+                send(Observation("unsupported", "warning", message, "kernel"))
+                return Done(skipped=True)
+            send(Observation("crash", "error", f"{when}raised {describe(error)}"))
+            break
+        if problem:
+            send(Observation("wrong-metadata", "error", when + problem, "meta"))
+            break
+    return Done()
+
+
+def _arrangements(answer: Answer) -> Iterator[tuple[str, list[torch.Tensor]]]:
+    yield "", [each.clone() for each in answer.inputs]
+    for layout in (each for each in LAYOUTS if each.name in _ORDERS and not answer.reshaped):
+        chosen = [layout if layout.changes(each.shape) else DENSE for each in answer.inputs]
+        if layout in chosen:
+            pairs = zip(answer.inputs, chosen, strict=True)
+            tensors = [Placed(each, each.device, order, 0, True).tensor for each, order in pairs]
+            yield f"with every argument {layout.name}, ", tensors
+
+
+def _difference(answer: Answer, outputs: Outputs, wanted: Outputs) -> str | None:
+    for key, got in outputs.items():
+        right = wanted[key]
+        is_widened = answer.is_widened and right.dtype == torch.float32
+        if got.shape != right.shape or (got.dtype != right.dtype and not is_widened):
+            return f"{answer.label(key)} is {signature(got)}, not {signature(right)}"
+        axes = zip(right.shape, got.stride(), right.stride(), strict=True)
+        if right.numel() and any(size > 1 and one != other for size, one, other in axes):
+            return (
+                f"{answer.label(key)} ({signature(got)}) has the strides {list(got.stride())}, "
+                f"not {list(right.stride())}"
+            )
+    return None

@@ -1,0 +1,121 @@
+"""A short script that shows a finding with torch alone."""
+
+import textwrap
+from collections.abc import Iterator
+
+import torch
+
+from trueport.backends.base import Backend
+from trueport.check.compare import Discrepancy
+from trueport.check.shrinking.callees import Callees, UnspellableError
+from trueport.check.shrinking.contracts import DEMONSTRATIONS
+from trueport.check.shrinking.scene import Scene, moved, tensor_source, variables
+from trueport.check.tensors import is_inexact, widen
+from trueport.report.text import printable
+
+
+def write_script(scene: Scene, callees: Callees, backend: Backend, message: str) -> str:
+    """Raises UnspellableError if it would take more than a few lines."""
+    plan = scene.oracle.plan
+    names = variables([each.name for each in plan.operands])
+    given = names[: len(callees.plan.operands)]
+    listed = ", ".join(given)
+    heading = printable(f"{scene.code} in {plan.subject}: {message} (torch {torch.__version__})")
+    lines = [
+        *(f"# {line}" for line in textwrap.wrap(heading, 98)),
+        *callees.loading(),
+        f"\n\ndef kernel({listed}):\n    return {callees.kernel_call(given, backend.device)}\n\n",
+    ]
+    if scene.code not in DEMONSTRATIONS and scene.code != "crash":
+        lines[-1] = lines[-1].removesuffix("\n")
+        lines.append(f"\ndef reference({listed}):\n    return {callees.reference_call(given)}\n\n")
+    lines += backend.script_lines()
+    if scene.code == "unwritten-output":
+        lines.append(
+            "torch.use_deterministic_algorithms(True, warn_only=True)  # new memory is NaN"
+        )
+    if scene.code == "stateful" and scene.first:
+        earlier = (tensor_source(each) + moved(backend) for each in scene.first.oracle.inputs)
+        lines.append(f"kernel({', '.join(earlier)})  # an earlier call")
+    lines.append("torch.manual_seed(0)")
+    lines += [
+        f"{name} = {tensor_source(each)}"
+        for name, each in zip(names, scene.oracle.inputs, strict=True)
+    ]
+    lines += _body(scene, callees, names, backend)
+    return "\n".join(lines) + "\n"
+
+
+def _body(scene: Scene, callees: Callees, names: list[str], backend: Backend) -> Iterator[str]:
+    given = names[: len(callees.plan.operands)]
+    call = f"kernel({', '.join(given)})"
+    if scene.oracle.plan.is_gradient:
+        yield from _gradients(scene, names, given, backend)
+    elif scene.code == "crash":
+        yield from (*scene.placing(names, backend), call)
+    elif scene.code in DEMONSTRATIONS:
+        yield from scene.placing(names, backend)
+        before, check = DEMONSTRATIONS[scene.code](scene, names)
+        yield from (*before, f"result = {call}", check)
+    else:
+        yield from _values(scene, callees, names, backend)
+
+
+def _values(scene: Scene, callees: Callees, names: list[str], backend: Backend) -> Iterator[str]:
+    key, call = scene.evidence.key if scene.evidence else None, scene.call
+    if key is None or call is None:
+        raise UnspellableError
+    added = len(callees.kernel.destinations)  # those that the reference does not take
+    place = key.position - len(names) + added
+    yield f"copies = [each.clone() for each in [{', '.join(names)}]]"
+    if key.is_operand and place < 0:
+        yield from ("reference(*copies)", f"expected = copies[{key.position}]")
+    elif key.is_operand:
+        yield f"expected = reference(*copies){f'[{place}]' * (added > 1)}"
+    else:
+        yield f"expected = reference(*copies){scene.pick(key.position)}"
+    yield from scene.placing(names, backend)
+    if key.is_operand:
+        yield f"actual = {names[key.position]}.detach()"
+        yield f"kernel({', '.join(names)})"
+    else:
+        yield f"actual = kernel({', '.join(names)}){scene.pick(key.position)}"
+    yield _comparison(scene.evidence)
+
+
+def _gradients(scene: Scene, names: list[str], given: list[str], backend: Backend) -> Iterator[str]:
+    if scene.code != "wrong-gradient" or len(names) != len(given) + 1 or not scene.evidence:
+        raise UnspellableError
+    operands = scene.oracle.plan.operands
+    wanted = [
+        at
+        for at, each in enumerate(operands)
+        if each.needs_gradient and is_inexact(scene.oracle.inputs[at])
+    ]
+    slot = wanted[scene.evidence.key.position if scene.evidence.key else 0]
+    for function, target in (("reference", "expected"), ("kernel", "actual")):
+        if function == "kernel":
+            yield from scene.placing(names, backend)
+        yield f"{names[slot]} = {names[slot]}.detach().requires_grad_()"
+        yield f"result = {function}({', '.join(given)})"
+        yield 'assert result.requires_grad, "the result has no gradient"'
+        yield f"({target},) = torch.autograd.grad(result, {names[slot]}, {names[-1]})"
+    yield _comparison(scene.evidence)
+
+
+def _comparison(found: Discrepancy | None) -> str:
+    """With torch's own tolerances, unless those are too loose to show the error."""
+    options = "equal_nan=True"
+    if (
+        found
+        and found.actual is not None
+        and found.expected is not None
+        and is_inexact(found.actual)
+    ):
+        try:
+            torch.testing.assert_close(found.actual, found.expected, equal_nan=True)
+            worst = (widen(found.actual) - widen(found.expected)).abs().nan_to_num(0, 0, 0).max()
+            options += f", rtol=0, atol={float(worst) / 2:.2g}"
+        except AssertionError:
+            pass
+    return f"torch.testing.assert_close(actual.cpu(), expected, {options})"

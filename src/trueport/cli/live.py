@@ -1,0 +1,64 @@
+"""`trueport record` and `trueport watch`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from trueport.check import record, watch
+from trueport.check.live.run import FINDINGS_FOLDER
+from trueport.cli.output import JsonOption, JunitOption, check_destinations, deliver
+from trueport.cli.probing import DEFAULT_MEMORY, Load, MaxMemory, option, size_in_bytes, split
+
+# What follows the script is the script's own.
+PASS_THROUGH = {"allow_interspersed_args": False}
+
+Script = Annotated[Path, typer.Argument(metavar="SCRIPT.py", help="The program to run.")]
+Arguments = Annotated[list[str] | None, typer.Argument(metavar="[ARG]...", help="Its arguments.")]
+
+
+def record_command(
+    output: Annotated[Path, typer.Option("-o", "--output", metavar="CASES.json", help="To write.")],
+    script: Script,
+    arguments: Arguments = None,
+) -> None:
+    """Run a script, and write its distinct operator calls as cases for `check`."""
+    check_destinations([output], [script])
+    deliver(record(script, arguments or (), output=output), None, None, judges=False)
+
+
+def watch_command(
+    script: Script,
+    arguments: Arguments = None,
+    backend: Annotated[
+        str | None, option("NAME", "Check each call on this backend. Default: its own device.")
+    ] = None,
+    load: Load = None,
+    probes: Annotated[str | None, option("LIST", "Default: values,memory,contract.")] = None,
+    shrink: Annotated[
+        Path, option("FOLDER", "Where each failing call is saved, as a small case and a script.")
+    ] = Path(FINDINGS_FOLDER),
+    max_memory: MaxMemory = DEFAULT_MEMORY,
+    json: JsonOption = None,
+    junit: JunitOption = None,
+) -> None:
+    """Run a script, and check each distinct operator call on copies of its real inputs.
+
+    Options go before the script. The exit status is 0 with no error, 1 with one or if the script
+    fails, and 2 if the input cannot be used or nothing was run.
+    """
+    from trueport.report.text import printable
+
+    check_destinations([json, junit], [script, *map(Path, load or ())])
+    report = watch(
+        script,
+        arguments or (),
+        backend=backend,
+        load=load or (),
+        probes=None if probes is None else split(probes),
+        shrink=shrink,
+        max_memory=size_in_bytes(max_memory),
+        alert=lambda text: print(f"trueport: {printable(text)}", file=sys.stderr, flush=True),
+    )
+    deliver(report, json, junit)
