@@ -23,11 +23,10 @@ class Compile(Backend):
         def plain(*tensors: torch.Tensor) -> Any:
             return kernel.function(tensors)
 
-        def for_its_effect(*tensors: torch.Tensor) -> Any:
+        def for_its_effect(*twins: torch.Tensor) -> Any:
             """A write that no schema declares is lost where a model ignores the results."""
-            results = kernel.function([each.clone() for each in tensors])
-            kernel.function(tensors)
-            return results
+            kernel.function(twins[: len(twins) // 2])
+            return kernel.function(twins[len(twins) // 2 :])
 
         torch.compiler.reset()
         # With no full graph, what the compiler lacks would run eagerly and pass.
@@ -39,8 +38,9 @@ class Compile(Backend):
         )
 
         def run(tensors: Sequence[torch.Tensor]) -> Any:
+            copies = [] if kernel.declares_them else [each.clone() for each in tensors]
             try:
-                return compiled(*tensors)
+                return compiled(*tensors, *copies)
             except Exception as error:
                 if cannot_be_traced(error):
                     raise NotImplementedError(describe(error)) from None

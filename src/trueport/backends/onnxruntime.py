@@ -89,7 +89,7 @@ def _functional(kernel: Kernel, echoes: list[int | None]) -> torch.nn.Module:
             fresh = [each for each, echo in zip(results, echoes, strict=True) if echo is None]
             return fresh + [operands[slot] for slot in writes]
 
-    return Functional()
+    return Functional().eval()
 
 
 def _tensors_in(result: Any) -> list[torch.Tensor]:

@@ -6,11 +6,13 @@ from itertools import pairwise
 
 import torch
 
+from trueport.cases.draw import generator
 from trueport.check.tensors import differing, is_inexact, same_bytes, widen
 
 Draws = Sequence[torch.Tensor]
 
 _FALSE_ALARM_RATE = 1e-9
+_MOST_SORTED = 100_000
 
 
 def unlike(actual: torch.Tensor, samples: Draws, inputs: Draws) -> str | None:
@@ -24,8 +26,8 @@ def unlike(actual: torch.Tensor, samples: Draws, inputs: Draws) -> str | None:
         if excess := _excess(actual, samples, lambda each: _equal(each, partner)):  # noqa: B023
             return f"too many elements equal those of an input ({excess})"
     # Differences from an input show whether each draw went with its own element.
-    for offset in (torch.zeros(()), *map(numbers, partners)):
-        drawn = [(numbers(each) - offset).sort().values for each in (actual, *samples)]
+    for offset in (torch.zeros(()), *map(_some, partners)):
+        drawn = [(_some(each) - offset).sort().values for each in (actual, *samples)]
         if reason := _by_distribution(drawn[0], drawn[1:], _blur(actual)):
             return reason
     return _by_range(actual, samples) if is_inexact(actual) else _by_choices(actual, samples)
@@ -42,6 +44,14 @@ def numbers(tensor: torch.Tensor) -> torch.Tensor:
     return (wide.real + wide.imag if wide.is_complex() else wide).nan_to_num(0, 0, 0).reshape(-1)
 
 
+def _some(tensor: torch.Tensor) -> torch.Tensor:
+    """Sorting more would cost much, and show little more."""
+    flat = tensor.reshape(-1)
+    if len(flat) <= _MOST_SORTED:
+        return numbers(flat)
+    return numbers(flat[torch.from_numpy(generator(0).choice(len(flat), _MOST_SORTED, False))])
+
+
 def _is_untouched(actual: torch.Tensor, samples: Draws, partner: torch.Tensor) -> bool:
     """This works on outputs that are too small for counting."""
     return (
@@ -53,8 +63,8 @@ def _is_untouched(actual: torch.Tensor, samples: Draws, partner: torch.Tensor) -
 
 
 def _by_range(actual: torch.Tensor, samples: Draws) -> str | None:
-    pool = torch.cat([numbers(each) for each in samples])
-    low, high = float(pool.min()), float(pool.max())
+    ends = torch.tensor([numbers(each).aminmax() for each in samples], dtype=torch.float64)
+    low, high = float(ends.min()), float(ends.max())
     margin = 0.1 * (high - low) + _blur(actual)
     outside = int(((numbers(actual) < low - margin) | (numbers(actual) > high + margin)).sum())
     if _above(outside, [0], actual.numel()):
@@ -105,7 +115,7 @@ def _blur(actual: torch.Tensor) -> float:
     """Values this close count as one: dropout's 1 / (1 - p) may be rounded either way."""
     if not actual.is_floating_point():
         return 0.0
-    return 2 * torch.finfo(actual.dtype).eps * float(numbers(actual).abs().mean())
+    return 2 * torch.finfo(actual.dtype).eps * float(_some(actual).abs().mean())
 
 
 def _by_distribution(drawn: torch.Tensor, samples: list[torch.Tensor], blur: float) -> str | None:

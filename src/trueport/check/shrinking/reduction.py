@@ -35,18 +35,19 @@ def _candidates(case: Written) -> Iterator[Written]:
         {size for each in tensors for size in each["shape"] if size > 1}, reverse=True
     ):
         places = {
-            (len(each["shape"]), axis)
-            for each in tensors
+            (position, axis)
+            for position, each in enumerate(tensors)
             for axis, length in enumerate(each["shape"])
             if length == size
         }
+        # Axes may be equal by chance, so those in one place, and each alone, are tried too.
+        parts = [{each for each in places if each[1] == axis} for _, axis in sorted(places)]
+        parts += [{place} for place in sorted(places)]
         for smaller in (each for each in (*_SIZES, size // 2) if each < size):
             for numbers_too in (False, True):
                 yield _resized(case, size, smaller, places, numbers_too)
-            if len(places) > 1 and smaller < 4:  # two axes may be equal by chance
-                yield from (
-                    _resized(case, size, smaller, {place}, False) for place in sorted(places)
-                )
+            if smaller < 4:
+                yield from (_resized(case, size, smaller, part, False) for part in parts)
     for position, tensor in enumerate(tensors):
         if "strides" in tensor.get("trueport", {}):
             yield from _plainer(case, position)
@@ -57,18 +58,11 @@ def _candidates(case: Written) -> Iterator[Written]:
 def _resized(
     case: Written, size: int, smaller: int, places: set[tuple[int, int]], numbers_too: bool
 ) -> Written:
-    """`places` are ranks and axes. Numbers that equal the size, and indices into it, may follow."""
+    """`places` are tensors and axes. Numbers that equal the size, and indices, may follow."""
     case = copy.deepcopy(case)
-    for each in _descriptors(case):
-        old, extras, values = each.get("shape"), each.get("trueport", {}), each["range_values"]
-        if old is None:
-            if numbers_too and values == [size] and "int" in each["dtype"]:
-                each["range_values"] = [smaller]
-            continue
-        each["shape"] = [
-            smaller if length == size and (len(old), axis) in places else length
-            for axis, length in enumerate(old)
-        ]
+    for position, each in enumerate(_tensors(case)):
+        old, extras, values = each["shape"], each.get("trueport", {}), each["range_values"]
+        each["shape"] = [smaller if (position, axis) in places else n for axis, n in enumerate(old)]
         if "values" in extras:
             kept = np.array(extras["values"], object).reshape(old)[tuple(map(slice, each["shape"]))]
             extras["values"] = list(np.ravel(np.array(kept, object)))
@@ -76,6 +70,9 @@ def _resized(
             each["range_values"] = [min(end, smaller - 1) for end in values]
             if "values" in extras:
                 extras["values"] = [min(index, smaller - 1) for index in extras["values"]]
+    for each in _descriptors(case) if numbers_too else ():
+        if "shape" not in each and each["range_values"] == [size] and "int" in each["dtype"]:
+            each["range_values"] = [smaller]
     return case
 
 

@@ -1,0 +1,67 @@
+import subprocess
+import sys
+
+import pytest
+import torch
+from kernels import faulty
+from support import case, tensor, write_cases
+
+from trueport.testing import assert_kernel
+
+
+def test_a_sound_kernel_passes_and_leaves_everything_as_it_was():
+    x = torch.randn(7, 26)[:, ::2].requires_grad_()
+    before, state = x.detach().clone(), torch.get_rng_state()
+    assert_kernel(lambda x, dim: x.sum(dim) / x.shape[dim], torch.mean, x, dim=1)
+    assert_kernel(lambda x, y: x.copy_(x * y), torch.Tensor.mul_, x.detach(), x.detach() + 1)
+    assert torch.equal(x, before)
+    assert torch.equal(torch.get_rng_state(), state)
+
+
+@pytest.mark.parametrize(
+    ("kernel", "reference", "code"),
+    [
+        (lambda x: faulty.raw(x).view(x.shape).sin(), torch.sin, "layout-dependent"),
+        (lambda x: x.detach().sin_().clone(), torch.sin, "undeclared-write"),
+        (faulty.cuts_the_graph, torch.sin, "wrong-gradient"),
+        (faulty.lacks_a_dtype, torch.sin, "unsupported"),
+    ],
+)
+def test_a_fault_fails_the_test(kernel, reference, code):
+    with pytest.raises(AssertionError, match=code):
+        assert_kernel(kernel, reference, torch.randn(7, 13, requires_grad=True))
+
+
+def test_a_warning_is_a_warning():
+    with pytest.warns(UserWarning, match="special-values"):
+        assert_kernel(lambda x: x.where(x > 0, 0), torch.relu, torch.randn(7, 13))
+
+
+def test_a_custom_operator_is_held_to_its_schema():
+    @torch.library.custom_op("asserted::double", mutates_args=())
+    def double(x: torch.Tensor) -> torch.Tensor:
+        return x.mul_(2).clone()
+
+    with pytest.raises(AssertionError, match="its schema does not declare"):
+        assert_kernel(double, lambda x: x.mul_(2).clone(), torch.randn(5))
+
+
+def test_pytest_collects_case_files(tmp_path):
+    shapes = [8], [9], [16], [17]
+    write_cases(
+        tmp_path / "relu.cases.json", *(case("torch.relu", tensor(each)) for each in shapes)
+    )
+    (tmp_path / "broken.cases.json").write_text("[{")
+    (tmp_path / "pytest.ini").write_text("[pytest]\ntrueport_kernel = ops.py:relu")
+    (tmp_path / "ops.py").write_text(
+        "def relu(x):\n"
+        "    if len(x) == 16: raise NotImplementedError\n"
+        "    return x.relu() + (len(x) % 8)"
+    )
+    options = "-q", "--continue-on-collection-errors", "-k", "not case_3"
+    output = subprocess.run(
+        [sys.executable, "-m", "pytest", *options], cwd=tmp_path, capture_output=True, text=True
+    ).stdout
+    assert "1 failed, 1 passed, 1 skipped, 1 deselected, 1 error" in output
+    assert "error wrong-values" in output
+    assert "Traceback" not in output
