@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: demo test test-layer lint bench
+.PHONY: demo test test-heavy test-layer lint bench
 
 $(READY): pyproject.toml
 	$(PYTHON) -m venv .venv
@@ -18,6 +18,12 @@ demo: $(READY)
 test: $(READY)
 	$(BIN)/pytest -q
 
+# Sweeps all of ATen, and runs real models, Inductor, Triton and FBGEMM. It installs over 1 GB.
+test-heavy: $(READY)
+	$(BIN)/pip install --quiet transformers
+	$(BIN)/pip install --quiet --no-deps fbgemm-gpu-cpu==1.8.0 triton
+	$(BIN)/pytest -q -m heavy tests/check
+
 # Compiles whole generated layers, which takes minutes and 5 GB of memory.
 test-layer: $(READY)
 	$(BIN)/pytest -q -m heavy tests/layer
@@ -31,4 +37,6 @@ lint: $(READY)
 bench: $(READY)
 	$(BIN)/python benchmarks/speed.py
 	$(BIN)/python benchmarks/memory.py
+	$(BIN)/pip install --quiet transformers
+	$(BIN)/python benchmarks/watch_overhead.py
 	$(BIN)/python benchmarks/layer_overhead.py

@@ -34,6 +34,8 @@ def shapes(written):
 
 def test_sizes_that_go_together_shrink_together():
     def fails(written):
+        if list(map(len, shapes(written))) != [2, 2]:
+            return False
         (_, k), (same, _) = shapes(written)
         return k == same and k > 32 and k % 32
 

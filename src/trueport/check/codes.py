@@ -61,8 +61,8 @@ ADVICE: dict[str | tuple[str, str], tuple[str | None, str | None]] = {
     ),
     "missing-version-bump": (
         "If autograd saved this tensor, backward uses the new values and is silently wrong.",
-        "Call torch.autograd.graph.increment_version on it, or register the operator with "
-        "torch.library.custom_op and mutates_args.",
+        "Call torch.autograd.graph.increment_version on it, or add the layer that does so for a "
+        "whole library: trueport layer generate.",
     ),
     "untracked-view": (
         "A write through it changes a tensor that autograd saved, and backward is silently wrong.",

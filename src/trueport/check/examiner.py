@@ -87,7 +87,8 @@ class Examiner:
         parts = plan, self.backend, standard, self.probes, self.send
         trial = Trial(*parts)
         if task.script_for:
-            from trueport.check.shrinking.witness import Callees, Witness
+            from trueport.check.shrinking.callees import Callees
+            from trueport.check.shrinking.witness import Witness
 
             trial = Witness(*parts, task.script_for, Callees(case, settings, plan, reference.bound))
         trial.begin(inputs)

@@ -135,8 +135,9 @@ def _by_distribution(drawn: torch.Tensor, samples: list[torch.Tensor], blur: flo
         return float(torch.maximum(ahead, behind).max())
 
     chance = math.sqrt(math.log(2 / _FALSE_ALARM_RATE) / 2 * (1 / len(drawn) + 1 / len(pool)))
-    limit = max(chance, 3 * max(map(distance, samples)))
-    if (found := distance(drawn)) <= limit:
+    if (found := distance(drawn)) <= chance:
+        return None
+    if found <= (limit := max(chance, 3 * max(map(distance, samples)))):
         return None
     return (
         f"its distribution is not the reference's (mean {drawn.mean():.4g} against "

@@ -16,8 +16,6 @@ from trueport.check.standards import Standard
 from trueport.check.trial import Probe, Trial
 from trueport.report.model import Severity
 
-__all__ = ["Callees", "Witness"]
-
 _SEEN_IN_ANY_CALL = "out-of-bounds-write", "undeclared-write"
 _SEEN_IN_THE_FIRST = "undeclared-alias", "missing-version-bump", "untracked-view"
 
