@@ -74,6 +74,12 @@ def test_a_finding_can_be_repeated(library, tmp_path):
     assert (again["message"], again["actual"]) == (finding.message, finding.actual)
 
 
+def test_an_error_is_saved_as_a_script(tmp_path):
+    (finding,) = sweep(["hidden_view"], load=LIBRARY, shrink=tmp_path).findings
+    alone = subprocess.run([sys.executable, finding.saved[1]], capture_output=True, text=True)
+    assert "AssertionError: x was written unnoticed" in alone.stderr
+
+
 def test_example_calls_reach_what_guesses_do_not(tmp_path):
     script = tmp_path / "calls.py"
     script.write_text(
@@ -83,7 +89,7 @@ def test_example_calls_reach_what_guesses_do_not(tmp_path):
     assert errors(report) == {("sweepable::needs_a_password", "undeclared-alias")}
 
     script.write_text("1 / 0")
-    with pytest.raises(InputError, match=r"calls\.py: raised ZeroDivisionError"):
+    with pytest.raises(InputError, match=r"calls\.py: the script raised ZeroDivisionError"):
         sweep(["needs_*"], load=LIBRARY, examples=[script])
 
 

@@ -107,6 +107,10 @@ class Examiner:
                 )
 
     def _expect_error(self, case: Case, plan: Plan, inputs: list[torch.Tensor]) -> Done:
+        if self.backend.translates or self.backend.device.type == "meta":
+            return self._skip(
+                "error", "the case expects an error, which this backend words otherwise"
+            )
         self.send(Stage("the kernel"))
         wanted = f"the case expects an error with {case.expected_error_msg!r}"
         try:

@@ -80,7 +80,7 @@ class Done:
     tainted: bool = False  # the process may be damaged, and must not run another case
 
 
-Yield = Listing | Attempt | Sample | Timing | Script  # what a task gives besides findings
+Yield = Listing | Attempt | Sample | Case | Timing | Script  # what a task gives besides findings
 Message = Observation | Subject | Stage | Refusal | Done | Yield
 
 OUTSIDE_THE_KERNEL = "outside"  # the cause of a crash or a hang between the kernel's calls

@@ -66,5 +66,10 @@ class SweepSettings(Settings):
     calls: int = 4
 
 
+def exactly(operator: str) -> str:
+    """The name that means this overload alone, as an option's value."""
+    return operator if "." in operator else f"{operator}.default"
+
+
 def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -15,6 +15,7 @@ from trueport.cli.probing import (
     Load,
     MaxMemory,
     Probes,
+    Shrink,
     Timeout,
     option,
     size_in_bytes,
@@ -51,9 +52,7 @@ def check_command(
     time: Annotated[
         bool, typer.Option("--time", help="Also time the kernel against the reference.")
     ] = False,
-    shrink: Annotated[
-        Path | None, option("FOLDER", "Save each error there, as a small case and a script.")
-    ] = None,
+    shrink: Shrink = None,
     list_only: Annotated[
         bool, typer.Option("--list", help="Only read the files, and print the chosen cases.")
     ] = False,

@@ -1,6 +1,7 @@
 """The options that `check`, `sweep` and `watch` share."""
 
 import re
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -42,3 +43,6 @@ Jobs = Annotated[
 ]
 Timeout = Annotated[float, option("SECONDS", "How long one call may take.")]
 MaxMemory = Annotated[str, option("SIZE", "Skip a case that needs more memory than this to check.")]
+Shrink = Annotated[
+    Path | None, option("FOLDER", "Save each error there, as a small case and a script.")
+]

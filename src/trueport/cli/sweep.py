@@ -6,7 +6,7 @@ from typing import Annotated
 from trueport.check import sweep
 from trueport.check.settings import SweepSettings
 from trueport.cli.output import JsonOption, JunitOption, check_destinations, deliver
-from trueport.cli.probing import Backend, Jobs, Load, Probes, Timeout, option, split
+from trueport.cli.probing import Backend, Jobs, Load, Probes, Shrink, Timeout, option, split
 from trueport.cli.progress import progress_display
 
 
@@ -31,6 +31,7 @@ def sweep_command(
     seed: Annotated[int, option("N", "Selects the input data.")] = SweepSettings.seed,
     jobs: Jobs = None,
     timeout: Timeout = SweepSettings.timeout,
+    shrink: Shrink = None,
     json: JsonOption = None,
     junit: JunitOption = None,
 ) -> None:
@@ -52,6 +53,7 @@ def sweep_command(
             seed=seed,
             jobs=jobs,
             timeout=timeout,
+            shrink=shrink,
             progress=progress,
         )
     deliver(report, json, junit)

@@ -72,7 +72,7 @@ def _descriptor(call: KeptCall, value: Any, is_tensor: bool, keeps_floats: bool)
 
 
 def _tensor(call: KeptCall, slot: int, keeps_floats: bool) -> Written:
-    tensor, geometry = call.tensors[slot], call.geometries[slot]
+    tensor, geometry = call.tensors[slot], next(iter(call.geometries[slot:]), None)
     if dtype_name(tensor.dtype) not in TENSOR_DTYPES:
         raise UnfitError
     written: Written = {
@@ -82,7 +82,7 @@ def _tensor(call: KeptCall, slot: int, keeps_floats: bool) -> Written:
     }
     observed = _observed(tensor)
     extras: Written = {}
-    if not geometry.is_plain(tensor.shape):
+    if geometry and not geometry.is_plain(tensor.shape):
         extras = {"strides": list(geometry.strides), "offset": geometry.offset}
         extras |= {} if geometry.storage is None else {"storage": geometry.storage}
     # Indices, masks and offsets are valid only as they are.

@@ -25,7 +25,7 @@ from trueport.check.operators.loading import UserCode
 from trueport.check.oracle.reference import RefusedError, lacks_support
 from trueport.check.pool.scheduler import Outcome
 from trueport.check.probing import choose_probes
-from trueport.check.settings import Settings
+from trueport.check.settings import Settings, exactly
 from trueport.check.shrinking.saving import save
 from trueport.check.tally import Tally
 from trueport.check.trial import DeviceLostError
@@ -130,9 +130,11 @@ class Watcher:
     def _save(self, subject: str, error: Observation, task: Task) -> tuple[Path, ...]:
         backend = self._backends[task.position]
         # Named outright, since a case file may name only what its command line loads.
-        operator = subject if "." in subject else f"{subject}.default"
         settings = replace(
-            self._settings, backend=backend, reference=operator, probes=tuple(self._probes(backend))
+            self._settings,
+            backend=backend,
+            reference=exactly(subject),
+            probes=tuple(self._probes(backend)),
         )
 
         def run(task: Task) -> Outcome:

@@ -63,7 +63,7 @@ def _body(scene: Scene, callees: Callees, names: list[str], backend: Backend) ->
 
 def _values(scene: Scene, callees: Callees, names: list[str], backend: Backend) -> Iterator[str]:
     key, call = scene.evidence.key if scene.evidence else None, scene.call
-    if key is None or call is None:
+    if key is None or call is None or scene.oracle.freedom.is_random(key):
         raise UnspellableError
     added = len(callees.kernel.destinations)  # those that the reference does not take
     place = key.position - len(names) + added

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from trueport.check.messages import OUTSIDE_THE_KERNEL, Observation, Task
 from trueport.check.pool.scheduler import Outcome
-from trueport.check.settings import SweepSettings
+from trueport.check.settings import SweepSettings, exactly
 from trueport.check.sweeps.samples import Sample
 from trueport.check.tally import Tally
 from trueport.report import CaseResult, Finding, Report
@@ -19,7 +19,7 @@ _MOST_NAMES = 250  # in one message; the results hold them all
 class Ledger:
     def __init__(self, settings: SweepSettings) -> None:
         self.operators: Sequence[str] = ()
-        self._settings, self._tally = settings, Tally(self._locate)
+        self._settings, self.tally = settings, Tally(self._locate)
         self._unsupported: dict[str, set[str]] = defaultdict(set)  # operators, by cause
 
     def add(self, outcome: Outcome) -> None:
@@ -32,10 +32,10 @@ class Ledger:
             if each.code == "unsupported":
                 self._unsupported[each.cause].add(outcome.subject)
         rest = [each for each in outcome.observations if each.code != "unsupported"]
-        self._tally.add(replace(outcome, observations=rest))
+        self.tally.add(replace(outcome, observations=rest))
 
     def report(self, interrupted: bool = False) -> Report:
-        by_sample = self._tally.report(interrupted)
+        by_sample = self.tally.report(interrupted)
         statuses: dict[str, set[Status]] = defaultdict(set)
         positions: dict[str, set[int]] = defaultdict(set)
         for result in by_sample.results:
@@ -75,8 +75,11 @@ class Ledger:
     def _locate(self, example: Observation, task: Task) -> tuple[str, str]:
         sample = task.case
         assert isinstance(sample, Sample)
-        operator = sample.name if "." in sample.name else f"{sample.name}.default"
-        command = ["trueport", "sweep", *replace(self._settings, op=(operator,)).flags()]
+        command = [
+            "trueport",
+            "sweep",
+            *replace(self._settings, op=(exactly(sample.name),)).flags(),
+        ]
         return f"{sample.source} ({sample.summary})", shlex.join(command)
 
 

@@ -1,7 +1,9 @@
 """`sweep`: from the names of operators, or a library, to a report."""
 
+import os
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -26,6 +28,7 @@ def sweep(
     seed: int = SweepSettings.seed,
     jobs: int | None = None,
     timeout: float = SweepSettings.timeout,
+    shrink: str | os.PathLike[str] | None = None,
     progress: Callable[[int, int], None] | None = None,
 ) -> "Report":
     """Run the probes on registered operators, with no case file.
@@ -58,10 +61,14 @@ def sweep(
         # Imported late, so that this happens while the nursery imports torch.
         from trueport.check.messages import Task
         from trueport.check.pool.scheduler import Scheduler
+        from trueport.check.shrinking.saving import make_folder
         from trueport.check.sweeps.harvest import Harvest, list_operators
         from trueport.check.sweeps.ledger import Ledger
+        from trueport.check.sweeps.saving import save_sample
         from trueport.check.triage import Triage
 
+        if shrink is not None:
+            make_folder(Path(shrink))
         ledger, triage = Ledger(settings), Triage()
         advance, jobs = progress or (lambda done, total: None), jobs or settings.usual_jobs
         try:
@@ -79,6 +86,9 @@ def sweep(
             for done, outcome in enumerate(scheduler.run(tasks, jobs, triage.second_try), 1):
                 ledger.add(triage.settle(outcome))
                 advance(done, len(samples))
+            if shrink is not None:
+                save = partial(save_sample, folder=Path(shrink), nursery=nursery, settings=settings)
+                ledger.tally.save_errors(save)
         except KeyboardInterrupt:
             return ledger.report(interrupted=True)
     return ledger.report()

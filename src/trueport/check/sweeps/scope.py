@@ -5,6 +5,7 @@ from fnmatch import fnmatchcase
 from functools import cache
 
 from trueport.check.operators.loading import UserCode, find_operator
+from trueport.check.settings import exactly
 from trueport.errors import InputError
 from trueport.torch_private import Overload, is_defined_by_torch, operator_names
 
@@ -35,7 +36,7 @@ def operators_in_scope(libraries: tuple[str, ...], patterns: Sequence[str]) -> l
 
 
 def overload_named(name: str) -> Overload:
-    overload: Overload = find_operator(name if "." in name else f"{name}.default")
+    overload: Overload = find_operator(exactly(name))
     return overload
 
 

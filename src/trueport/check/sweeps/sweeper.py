@@ -2,8 +2,6 @@
 
 import os
 import re
-import runpy
-import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property, partial
@@ -14,16 +12,20 @@ import torch
 from trueport.backends.allocator import filled_by_malloc, limit_memory
 from trueport.backends.base import Backend, seed_host
 from trueport.cases.draw import torch_dtype
+from trueport.cases.model import Case
 from trueport.check import metadata
 from trueport.check.compare import wrong_elements
 from trueport.check.examiner import Examiner
+from trueport.check.kept.call import UnfitError
+from trueport.check.kept.description import describe_call
+from trueport.check.live.script import run_script
 from trueport.check.messages import Done, Message, Stage, Subject, Task
 from trueport.check.oracle.reference import RefusedError, lacks_support
 from trueport.check.probing import run_probes
 from trueport.check.settings import SweepSettings
 from trueport.check.standards import Standard
 from trueport.check.sweeps import tables
-from trueport.check.sweeps.plans import plan_sample
+from trueport.check.sweeps.plans import call_of, plan_sample
 from trueport.check.sweeps.recorder import Recorder
 from trueport.check.sweeps.samples import Listing, Sample, Source
 from trueport.check.sweeps.scope import load_libraries, operators_in_scope, overload_named
@@ -54,6 +56,12 @@ class Sweeper(Examiner):
         return frozenset(operators_in_scope(self.settings.load, self.settings.op))
 
     def _examine(self, task: Task) -> Done:
+        if isinstance(task.case, Sample) and task.script_for:
+            with suppress(UnfitError):
+                call, _ = call_of(task.case, self.settings.seed)
+                where = str(task.case.source)
+                self.send(Case.model_validate(describe_call(call, 0, where, keeps_floats=True)))
+            return Done()
         if isinstance(task.case, Sample):
             with _silenced():
                 return self._examine_sample(task.case, task)
@@ -77,13 +85,9 @@ class Sweeper(Examiner):
     def _run_script(self, script: str, recorder: Recorder) -> None:
         self.send(Stage(script, is_timed=False))
         seed_host(self.settings.seed % 2**32)
-        sys.argv, sys.path[:0] = [script], [str(Path(script).resolve().parent)]
-        try:
-            with recorder.recording_composites_too():
-                runpy.run_path(script, run_name="__main__")
-        except (Exception, SystemExit) as error:
-            if not isinstance(error, SystemExit) or error.code:
-                raise InputError(f"--examples {script}: raised {describe(error)}") from None
+        with recorder.recording_composites_too():
+            if failure := run_script(Path(script), ()):
+                raise InputError(f"--examples {script}: {failure.message}")
 
     def _run_table(self, source: Source, recorder: Recorder) -> None:
         exercises = tables.entries()[source.name](self.dtypes)
