@@ -264,6 +264,8 @@ def test_doubtful_scales_are_reported(save, tmp_path):
         ({"name": "package"}, "not a range file"),
         (aimet_1(), "a: needs a scale"),
         (b"\x08\x07\x12\xff\xfe", "not an ONNX model"),
+        (b'// ranges\n{"x": 1}', "line 1: not valid JSON"),
+        (b'{"activation_encodings": {"x": [{"dtype": "int."}]}}', "x: the type 'int.' is neither"),
         (b"\x89PNG\xff\xfe", "not a range file"),
     ],
     ids=lambda value: str(value)[-30:],

@@ -64,6 +64,8 @@ def _entries(section: object) -> Iterator[tuple[str, list[dict[str, Any]]]]:
 
 def _add(ranges: Ranges, name: str, encoding: _Encoding) -> None:
     integer = re.fullmatch(r"(u?)int(\d\d?)?", encoding.dtype.lower())
+    if not integer and "float" not in encoding.dtype.lower():
+        raise InputError(f"the type {encoding.dtype!r} is neither int nor float")
     if not integer or len(encoding.scale) > 1:
         ranges.dropped.append(name)
         return

@@ -28,7 +28,7 @@ _OLD = TypeAdapter(dict[str, tuple[_Number, _Number]])
 
 
 def _is_new(source: Source) -> bool:
-    return source.document.get("CLS") == "TensorsData"
+    return isinstance(source.document.get("data"), dict)
 
 
 def _recognise(source: Source) -> bool:

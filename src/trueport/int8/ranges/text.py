@@ -29,7 +29,7 @@ class Source:
     def parse(cls, text: str) -> "Source":
         lines = _unfenced(dict(enumerate(map(str.strip, re.split(r"\r*\n|\r", text)), 1)))
         start = next((number for number, line in lines.items() if line), None)
-        if start and lines[start].startswith("{"):
+        if start and lines[start].startswith(("{", "// ", "/*")):  # JSON, be it with a comment
             return cls(_json("\n" * (start - 1) + "\n".join(lines.values()).lstrip()), {})
         return cls({}, {number: line for number, line in _untabled(lines) if line})
 
