@@ -55,7 +55,9 @@ def measure_once(command: list, limit: float | None = None) -> Run:
             log.seek(0)
             sys.exit(f"{command} failed:\n{log.read()}")
     size = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    return Run(seconds, size / 1e6, process.returncode == 0, others / seconds / os.cpu_count())
+    run = Run(seconds, size / 1e6, process.returncode == 0, others / seconds / os.cpu_count())
+    print(f"    {command[0]}: {seconds:.1f} s, others took {run.disturbance:.0%}", file=sys.stderr)
+    return run
 
 
 def measure(command: list) -> Run:

@@ -100,6 +100,11 @@ def test_names_with_no_structure_are_held_against_their_neighbours(audited):
     assert alarms(audited({"a": 1e-5, "b": 1})) == [("fp16-underflow", "a")]
 
 
+def test_an_input_that_cannot_be_found_is_not_passed_in_silence(audited):
+    report = audited({"/Conv_output_0": 1, "left": 255}, preprocess="unit")
+    assert "not checked" in found(report, "input-range").message
+
+
 def test_minmax_clips_no_softmax(audited):
     assert alarms(audited({"data": 1, "prob": 0.3})) == [("clipped-softmax", "prob")]
     assert alarms(audited({"data": 1, "prob": 0.3}, header="TRT-8601-MinMaxCalibration")) == []

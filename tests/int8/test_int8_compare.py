@@ -55,6 +55,16 @@ def test_the_tensor_with_the_bad_scale_is_named_first(tmp_path, tensor, amax):
     assert (report.exit_status, compare(*models, IMAGES).exit_status) == (1, 0)
 
 
+def test_many_small_falls_are_named_if_the_output_is_poor(tmp_path):
+    ends = "c = Constant<value_float=0.01>() t0 = Neg(x) {} y = Neg(t40)"
+    steps = (
+        " ".join(each.format(n + 1, n) for n in range(40))
+        for each in ("t{} = Identity(t{})", "t{} = Add(t{}, c)")
+    )
+    report = compare(*variants(tmp_path, *map(ends.format, steps)), normal(50, 4))
+    assert alarms(report)[:2] == [("low-fidelity", "y"), ("error-growth", "t3")]
+
+
 def test_classes_nan_masks_and_other_shapes(tmp_path):
     x = np.float32([[1, 2, 3, 4], [-9, 1, 2, 3]])
     classes = variants(

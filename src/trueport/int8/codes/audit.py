@@ -25,6 +25,7 @@ KINDS: Kinds = {
         "Calibrate again, on real samples.",
     ),
     "input-range/cached": ("note", None, "Pass --preprocess with production's, to check it."),
+    "input-range/unknown": ("note", None, "If the cache has the input, pass --model to find it."),
     "zero-scale": (
         "error",
         "It was 0 for every sample. In INT8 it stays 0, whatever comes in.",

@@ -21,84 +21,84 @@ class Bounds(NamedTuple):
     agreement: float | None
 
 
-def of_output(name: str, score: Score, samples: int, bounds: Bounds) -> Concern:
-    cosine, agreement = score.cosine, score.agreement
-    parts, measures = [], dict[str, float]()
-    if cosine is not None:
-        parts.append(f"cosine {cosine:.4f}, signal to noise {score.decibels:.1f} dB")
-        measures |= {"cosine": cosine, "least_cosine": score.least_cosine, "snr_db": score.decibels}
-    if agreement is not None:
-        parts.append(f"{'agreement' if cosine is None else 'top-1 agreement'} {agreement:.1%}")
-        measures["agreement"] = agreement
-    message = f"{', '.join(parts) or 'nothing to compare'} over {counted(samples, 'sample')}"
-    if cosine is not None and samples > 1:
-        message += f"; the least cosine is {score.least_cosine:.4f}, for {score.least_sample}"
-    if score.reshaped:
-        message += (
-            f"; its shape differs for {counted(score.reshaped, 'sample')}, which are left out"
-        )
-    if score.broken:
-        message += f"; NaN or infinity for {score.broken}"
+class _Fall(NamedTuple):
+    value: ir.Value
+    before: float  # the least ratio of any tensor that it comes from
+    after: float
 
-    asked = zip(("--min-cosine", "--min-agreement"), (cosine, agreement), bounds, strict=True)
+    @property
+    def size(self) -> float:
+        return min(self.before, _SOUND) - self.after
+
+
+def of_output(name: str, score: Score, samples: int, bounds: Bounds) -> Concern:
+    measures: dict[str, float] = {"samples": samples}
+    if score.cosine is not None:
+        measures.update(cosine=score.cosine, least_cosine=score.least_cosine, snr_db=score.decibels)
+    if score.agreement is not None:
+        measures["agreement"] = score.agreement
     unmet = [
-        f"{flag} {least:g}"
-        for flag, seen, least in asked
-        if None not in (seen, least) and (seen or 0) < (least or 0)
+        f"; below --min-{measure} {least:g}"
+        for measure, least in bounds._asdict().items()
+        if least is not None and measures.get(measure, least) < least
     ]
-    is_low = (
-        agreement is not None and agreement < _GOOD_AGREEMENT
-        if cosine is None
-        else cosine < _GOOD_COSINE
-    )
+    if score.cosine is None:
+        is_low = measures.get("agreement", 1) < _GOOD_AGREEMENT
+    else:
+        is_low = score.cosine < _GOOD_COSINE
     if unmet or score.broken:
-        kind, message = (
-            "low-fidelity/unmet",
-            message + (f"; below {' and '.join(unmet)}" if unmet else ""),
-        )
+        kind = "low-fidelity/unmet"
     elif score.reshaped or (is_low and bounds == (None, None)):
         kind = "low-fidelity"
     else:
         kind = "fidelity"
-    return finding(kind, name, message, measures=measures | {"samples": samples}), [name]
+    message = _described(score, samples) + "".join(unmet)
+    return finding(kind, name, message, measures=measures), [name]
 
 
 def of_tensors(model: ir.Model, scores: Mapping[str, Score], is_poor: bool) -> Iterator[Concern]:
-    """The places where the ratio falls well below the least that any tensor before it has."""
-    decibels = {name: each.decibels for name, each in scores.items() if each.signal}
-    least: dict[ir.Value, float] = {}
-    falls = []
-    steps: list[tuple[ir.Value, list[ir.Value]]] = [(value, []) for value in model.graph.inputs]
-    for value, sources in steps + [
-        (v, operands(node)) for node in model.graph for v in node.outputs
-    ]:
-        before = min((least.get(each, EXACT) for each in sources), default=EXACT)
-        here = decibels.get(str(value.name), EXACT)
-        least[value] = min(before, here)
-        # Below 0 dB the signal is gone, so what comes after is no news.
-        if (fall := min(before, _SOUND) - here) >= _SMALL_FALL and before > 0:
-            falls.append((fall, value, before, here))
+    decibels = {name: round(each.decibels, 2) for name, each in scores.items() if each.signal}
+    falls = list(_falls(model, decibels))
     # Poor outputs may come of many small falls, and then the largest of those are the news.
-    steepest = max((each[0] for each in falls), default=0)
-    least_fall = min(_STEEP_FALL, steepest / 2) if is_poor else _STEEP_FALL
-    falls = [each for each in falls if each[0] >= least_fall]
-    worst = sorted(falls[1:], key=lambda each: -each[0])[: _MOST_PLACES - 1]
-    for _, value, before, here in falls[:1] + [each for each in falls if each in worst]:
+    steepest = max((each.size for each in falls), default=0)
+    least = min(_STEEP_FALL, steepest / 2) if is_poor else _STEEP_FALL
+    falls = [each for each in falls if each.size >= least]
+    worst = sorted(falls[1:], key=lambda each: -each.size)[: _MOST_PLACES - 1]
+    for value, before, after in falls[:1] + [each for each in falls if each in worst]:
         start = f"from {before:.0f} " if before < EXACT else ""
         place = f"this output of {operator}" if (operator := operator_of(value)) else "this input"
-        message = f"signal to noise falls {start}to {here:.0f} dB in {place}"
-        measures = {"snr_db": here, "snr_db_before": before}
+        message = f"signal to noise falls {start}to {after:.0f} dB in {place}"
+        measures = {"snr_db": after, "snr_db_before": before}
         kind = "error-growth" if is_poor else "error-growth/harmless"
         yield finding(kind, value.name, message, measures=measures), ()
     if decibels:
         name = min(decibels, key=decibels.__getitem__)
         message = f"{decibels[name]:.0f} dB, the least of {counted(len(decibels), 'common tensor')}"
-        yield (
-            finding(
-                "signal-to-noise",
-                name,
-                message,
-                measures={n: round(v, 2) for n, v in decibels.items()},
-            ),
-            (),
-        )
+        yield finding("signal-to-noise", name, message, measures=decibels), ()
+
+
+def _described(score: Score, samples: int) -> str:
+    parts = []
+    if score.cosine is not None:
+        parts.append(f"cosine {score.cosine:.4f}, signal to noise {score.decibels:.1f} dB")
+    if score.agreement is not None:
+        parts.append(f"{'top-1 ' if parts else ''}agreement {score.agreement:.1%}")
+    text = f"{', '.join(parts) or 'nothing to compare'} over {counted(samples, 'sample')}"
+    if score.cosine is not None and samples > 1:
+        text += f"; the least cosine is {score.least_cosine:.4f}, for {score.least_sample}"
+    if score.reshaped:
+        text += f"; its shape differs for {counted(score.reshaped, 'sample')}, which are left out"
+    return text + (f"; NaN or infinity for {score.broken}" if score.broken else "")
+
+
+def _falls(model: ir.Model, decibels: Mapping[str, float]) -> Iterator[_Fall]:
+    """The tensors that are worse than every tensor before them, in running order."""
+    least: dict[ir.Value, float] = {}
+    for value in (*model.graph.inputs, *(each for node in model.graph for each in node.outputs)):
+        sources = operands(node) if (node := value.producer()) else []
+        before = min((least.get(each, EXACT) for each in sources), default=EXACT)
+        fall = _Fall(value, before, decibels.get(str(value.name), EXACT))
+        least[value] = min(before, fall.after)
+        # Below 0 dB the signal is gone, so what comes after is no news.
+        if fall.size >= _SMALL_FALL and before > 0:
+            yield fall

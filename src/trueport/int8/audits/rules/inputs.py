@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from trueport.int8.audits.entries import Entry
 from trueport.int8.audits.evidence import Evidence
-from trueport.int8.findings import Concern
+from trueport.int8.findings import Concern, finding
 from trueport.int8.ranges.limits import ABSURD_ABOVE, ABSURD_BELOW
 from trueport.int8.wording import figure
 
@@ -22,6 +22,9 @@ _LEAST, _MOST = 0.6, 1.5
 
 
 def preprocessing(evidence: Evidence) -> Iterator[Concern]:
+    if evidence.preprocess and not evidence.inputs:
+        message = "--preprocess was not checked: no entry is known to be the model's input"
+        yield finding("input-range/unknown", evidence.cache.path, message), ()
     for position, entry in enumerate(evidence.inputs):
         if not ABSURD_BELOW <= entry.amax <= ABSURD_ABOVE:
             continue
@@ -30,9 +33,8 @@ def preprocessing(evidence: Evidence) -> Iterator[Concern]:
         message = f"the input has range {_shown(entry.amax)}"
         if contradiction := _contradiction(evidence, entry, is_first=not position):
             message += f" ({meaning.partition(';')[0]})" if meaning else ""
-            yield evidence.concern(
-                "wrong-preprocessing", [entry], f"{message}, but {contradiction}"
-            )
+            message += f", but {contradiction}"
+            yield evidence.concern("wrong-preprocessing", [entry], message)
         elif abs(entry.amax / _NOISE - 1) < 1e-6:
             message = f"the input has range {entry.amax:.4f}, which uniform noise gives"
             yield evidence.concern("noise-calibration", [entry], message)
