@@ -9,6 +9,7 @@ from pathlib import Path
 from trueport.cases.dtypes import tensor_dtype
 from trueport.cases.model import Case
 from trueport.cases.reader import read_cases
+from trueport.cases.window import Window
 from trueport.errors import InputError
 
 _ID_OR_RANGE = re.compile(r"\s*(-?\d{1,30})(?:-(\d{1,30}))?\s*")
@@ -21,6 +22,7 @@ def select_cases(
     dtypes: Sequence[str] = (),
     sample: int | None = None,
     seed: int = 0,
+    window: Window | None = None,
 ) -> Iterator[tuple[Path, Case]]:
     """The chosen cases in file order. A case has a dtype if any of its tensors has."""
     spans = None if ids is None else _spans(ids)
@@ -28,7 +30,12 @@ def select_cases(
         wanted = {tensor_dtype(dtype) for dtype in dtypes}
     except ValueError as error:
         raise InputError(f"--dtype: {error}") from None
-    every = ((path, case) for path in paths for case in read_cases(path))
+    every = (
+        (path, case)
+        for path in paths
+        for position, case in enumerate(read_cases(path))
+        if window is None or window(position, case.id)
+    )
     chosen: Iterable[tuple[Path, Case]] = (
         (path, case)
         for path, case in (every if spans is None else _within(every, spans))
@@ -42,7 +49,7 @@ def select_cases(
         nothing = False
         yield item
     if nothing:
-        cause = "no case matches the selection" if ids or dtypes or sample else "no cases"
+        cause = "no case matches the selection" if ids or dtypes or sample or window else "no cases"
         raise InputError(f"{', '.join(map(str, paths))}: {cause}")
 
 

@@ -119,6 +119,10 @@ ADVICE: dict[str | tuple[str, str], tuple[str | None, str | None]] = {
         "The program calls it with this layout.",
         "Take the layout, or make the argument contiguous first.",
     ),
+    ("unsupported", "not saved"): (
+        None,
+        "Save with the same --probes and releases, or ignore this.",
+    ),
     "over-budget": ("A skipped case is not a pass.", "Raise --max-memory."),
     "loose-standard": (
         "A fixed tolerance can pass a result that is plainly wrong, such as all zeros.",

@@ -12,7 +12,7 @@ from trueport.check.oracle.reference import Key, Outputs
 from trueport.check.patterns import describe_pattern
 from trueport.check.standards import Standard, default
 from trueport.check.standards.base import Rejection
-from trueport.check.tensors import is_inexact, is_narrow, same_bytes, signature
+from trueport.check.tensors import is_inexact, is_narrow, same_bytes, signature, was_widened
 
 
 @dataclass(frozen=True)
@@ -45,6 +45,8 @@ def compare(oracle: Oracle, outputs: Outputs, standard: Standard) -> Discrepancy
         wanted = oracle.outputs[key]
         may_be_narrower = oracle.is_widened or standard.takes_fp32_reference
         narrower = wanted.dtype == torch.float32 and is_narrow(actual)
+        if oracle.plan.returns_wide and was_widened(wanted, actual.dtype, oracle.inputs):
+            may_be_narrower = narrower = True
         if actual.shape != wanted.shape or not (
             actual.dtype == wanted.dtype or (may_be_narrower and narrower)
         ):

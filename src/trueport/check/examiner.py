@@ -7,15 +7,16 @@ import torch
 from trueport.backends.registry import open_backend
 from trueport.cases.model import Accuracy, Case
 from trueport.check import budget, metadata, timing
+from trueport.check.executors.planner import executor_for
 from trueport.check.messages import Done, Message, Observation, Stage, Subject, Task
 from trueport.check.operators.arguments import Arguments
 from trueport.check.operators.planner import plan_case, subject_of
-from trueport.check.operators.resolver import Resolver
+from trueport.check.operators.resolver import Reference, Resolver
 from trueport.check.oracle.reference import RefusedError
 from trueport.check.plan import Plan
 from trueport.check.probing import choose_probes, run_probes
 from trueport.check.settings import Settings
-from trueport.check.standards import STANDARDS, standard_for
+from trueport.check.standards import STANDARDS, comparer_for, standard_for
 from trueport.check.trial import DeviceLostError, Trial, on_device
 from trueport.errors import InputError, describe
 from trueport.torch_private import always_recompile
@@ -24,10 +25,11 @@ from trueport.torch_private import always_recompile
 class Examiner:
     def __init__(self, settings: Settings, send: Callable[[Message], None]) -> None:
         self.settings, self.send = settings, send
-        if settings.standard and settings.standard not in STANDARDS:
-            known = ", ".join(STANDARDS)
-            raise InputError(f"--standard: unknown name {settings.standard!r}; choose from {known}")
         self.resolver = Resolver(settings)
+        standards = [*STANDARDS, *self.resolver.plugins.keys("comparer")]
+        if settings.standard and settings.standard not in standards:
+            known = ", ".join(standards)
+            raise InputError(f"--standard: unknown name {settings.standard!r}; choose from {known}")
         self.backend = open_backend(settings.backend)  # after loading, which may register it
         self.probes = choose_probes(settings.probes, self.backend)
         always_recompile()
@@ -49,11 +51,11 @@ class Examiner:
     def _examine(self, task: Task) -> Done:
         case, settings = task.case, self.settings
         assert isinstance(case, Case)
-        standard = standard_for(
-            Accuracy(name=settings.standard) if settings.standard else case.standard
-        )
+        accuracy = Accuracy(name=settings.standard) if settings.standard else case.standard
+        comparer = comparer_for(accuracy.name, self.resolver.plugins, case, task.file)
+        standard = comparer or standard_for(accuracy)
         arguments = Arguments(case, settings.seed)
-        reference = self.resolver.reference(case, arguments)
+        reference = self._reference(task, case, arguments)
         self.send(Subject(subject_of(arguments, reference, self.resolver)))
         if task.dry:
             return Done()
@@ -69,7 +71,8 @@ class Examiner:
             self.send(Observation("over-budget", "warning", f"skipped: {excess}"))
             return Done(skipped=True)
 
-        self.send(Stage("the drawing of the inputs", is_timed=False))
+        # An executor runs already, and may hang.
+        self.send(Stage("the drawing of the inputs", is_timed=bool(reference.planner)))
         try:
             plan = plan_case(case, arguments, reference, self.resolver)
             inputs = plan.draw(task.first_draw)
@@ -96,6 +99,10 @@ class Examiner:
         if settings.time and not (done.skipped or trial.has_failed):
             self._time(trial, case)
         return done
+
+    def _reference(self, task: Task, case: Case, arguments: Arguments) -> Reference:
+        executor = executor_for(case, arguments, self.resolver, task.file)
+        return executor or self.resolver.reference(case, arguments)
 
     def _time(self, trial: Trial, case: Case) -> None:
         if measured := timing.measure(trial, on_one_device=bool(self.settings.kernel)):

@@ -1,8 +1,8 @@
 """What the probes need to know of a case: two functions of the same tensors, and a contract."""
 
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import torch
@@ -70,3 +70,11 @@ class Plan:
     is_gradient: bool = False
     geometries: Sequence[Geometry | None] = ()
     is_drawn: bool = True  # if not, offsets, permutations and the like are valid only as given
+    returns_wide: bool = (
+        False  # the reference may leave its results in the dtype that it widened to
+    )
+    amend: Callable[[Sequence[torch.Tensor]], list[torch.Tensor]] | None = None  # to valid inputs
+    answer: Callable[[Any, "Plan", Sequence[torch.Tensor]], None] | None = None  # fills an oracle
+    # How any kernel is called, where a list of arguments says all, and what it may ask for by name.
+    call: Sequence[tuple[str, Any]] | None = None
+    extras: Mapping[str, Any] = field(default_factory=dict)

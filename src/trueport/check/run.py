@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from trueport.cases.window import window
 from trueport.check.pool.processes import Nursery
 from trueport.check.settings import Settings, cores
 
@@ -38,6 +39,14 @@ def check(
     max_memory: int = Settings.max_memory,
     time: bool = False,
     shrink: PathLike | None = None,
+    plugins: Sequence[PathLike] = (),
+    start: int | None = None,
+    end: int | None = None,
+    white_list: str | None = None,
+    black_list: str | None = None,
+    save_data: Sequence[str] = (),
+    output_path: PathLike = Settings.output_path,
+    load_data: PathLike | None = None,
     progress: Callable[[int, int], None] | None = None,
 ) -> "Report":
     """Test a kernel, or the operators of a backend, on the cases of ATK files.
@@ -58,6 +67,10 @@ def check(
         timeout=timeout,
         max_memory=max_memory,
         time=time,
+        plugin=tuple(os.fspath(each) for each in plugins),
+        save_data=tuple(save_data),
+        output_path=os.fspath(output_path),
+        load_data=None if load_data is None else os.fspath(load_data),
     )
     settings.validate(jobs=jobs, sample=sample)
 
@@ -65,22 +78,29 @@ def check(
         # Imported late, so that this happens while the nursery imports torch.
         from trueport.cases.selection import select_cases
         from trueport.check.pool.scheduler import Scheduler
+        from trueport.check.saved.run import prepare
         from trueport.check.shrinking import saving
         from trueport.check.speeds import Speeds
         from trueport.check.spool import Spool
         from trueport.check.tally import Tally
         from trueport.check.triage import Triage
 
-        tally, triage, speeds = Tally(partial(_locate, settings)), Triage(), Speeds()
+        # Repeating a finding is not to save anything again.
+        repeated = replace(settings, save_data=(), output_path=Settings.output_path)
+        tally, triage, speeds = Tally(partial(_locate, repeated)), Triage(), Speeds()
         if shrink is not None:
             saving.make_folder(Path(shrink))
         try:
-            chosen = select_cases(paths, ids=ids, dtypes=dtypes, sample=sample, seed=seed)
+            part = window(start, end, white_list, black_list)
+            chosen = select_cases(
+                paths, ids=ids, dtypes=dtypes, sample=sample, seed=seed, window=part
+            )
             spool = Spool(chosen, scratch)
             advance = progress or (lambda done, total: None)
             advance(0, len(spool))
             jobs = min(jobs or settings.usual_jobs, len(spool))
-            scheduler = Scheduler(nursery, settings, threads=max(1, cores() // jobs))
+            prepare(settings, spool, nursery, jobs, advance)
+            scheduler = Scheduler(nursery, repeated, threads=max(1, cores() // jobs))
             # One worker goes first and alone, so that a kernel is compiled only once.
             dry = (replace(task, dry=True) for task in spool.one_of_each_kind())
             for _ in scheduler.run(dry, 1):

@@ -6,7 +6,7 @@ from dataclasses import dataclass, fields
 
 from trueport.errors import InputError
 
-_REPEATED = ("load", "op", "examples")  # flags that take one value each time
+_REPEATED = ("load", "plugin", "save_data", "op", "examples")  # flags that take one value each time
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,6 +21,10 @@ class Settings:
     timeout: float = 60.0
     max_memory: int = 4 << 30
     time: bool = False
+    plugin: tuple[str, ...] = ()
+    save_data: tuple[str, ...] = ()
+    output_path: str = "atk_output"
+    load_data: str | None = None
 
     def validate(self, **counts: int | None) -> None:
         """`counts` are further options that must be positive."""

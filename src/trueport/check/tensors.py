@@ -104,6 +104,18 @@ def widen(tensor: torch.Tensor) -> torch.Tensor:
     return tensor.to(torch.complex128 if tensor.is_complex() else torch.float64)
 
 
+def was_widened(result: torch.Tensor, dtype: torch.dtype, inputs: Sequence[torch.Tensor]) -> bool:
+    """Whether a result may be a wider form of one in `dtype`, which some input has."""
+    both_float = result.is_floating_point() and dtype.is_floating_point
+    return both_float and dtype.itemsize < result.itemsize and any(t.dtype == dtype for t in inputs)
+
+
+def narrowed(results: list[torch.Tensor], inputs: Sequence[torch.Tensor]) -> list[torch.Tensor]:
+    """Wide results in the dtype of the first floating input."""
+    dtype = next((each.dtype for each in inputs if each.is_floating_point()), torch.float64)
+    return [each.to(dtype) if was_widened(each, dtype, inputs) else each for each in results]
+
+
 def share_memory(first: torch.Tensor, second: torch.Tensor) -> bool:
     if any(each.layout != torch.strided or not each.numel() for each in (first, second)):
         return False

@@ -7,16 +7,10 @@ import typer
 
 from trueport.cases import expand
 from trueport.cases.designs.run import SEED
+from trueport.cli.atk import Plugin
 from trueport.cli.output import JsonOption, JunitOption, check_destinations, deliver
 from trueport.cli.probing import split
 from trueport.errors import InputError
-
-Plugin = Annotated[
-    list[str] | None,
-    typer.Option(
-        "--plugin", "-p", metavar="PATH", help="An ATK plugin, or a folder of them. Repeatable."
-    ),
-]
 
 
 def cases_command(

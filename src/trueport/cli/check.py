@@ -5,8 +5,10 @@ from typing import Annotated, Any
 
 import typer
 
+from trueport.cases.window import window
 from trueport.check import check
 from trueport.check.settings import Settings
+from trueport.cli import atk
 from trueport.cli.output import JsonOption, JunitOption, check_destinations, deliver
 from trueport.cli.probing import (
     DEFAULT_MEMORY,
@@ -16,16 +18,18 @@ from trueport.cli.probing import (
     MaxMemory,
     Probes,
     Shrink,
-    Timeout,
     option,
     size_in_bytes,
     split,
 )
 from trueport.cli.progress import progress_display
+from trueport.errors import InputError
 
 
 def check_command(
-    cases: Annotated[list[Path], typer.Argument(metavar="CASES...", help="ATK case files.")],
+    cases: Annotated[
+        list[Path] | None, typer.Argument(metavar="CASES...", help="ATK case files.")
+    ] = None,
     kernel: Annotated[
         str | None, option("SPEC", "The kernel under test. Default: the operator itself.")
     ] = None,
@@ -44,15 +48,24 @@ def check_command(
     dtype: Annotated[
         str | None, option("LIST", "Only cases with a tensor of one of these dtypes.")
     ] = None,
-    sample: Annotated[int | None, option("N", "Only this many cases, chosen by the seed.")] = None,
+    sample: atk.Sample = None,
     seed: Annotated[int, option("N", "Selects the input data, and the sample.")] = Settings.seed,
     jobs: Jobs = None,
-    timeout: Timeout = Settings.timeout,
+    timeout: atk.Timeout = Settings.timeout,
     max_memory: MaxMemory = DEFAULT_MEMORY,
     time: Annotated[
         bool, typer.Option("--time", help="Also time the kernel against the reference.")
     ] = False,
     shrink: Shrink = None,
+    plugin: atk.Plugin = None,
+    case_file: atk.CaseFile = None,
+    start: atk.Start = None,
+    end: atk.End = None,
+    white_list: atk.WhiteList = None,
+    black_list: atk.BlackList = None,
+    save_data: atk.SaveData = None,
+    output_path: atk.OutputPath = Path(Settings.output_path),
+    load_data: atk.LoadData = None,
     list_only: Annotated[
         bool, typer.Option("--list", help="Only read the files, and print the chosen cases.")
     ] = False,
@@ -64,11 +77,17 @@ def check_command(
     SPEC is package.module:function, file.py:function or namespace::operator.overload. The exit
     status is 0 with no error, 1 with one, and 2 if the input cannot be used or nothing was run.
     """
+    cases = [*(cases or ()), *(case_file or ())]
+    if not cases:
+        raise InputError("name at least one case file")
     if list_only:
-        _list(cases, ids=ids, dtypes=split(dtype or ""), sample=sample, seed=seed)
+        part = window(start, end, white_list, black_list)
+        _list(cases, ids=ids, dtypes=split(dtype or ""), sample=sample, seed=seed, window=part)
         return
     sources = [Path(spec.rpartition(":")[0]) for spec in (kernel, reference) if spec]
-    check_destinations([json, junit], [*cases, *sources, *map(Path, load or ())])
+    check_destinations(
+        [json, junit], [*cases, *sources, *map(Path, [*(load or ()), *(plugin or ())])]
+    )
     with progress_display() as progress:
         report = check(
             cases,
@@ -87,6 +106,14 @@ def check_command(
             max_memory=size_in_bytes(max_memory),
             time=time,
             shrink=shrink,
+            plugins=plugin or (),
+            start=start,
+            end=end,
+            white_list=white_list,
+            black_list=black_list,
+            save_data=save_data or (),
+            output_path=output_path,
+            load_data=load_data,
             progress=progress,
         )
     deliver(report, json, junit)

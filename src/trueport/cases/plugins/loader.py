@@ -68,7 +68,8 @@ class Plugins:
         self.paths = list(paths)
         self.failures: list[str] = []  # of files in a folder, which may be for other operators
         self._registered: dict[tuple[str, str], dict[Path, Registered]] = {}
-        self._modules = build_modules({role: _Registry(role, self._add) for role in _BASES})
+        registries = {role: _Registry(role, self._add) for role in _BASES}
+        self._modules = build_modules(registries) if paths else {}
         self._loaded: set[Path] = set()
         self._file = Path()
         for path in map(Path, paths):
@@ -97,6 +98,10 @@ class Plugins:
             files = " and ".join(str(each.file) for each in found[:2])
             raise InputError(f"the {role} {key} is in both {files}; name one with --plugin")
         return found[0] if found else None
+
+    def beside(self, plugin: Registered) -> list[Registered]:
+        """All that its file registers."""
+        return [each[plugin.file] for each in self._registered.values() if plugin.file in each]
 
     def lack(self, role: str, key: str) -> str:
         """The words for a key that was not registered."""

@@ -23,13 +23,15 @@ from trueport.torch_private import Overload, is_composite, schema_of
 def subject_of(arguments: Arguments, reference: Reference, resolver: Resolver) -> str:
     """The name for findings. Refuses a kernel that cannot take the reference's arguments."""
     function = resolver.kernel or reference.wanted
-    if function is None or is_module(reference.bound.function):
+    if function is None or reference.planner or is_module(reference.bound.function):
         return reference.name
     kernel = resolver.bind_kernel(reference.bound.arguments, len(arguments.tensors), function)
     return kernel.function.name() if isinstance(kernel.function, Overload) else reference.name
 
 
 def plan_case(case: Case, arguments: Arguments, reference: Reference, resolver: Resolver) -> Plan:
+    if reference.planner:
+        return reference.planner(reference.name)
     bound = reference.bound
     outputs = [case.argument_for(output).members for output in case.outputs]
     plan = Plan(
@@ -52,9 +54,9 @@ def plan_case(case: Case, arguments: Arguments, reference: Reference, resolver: 
         return _with_module(plan, case, arguments, bound, resolver)
     function = resolver.kernel or reference.wanted
     if function is None:
-        return replace(plan, contract=contract_of(bound, bound))
+        return replace(plan, contract=contract_of(bound, bound), call=bound.arguments)
     kernel = resolver.bind_kernel(bound.arguments, len(plan.operands), function)
-    return _with_kernel(replace(plan, contract=contract_of(bound, kernel)), kernel)
+    return with_kernel(replace(plan, contract=contract_of(bound, kernel)), kernel)
 
 
 def _operands(case: Case, arguments: Arguments, bound: Bound) -> list[Operand]:
@@ -99,7 +101,7 @@ def contract_of(reference: Bound, kernel: Bound) -> Contract:
     )
 
 
-def _with_kernel(plan: Plan, kernel: Bound) -> Plan:
+def with_kernel(plan: Plan, kernel: Bound) -> Plan:
     plan = replace(plan, kernel=kernel, operands=_renamed(plan.operands, kernel))
     return _with_destinations(plan, kernel.destinations) if kernel.destinations else plan
 
@@ -169,7 +171,7 @@ def _with_module(
         slots = {name: Slot(given + position) for position, name in enumerate(state)}
         extras = offered(resolver.kernel, {**vars(module), **constructor.values, **slots})
         kernel = resolver.bind_kernel(arguments.call + extras, len(plan.operands))
-        return _with_kernel(replace(plan, contract=contract_of(constructor, kernel)), kernel)
+        return with_kernel(replace(plan, contract=contract_of(constructor, kernel)), kernel)
     twin = build(resolver.bind_kernel(constructor.arguments, given))
     if strangers := dict(twin.named_parameters()).keys() - state.keys():
         raise InputError(f"--kernel: the reference has no weight {min(strangers)!r} to share")

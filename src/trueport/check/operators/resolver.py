@@ -1,13 +1,15 @@
 """Choosing the reference and the kernel for a case."""
 
 import inspect
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
 
 from trueport.cases.model import Case
+from trueport.cases.plugins.loader import Plugins
 from trueport.check.operators import aclnn, names
 from trueport.check.operators.arguments import Arguments
 from trueport.check.operators.binding import (
@@ -19,11 +21,12 @@ from trueport.check.operators.binding import (
 )
 from trueport.check.operators.loading import UserCode, find_operator
 from trueport.check.operators.matching import Named
+from trueport.check.plan import Plan
 from trueport.check.settings import Settings
 from trueport.errors import InputError
 from trueport.torch_private import Overload, Packet, operator_behind, schema_of
 
-_BUILT_IN_EXECUTORS = ("function", "method", "tensor")
+BUILT_IN_EXECUTORS = ("function", "method", "tensor")
 
 
 @dataclass(frozen=True)
@@ -34,10 +37,15 @@ class Reference:
     name: str
     note: str | None = None  # how it was chosen, where the case does not say outright
     wanted: Any = None  # the `out=` form that was asked for, if `bound` is its plain sibling
+    planner: Callable[[str], Plan] | None = None  # takes the name; for what is no plain function
+
+    @classmethod
+    def planned(cls, name: str, note: str, planner: Callable[[str], Plan]) -> "Reference":
+        return cls(Bound(None, (), {}), name, note, planner=planner)
 
     @property
     def is_stock(self) -> bool:
-        return self.name.startswith(("aten::", "torch."))
+        return self.bound.function is not None and self.name.startswith(("aten::", "torch."))
 
 
 class Resolver:
@@ -46,6 +54,7 @@ class Resolver:
         self.user = UserCode()
         for library in settings.load:
             self.user.load("--load", library)
+        self.plugins = Plugins(settings.plugin)
         specs = {"--kernel": settings.kernel, "--reference": settings.reference}
         # Functions first: their modules may register the operator that the other flag names.
         found = {
@@ -62,7 +71,7 @@ class Resolver:
         if case.api_type == "tensor" and not name.startswith("torch.Tensor."):
             name = f"torch.Tensor.{name.rpartition('.')[2]}"
         function = names.resolve(name, self.user)
-        custom = case.api_type not in _BUILT_IN_EXECUTORS
+        custom = case.api_type not in BUILT_IN_EXECUTORS
         # An executor can do in place what `name` does out of place.
         in_place = custom and "Inplace" in case.aclnn_name and not name.endswith("_")
         if function is None or (in_place and aclnn.candidates(case.aclnn_name)):
@@ -84,6 +93,23 @@ class Resolver:
         if bound is None:
             raise _misfit(function, self.settings.kernel or "the operator", arguments)
         return bound
+
+    def bind_with_extras(
+        self, call: Sequence[Named], extras: Mapping[str, Any], slots: int
+    ) -> Bound:
+        """The kernel also gets those extras that it asks for by name."""
+        asks = isinstance(self.kernel, Overload | Packet) or signature_of(self.kernel)
+        others = {name: each for name, each in extras.items() if asks and name not in dict(call)}
+        return self.bind_kernel([*call, *offered(self.kernel, others)], slots)
+
+    def kernel_name(self, call: Sequence[Named], slots: int) -> str | None:
+        """That of its schema, if it has one."""
+        function = self.kernel
+        if isinstance(function, Packet):
+            function = names.overloads(function)[0]
+            with suppress(InputError):
+                function = self.bind_kernel(call, slots).function
+        return function.name() if isinstance(function, Overload) else None
 
     def _find(self, flag: str, spec: str) -> Any:
         if "::" not in spec:
@@ -130,8 +156,10 @@ def _derived(case: Case, call: Sequence[Named]) -> Reference:
     if not groups:
         tried = f", nor aclnn_name {case.aclnn_name[:80]!r} in ATen" if case.aclnn_name else ""
         advice = "pass --reference, or --load its module"
-        if case.api_type not in _BUILT_IN_EXECUTORS:
-            advice = f"its executor {case.api_type[:80]!r} is not run, so pass --reference"
+        if case.api_type not in BUILT_IN_EXECUTORS:
+            advice = (
+                f"its executor {case.api_type[:80]!r} is not run, so pass --plugin or --reference"
+            )
         raise InputError(f"name: unknown operator: {label} is not in torch{tried}; {advice}")
     call = [(name, value) for name, value in call if name not in aclnn.HARDWARE_ARGUMENTS]
     fits = next(filter(None, (best_fits(group, call) for group in groups)), [])

@@ -22,10 +22,13 @@ class Oracle(Answer):
     """
 
     def __init__(self, plan: Plan, inputs: Sequence[torch.Tensor], has_relatives: bool = True):
-        super().__init__(plan, inputs)
         self.has_relatives = has_relatives
         # The last output that each standard judged right; a kernel mostly repeats itself.
         self.accepted: dict[tuple[Key, str], torch.Tensor] = {}
+        (plan.answer or Oracle.compute)(self, plan, inputs)
+
+    def compute(self, plan: Plan, inputs: Sequence[torch.Tensor]) -> None:
+        super().__init__(plan, plan.amend(inputs) if plan.amend else inputs)
 
     @cached_property
     def precision(self) -> Precision:

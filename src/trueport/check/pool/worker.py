@@ -43,6 +43,10 @@ def serve(socket: int, page: int) -> None:
 
 
 def _examiner(settings: Settings, send: Callable[[Message], None]) -> Examiner:
+    if settings.save_data or settings.load_data:
+        from trueport.check.saved import loader, saver
+
+        return (saver.Saver if settings.save_data else loader.Loader)(settings, send)
     if not isinstance(settings, SweepSettings):
         return Examiner(settings, send)
     from trueport.check.sweeps.sweeper import Sweeper

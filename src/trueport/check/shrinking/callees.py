@@ -101,7 +101,7 @@ def is_name(text: str) -> bool:
 
 
 def _plain(function: Any) -> Bound:
-    if not isinstance(function, Bound) or is_module(function.function):
+    if not isinstance(function, Bound) or not function.function or is_module(function.function):
         raise UnspellableError
     return function
 

@@ -2,9 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 
-from trueport.cases.model import Accuracy
-from trueport.check.standards import default, double, exact, mixed, single
+from trueport.cases.model import Accuracy, Case
+from trueport.cases.plugins.loader import Plugins
+from trueport.check.standards import comparer, default, double, exact, mixed, single
 from trueport.check.standards.base import Judge, Options, UnknownFormulaError, exactly
 from trueport.errors import InputError
 
@@ -42,3 +44,9 @@ def standard_for(accuracy: Accuracy) -> Standard:
         return Standard(note=f"no formula is published for {name}, so trueport's own is used")
     except ValueError as error:
         raise InputError(f"standard.acc.{accuracy.name}.{error}") from None
+
+
+def comparer_for(name: str, plugins: Plugins, case: Case, file: Path) -> Standard | None:
+    """A plugin's, which goes before a standard of the same name."""
+    plugin = plugins.find("comparer", name, file)
+    return Standard(name, comparer.build(plugin, case)) if plugin else None

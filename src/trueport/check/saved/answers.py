@@ -1,0 +1,101 @@
+"""All that a standard or a probe may ask of an oracle, as data, and an oracle made of that."""
+
+import weakref
+from typing import Any
+
+import torch
+
+from trueport.check.oracle.expected import Oracle
+from trueport.check.oracle.freedom import Freedom
+from trueport.check.oracle.precision import Precision, Spread
+from trueport.check.oracle.reference import Key
+from trueport.check.oracle.trace import Trace
+from trueport.check.tensors import is_inexact
+
+_OF_THE_ANSWER = (
+    *("outputs", "is_widened", "draws_random_numbers", "results_share_memory", "_echoes"),
+    *("bumped", "reshaped", "written", "aliased", "viewed"),
+)
+_OF_THE_TRACE = "selections", "collisions", "bases", "reads_layout", "calls_lapack"
+
+
+def facts_of(oracle: Oracle) -> dict[str, Any]:
+    """The other machine cannot run the reference, so nothing is left until it is needed."""
+    return {
+        **{name.lstrip("_"): getattr(oracle, name) for name in _OF_THE_ANSWER},
+        **{name: getattr(oracle.trace, name) for name in _OF_THE_TRACE},
+        "by_output": {key: _of_output(oracle, key) for key in oracle.outputs},
+    }
+
+
+def restore(oracle: Oracle, facts: dict[str, Any]) -> None:
+    """`oracle` has its plan and inputs."""
+    answer, trace = weakref.proxy(oracle), Trace.__new__(Trace)
+    vars(trace).update({name: facts[name] for name in _OF_THE_TRACE}, answer=answer)
+    vars(oracle).update(
+        {name: facts[name.lstrip("_")] for name in _OF_THE_ANSWER},
+        trace=trace,
+        precision=_SavedPrecision(answer, facts["by_output"]),
+        freedom=_SavedFreedom(answer, facts["by_output"]),
+    )
+
+
+def _of_output(oracle: Oracle, key: Key) -> dict[str, Any]:
+    output, freedom, precision = oracle.outputs[key], oracle.freedom, oracle.precision
+    undefined = freedom.undefined(key)
+    facts = {
+        "undefined": undefined if undefined.any() else None,
+        "samples": freedom.samples(key) if freedom.is_random(key) else None,
+    }
+    if not is_inexact(output):
+        return facts
+    return facts | {
+        "precise": _shortened(precision.precise(key), output.itemsize < 4),
+        "sensitivity": _shortened(precision.sensitivity(key), output.itemsize < 8),
+        "spread": list(precision.spread(key)),
+        "typical": list(precision.typical(key)),
+    }
+
+
+def _shortened(tensor: torch.Tensor, is_fp32_enough: bool) -> torch.Tensor:
+    if not is_fp32_enough or tensor.dtype != torch.float64:
+        return tensor
+    return tensor.float() if tensor.float().isinf().equal(tensor.isinf()) else tensor
+
+
+class _SavedPrecision(Precision):
+    def __init__(self, answer: Oracle, facts: dict[Key, dict[str, Any]]) -> None:
+        super().__init__(answer, has_relatives=False)
+        self._facts = facts
+
+    def precise(self, key: Key) -> torch.Tensor:
+        precise: torch.Tensor = self._facts[key]["precise"]
+        return precise
+
+    def sensitivity(self, key: Key) -> torch.Tensor:
+        sensitivity: torch.Tensor = self._facts[key]["sensitivity"]
+        return sensitivity.double()
+
+    def spread(self, key: Key) -> Spread:
+        return Spread(*self._facts[key]["spread"])
+
+    def typical(self, key: Key) -> tuple[float, float]:
+        size, error = self._facts[key]["typical"]
+        return size, error
+
+
+class _SavedFreedom(Freedom):
+    def __init__(self, answer: Oracle, facts: dict[Key, dict[str, Any]]) -> None:
+        super().__init__(answer)
+        self._facts = facts
+
+    def undefined(self, key: Key) -> torch.Tensor:
+        undefined: torch.Tensor | None = self._facts[key]["undefined"]
+        shape = self.answer.outputs[key].shape
+        return torch.zeros(shape, dtype=torch.bool) if undefined is None else undefined
+
+    def is_random(self, key: Key) -> bool:
+        return self._facts[key]["samples"] is not None
+
+    def samples(self, key: Key) -> list[torch.Tensor]:
+        return self._facts[key]["samples"] or [self.answer.outputs[key]]

@@ -1,0 +1,137 @@
+"""Examining a kernel against saved answers, with no reference on this machine."""
+
+import zipfile
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any, NoReturn
+
+import torch
+
+from trueport.cases.model import Case
+from trueport.check.examiner import Examiner
+from trueport.check.messages import Done, Observation, Task
+from trueport.check.operators.arguments import Arguments
+from trueport.check.operators.binding import Bound
+from trueport.check.operators.planner import contract_of, plan_case, subject_of, with_kernel
+from trueport.check.operators.resolver import Reference
+from trueport.check.oracle.expected import Oracle
+from trueport.check.oracle.reference import RefusedError
+from trueport.check.plan import Function, Plan
+from trueport.check.saved.answers import restore
+from trueport.check.saved.archive import digest, unpack
+from trueport.check.saved.folder import damage_refused, file_of, read_index
+from trueport.check.saved.saver import OF_THE_PLAN, question
+from trueport.check.tensors import narrowed, signature
+from trueport.errors import InputError
+
+
+class Loader(Examiner):
+    def examine(self, task: Task) -> Done:
+        assert isinstance(task.case, Case)
+        assert self.settings.load_data
+        folder = Path(self.settings.load_data)
+        self._index = read_index(folder, task.case, self.settings.seed)
+        self._path, self._has_missed = file_of(folder, task.case), False
+        with ExitStack() as stack:
+            with damage_refused(self._path):
+                self._archive = stack.enter_context(zipfile.ZipFile(self._path))
+            done = super().examine(task)
+        if self._has_missed:
+            message = "some probes were cut short: no answer is saved for the inputs that they try"
+            self.send(Observation("unsupported", "note", message, "not saved"))
+        return done
+
+    def _reference(self, task: Task, case: Case, arguments: Arguments) -> Reference:
+        with damage_refused(self._path):
+            subject, skipped, packed = (self._index[key] for key in ("subject", "skipped", "plan"))
+            is_callable = packed and dict(packed["dict"])["call"] is not None
+        note = f"the reference's answers are those saved in {self._path.parent}"
+        if skipped or not packed:
+            return Reference.planned(subject, note, partial(_skip, skipped))
+        if self.resolver.kernel and is_callable:
+            subject = self.resolver.kernel_name(arguments.call, len(arguments.tensors)) or subject
+            return Reference.planned(subject, note, self._from_saved)
+        own = super()._reference(task, case, arguments)  # the operator itself, or a module
+        return Reference.planned(
+            subject_of(arguments, own, self.resolver),
+            note,
+            lambda _: self._with_saved(plan_case(case, arguments, own, self.resolver)),
+        )
+
+    def _from_saved(self, subject: str) -> Plan:
+        saved = self._unpack(self._index["plan"])
+        with damage_refused(self._path):
+            facts = {name: saved[name] for name in OF_THE_PLAN}
+            plan = Plan(subject, draw=_drawing(saved), reference=_absent, kernel=_absent, **facts)
+        count = len(plan.operands)
+        kernel = self.resolver.bind_with_extras(plan.call or (), plan.extras, count)
+        contract = contract_of(kernel, kernel)
+        if not contract.is_registered:
+            contract = replace(plan.contract, is_binding=False, is_registered=False)
+        plan = replace(plan, contract=contract, answer=self._answer)
+        if not kernel.destinations:
+            return with_kernel(plan, kernel)
+        own = frozenset(range(count))
+        contract = replace(contract, writes=contract.writes & own, aliases=contract.aliases & own)
+        return replace(plan, contract=contract, kernel=self._with_destinations(plan, kernel))
+
+    def _with_saved(self, plan: Plan) -> Plan:
+        saved = self._unpack(self._index["plan"])
+        draw = _drawing(saved)
+        mine, theirs = (list(map(signature, each(0))) for each in (plan.draw, draw))
+        # An executor must get its inputs prepared, or not, as it expects them.
+        is_unlike = plan.returns_wide and saved["is_prepared"] != bool(plan.amend)
+        if mine != theirs or (is_unlike and digest(*plan.draw(0)) != digest(*draw(0))):
+            raise InputError(
+                f"the inputs in {self._path} are not those that the operator takes here; "
+                "use the same --plugin on both machines, or name the kernel with --kernel"
+            )
+        wide = saved["returns_wide"]
+        return replace(plan, draw=draw, reference=_absent, answer=self._answer, returns_wide=wide)
+
+    def _with_destinations(self, plan: Plan, kernel: Bound) -> Function:
+        """They are allocated within the call, and so are filled and guarded as results are."""
+        oracle = Oracle(plan, plan.draw(0))
+        results = [each for key, each in oracle.outputs.items() if not key.is_operand]
+        results = narrowed(results, oracle.inputs) if plan.returns_wide else results
+        if len(results) != len(kernel.destinations):
+            raise InputError(f"{len(results)} results cannot fill {', '.join(kernel.destinations)}")
+        forms, device = [(each.shape, each.dtype) for each in results], self.backend.device
+
+        def run(tensors: Sequence[torch.Tensor]) -> list[torch.Tensor]:
+            fresh = [torch.empty(shape, dtype=dtype, device=device) for shape, dtype in forms]
+            kernel([*tensors, *fresh])
+            return fresh
+
+        return run
+
+    def _answer(self, oracle: Oracle, plan: Plan, inputs: Sequence[torch.Tensor]) -> None:
+        with damage_refused(self._path):
+            answers, asked = self._index["answers"], question(plan, inputs)
+            self._has_missed |= asked not in answers
+            if not answers.get(asked):
+                raise RefusedError("no answer is saved")
+            facts, again = self._unpack(answers[asked]["facts"]), answers[asked]["again"]
+            oracle.plan, oracle.inputs = plan, facts["inputs"] or inputs
+            restore(oracle, facts)
+        vars(oracle)["again"] = lambda inputs=(): self._unpack(again[digest(*inputs)])
+
+    def _unpack(self, packed: Any) -> Any:
+        with damage_refused(self._path):
+            return unpack(packed, self._archive)
+
+
+def _drawing(saved: dict[str, Any]) -> Any:
+    draws = saved["draws"]
+    return lambda number: draws[min(number, len(draws) - 1)]
+
+
+def _absent(tensors: Sequence[torch.Tensor]) -> NoReturn:
+    raise NotImplementedError("only the reference's saved answers are here")
+
+
+def _skip(reason: str | None, subject: str) -> NoReturn:
+    raise RuntimeError(f"it was skipped when the answers were saved: {reason}")
