@@ -249,12 +249,13 @@ ALIASES = "a0: &a0 [1, 1]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" f
         ("inputs: " + "[" * 5000, "nested more than"),
         ("#" * (2**20 + 1), "may take 1 MiB"),
         ("inputs:\n  - name: x\n    type: tensor\n    name: y", "line 4: name is given twice"),
-        ("inputs:\n\t- type: tensor", "line 2"),
+        ("inputs:\n\t- type: tensor", "line 2 has a tab"),
+        ("name:\u00a0x\ninputs: []", "line 1 has a non-breaking space"),
         ("", "the file is empty"),
         ("[1]", "expected keys"),
         ("name: x", "inputs: missing"),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_a_design_is_only_data(cases_of, capsys, text, words):
     with pytest.raises(InputError, match=words):

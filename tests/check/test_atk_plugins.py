@@ -178,6 +178,15 @@ def test_a_registered_kernel_says_what_is_written():
     assert not seen("doubles_in_place", "aten::mul.Scalar", X, two).codes()
 
 
+def test_with_another_reference_the_executor_prepares_the_inputs_and_may_be_the_kernel():
+    def codes(executor, kernel, reference):
+        return examine(case("", X, api_type=executor), kernel, reference, plugin=(PLUGINS,)).codes()
+
+    assert not codes("positive_log", log, log)
+    assert not codes("positive_log", None, log)
+    assert codes("doubles_a_copy", None, relu) == {"wrong-values"}
+
+
 def test_what_is_said_about_an_executor():
     assert seen("numpy_relu", relu).the("reference-chosen").message == (
         "the reference is the executor numpy_relu of atk_plugins.py; "
@@ -223,6 +232,8 @@ def test_a_comparer_is_a_standard():
     assert judged({"within": {"limit": 0.6}}).codes() == {"loose-standard"}
     message = judged({"within": {"limit": 0.4}}).the("wrong-values").message
     assert message.endswith("are wrong by within: output_0.pt: 0.5 over")
+    harsh = case("torch.relu", X, standard={"acc": {"within": {"limit": -1}}})
+    assert examine(harsh, plugin=(PLUGINS,)).codes() == {"wrong-values"}
     with pytest.raises(InputError, match=r"the comparer within of .* raised TypeError.*line"):
         judged("within")
 

@@ -69,7 +69,7 @@ def executed(key, *inputs, **keys):
 
 
 LONG = tensor([9, 900]), tensor([900, 11])
-DROPOUT = case("torch.nn.functional.dropout", tensor([90, 90], values=(1, 2)), attr(0.5))
+DROPOUT = case("torch.nn.functional.dropout", tensor([200, 200], values=(1, 2)), attr(0.5))
 MODULE = case("torch.nn.Linear", tensor([7, 13]), api_type="method")
 
 
@@ -155,7 +155,8 @@ def test_two_machines(tmp_path):
     here.mkdir()
     cases = write_cases(here / "a.json", case("label", X), case("label", tensor([3, 5])))
     options = {"save_data": ["output"], "output_path": here / "saved", "seed": 4}
-    assert check(cases, reference=spec(kernels.relu), **options).exit_status == 0
+    report = check(cases, reference=spec(kernels.relu), **options)
+    assert (report.exit_status, report.findings[-1].code) == (0, "data-saved")
     shutil.move(here, there)
     cases, options = (there / "a.json").rename(there / "b.json"), {"load_data": there / "saved"}
     report = check(cases, kernel=spec(kernels.shifted), seed=4, **options)

@@ -121,7 +121,7 @@ ADVICE: dict[str | tuple[str, str], tuple[str | None, str | None]] = {
     ),
     ("unsupported", "not saved"): (
         None,
-        "Save with the same --probes and releases, or ignore this.",
+        "If a probe was left out when saving, save again with it.",
     ),
     "over-budget": ("A skipped case is not a pass.", "Raise --max-memory."),
     "loose-standard": (

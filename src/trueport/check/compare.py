@@ -72,10 +72,11 @@ def wrong_elements(
 
 def _first_wrong(oracle: Oracle, outputs: Outputs, standard: Standard) -> Discrepancy | None:
     for key, actual in outputs.items():
-        known = oracle.outputs[key], oracle.accepted.get((key, standard.name))
+        own = None if standard.is_plugin else oracle.outputs[key]
+        known = own, oracle.accepted.get((key, standard.name))
         if any(each is not None and same_bytes(actual, each) for each in known):
             continue
-        if oracle.freedom.is_random(key):
+        if not standard.is_plugin and oracle.freedom.is_random(key):
             if reason := unlike(actual, oracle.freedom.samples(key), oracle.inputs):
                 message = f"{oracle.label(key)} ({signature(actual)}) is random, but {reason}"
                 return Discrepancy(message, key, torch.ones(actual.shape, dtype=torch.bool))

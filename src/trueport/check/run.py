@@ -78,7 +78,7 @@ def check(
         # Imported late, so that this happens while the nursery imports torch.
         from trueport.cases.selection import select_cases
         from trueport.check.pool.scheduler import Scheduler
-        from trueport.check.saved.run import prepare
+        from trueport.check.saved.run import prepare, with_note
         from trueport.check.shrinking import saving
         from trueport.check.speeds import Speeds
         from trueport.check.spool import Spool
@@ -116,7 +116,7 @@ def check(
                 )
         except KeyboardInterrupt:
             return speeds.added_to(tally.report(interrupted=True))
-    return speeds.added_to(tally.report())
+    return with_note(speeds.added_to(tally.report()), settings)
 
 
 def _with_known_faults(settings: Settings, outcome: "Outcome") -> "Outcome":

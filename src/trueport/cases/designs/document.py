@@ -1,5 +1,6 @@
 """A design's YAML as plain data, within limits. Nothing in it is ever run."""
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,12 @@ from trueport.errors import InputError, describe
 MAX_BYTES = 1 << 20
 MAX_NODES = 200_000  # with every alias counted as the copy that it stands for
 MAX_DEPTH = 32
+
+_PASTED = {
+    rb"^ *\t": "a tab, where YAML indents with spaces",
+    rb"(^ *|[:-])\xc2\xa0": "a non-breaking space in place of a plain one",
+    rb"^```": "a Markdown fence",
+}
 
 
 class _Loader(yaml.SafeLoader):
@@ -36,13 +43,22 @@ def read_document(path: Path) -> Any:
     except yaml.MarkedYAMLError as error:
         line = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
         problem = ", ".join(filter(None, (error.context, error.problem)))
-        raise InputError(f"{path}: {line}{problem[:200]}") from None
+        raise InputError(f"{path}: {line}{problem[:200]}{_hint(written)}") from None
     except yaml.YAMLError:
         raise InputError(f"{path}: not Unicode text; save it as UTF-8 YAML") from None
     except RecursionError:
         raise InputError(f"{path}: nested more than {MAX_DEPTH} deep") from None
     except (ValueError, LookupError) as error:  # a tag that its value does not fit
         raise InputError(f"{path}: {describe(error)}") from None
+
+
+def _hint(written: bytes) -> str:
+    """What pasting leaves behind, and YAML's own message does not name."""
+    for number, line in enumerate(written.splitlines(), 1):
+        for pattern, words in _PASTED.items():
+            if re.search(pattern, line):
+                return f"; line {number} has {words}"
+    return ""
 
 
 def _measure(node: yaml.Node, depth: int, sizes: dict[int, int]) -> int:

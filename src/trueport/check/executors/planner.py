@@ -31,14 +31,11 @@ _WRITTEN_NAME = re.compile(r".*Ref(Optional)?|out(put)?|.*Out")  # as Ascend's i
 def executor_for(
     case: Case, arguments: Arguments, resolver: Resolver, file: Path
 ) -> Reference | None:
-    plugins = resolver.plugins
-    if resolver.settings.reference:
-        return None
+    plugins, given = resolver.plugins, resolver.settings.reference
     plugin = plugins.find("executor", case.api_type, file)
     if plugin is None:
-        if case.api_type in BUILT_IN_EXECUTORS or not (
-            plugins.keys("executor") or plugins.failures
-        ):
+        is_needed = not given and case.api_type not in BUILT_IN_EXECUTORS
+        if not is_needed or not (plugins.keys("executor") or plugins.failures):
             return None
         raise InputError(f"api_type: {plugins.lack('executor', case.api_type)}")
     if issubclass(plugin.kind, AclnnBaseApi):
@@ -49,9 +46,10 @@ def executor_for(
             raise InputError(f"name: unknown operator: {case.name[:80]!r} is not in torch")
         return function
 
-    note = f"the reference is {plugin}"
+    note = f"{plugin} prepares the inputs" if given else f"the reference is {plugin}"
     if resolver.kernel is None:
-        note += f", and so is the kernel, as device {Node.of(resolver.settings.backend).name!r}"
+        device = Node.of(resolver.settings.backend).name
+        note += f", and {'is' if given else 'so is'} the kernel, as device {device!r}"
     if any(issubclass(each.kind, AclnnBaseApi) for each in plugins.beside(plugin)):
         note += "; Ascend's C interface is not driven"
     subject = case.name or case.aclnn_name or case.api_type
@@ -68,7 +66,7 @@ def _plan(
     node = Node.of(resolver.settings.backend)
     preparation = Preparation(executor, arguments) if executor.sees_the_inputs else None
     # An executor that prepares each device's inputs in its own way is left to do so.
-    runs_elsewhere = resolver.kernel is None and node != HOST
+    runs_elsewhere = node != HOST and not (resolver.kernel or resolver.settings.reference)
     is_on_its_own = preparation and runs_elsewhere and not preparation.is_alike_on(node)
     if is_on_its_own:
         preparation = None
@@ -87,6 +85,7 @@ def _plan(
     extras = {name: value for name, value in kept.items() if isinstance(value, Slot)}
     extras |= {name: value for name, value in every if name and name in executor.hints}
     kernel = resolver.bind_with_extras(call, extras, len(inputs)) if resolver.kernel else None
+    given = resolver.bind_reference(call)
     declared = contract_of(kernel, kernel) if kernel else Contract()
     operands = _operands(case, call, extras, len(inputs))
 
@@ -108,14 +107,14 @@ def _plan(
         subject=subject,
         operands=operands,
         draw=draw,
-        reference=in_place(reference, targets),
+        reference=in_place(given or reference, targets),
         kernel=in_place(_as_kernel(run, executor, node, bool(rehearsal.shapes)), targets),
         contract=declared if declared.is_registered else Contract(free, free),
         seed=seed,
         outputs=frozenset(outputs),
         allows_tf32=any(tensor.dtype == "hf32" for tensor in arguments.tensors),
         amend=preparation.amend if preparation else None,
-        returns_wide=True,
+        returns_wide=not given,
         call=call,
         extras=extras,
     )

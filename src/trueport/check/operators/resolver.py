@@ -102,6 +102,15 @@ class Resolver:
         others = {name: each for name, each in extras.items() if asks and name not in dict(call)}
         return self.bind_kernel([*call, *offered(self.kernel, others)], slots)
 
+    def bind_reference(self, call: Sequence[Named]) -> Bound | None:
+        """What `--reference` names, for arguments other than the case's own."""
+        if not self.settings.reference:
+            return None
+        bound = None if is_module(self._reference) else bind(self._reference, call)
+        if bound is None:
+            raise _misfit(self._reference, self.settings.reference, call)
+        return bound
+
     def kernel_name(self, call: Sequence[Named], slots: int) -> str | None:
         """That of its schema, if it has one."""
         function = self.kernel

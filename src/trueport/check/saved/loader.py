@@ -58,7 +58,9 @@ class Loader(Examiner):
         return Reference.planned(
             subject_of(arguments, own, self.resolver),
             note,
-            lambda _: self._with_saved(plan_case(case, arguments, own, self.resolver)),
+            lambda _: self._with_saved(
+                plan_case(case, arguments, own, self.resolver), bool(own.planner)
+            ),
         )
 
     def _from_saved(self, subject: str) -> Plan:
@@ -78,12 +80,12 @@ class Loader(Examiner):
         contract = replace(contract, writes=contract.writes & own, aliases=contract.aliases & own)
         return replace(plan, contract=contract, kernel=self._with_destinations(plan, kernel))
 
-    def _with_saved(self, plan: Plan) -> Plan:
+    def _with_saved(self, plan: Plan, own_executor: bool) -> Plan:
         saved = self._unpack(self._index["plan"])
         draw = _drawing(saved)
         mine, theirs = (list(map(signature, each(0))) for each in (plan.draw, draw))
         # An executor must get its inputs prepared, or not, as it expects them.
-        is_unlike = plan.returns_wide and saved["is_prepared"] != bool(plan.amend)
+        is_unlike = own_executor and saved["is_prepared"] != bool(plan.amend)
         if mine != theirs or (is_unlike and digest(*plan.draw(0)) != digest(*draw(0))):
             raise InputError(
                 f"the inputs in {self._path} are not those that the operator takes here; "

@@ -11,6 +11,7 @@ from trueport.check.saved.folder import check_items, read_index
 from trueport.check.settings import Settings, cores
 from trueport.check.spool import Spool
 from trueport.errors import InputError
+from trueport.report import Finding, Report
 
 
 def prepare(
@@ -38,6 +39,19 @@ def prepare(
         for done, _ in enumerate(scheduler.run(tasks, jobs), 2):
             advance(done, len(spool))
         scheduler.dismiss()
+
+
+def with_note(report: Report, settings: Settings) -> Report:
+    if not settings.save_data:
+        return report
+    has_outputs = any(item.startswith("output") for item in settings.save_data)
+    what = (
+        "the inputs and the reference's answers, for --load_data" if has_outputs else "the inputs"
+    )
+    note = Finding(
+        code="data-saved", severity="note", subject=settings.output_path, message=f"holds {what}"
+    )
+    return replace(report, findings=[*report.findings, note])
 
 
 def _check_saved(settings: Settings, folder: Path, spool: Spool) -> None:

@@ -27,11 +27,12 @@ class Standard:
     name: str = "default"
     judge: Judge = default.judge
     note: str | None = None
+    is_plugin: bool = False  # then it judges equal and random outputs too
 
     @property
     def takes_fp32_reference(self) -> bool:
         """Whether an output may be narrower than a reference that returns fp32."""
-        return self.name in ("single_bm", "mixed_tolerance_bm")
+        return self.is_plugin or self.name in ("single_bm", "mixed_tolerance_bm")
 
 
 def standard_for(accuracy: Accuracy) -> Standard:
@@ -49,4 +50,4 @@ def standard_for(accuracy: Accuracy) -> Standard:
 def comparer_for(name: str, plugins: Plugins, case: Case, file: Path) -> Standard | None:
     """A plugin's, which goes before a standard of the same name."""
     plugin = plugins.find("comparer", name, file)
-    return Standard(name, comparer.build(plugin, case)) if plugin else None
+    return Standard(name, comparer.build(plugin, case), is_plugin=True) if plugin else None
