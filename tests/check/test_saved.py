@@ -60,6 +60,14 @@ def fills_most_of(x, y, out):
     out[1:] = kernels.looped_matmul(x, y)[1:]
 
 
+def negated(x):
+    return 0 - x
+
+
+def relu_into_dense(x, out):
+    out.as_strided(x.shape, (x.shape[1], 1)).copy_(x.relu())
+
+
 def linear(x, weight, bias):
     return (x[..., None, :] * weight).sum(-1) + bias
 
@@ -78,7 +86,7 @@ MODULE = case("torch.nn.Linear", tensor([7, 13]), api_type="method")
     [
         (case("torch.matmul", *LONG), kernels.looped_matmul, ""),
         (case("torch.matmul", *LONG), kernels.short_matmul, "wrong-values"),
-        (case("torch.matmul", *HALVES), kernels.matmul_into, ""),
+        (case("torch.matmul", *HALVES, backward=True), kernels.matmul_into, ""),
         (case("torch.matmul", *HALVES), fills_most_of, "unwritten-output"),
         (
             case("torch.relu", tensor([7, 13], "bf16")),
@@ -86,6 +94,8 @@ MODULE = case("torch.nn.Linear", tensor([7, 13]), api_type="method")
             "special-values",
         ),
         (case("torch.relu", X), kernels.relu_without_strides, "layout-dependent"),
+        (case("torch.neg", X), negated, "special-values"),
+        (case("torch.relu", X), relu_into_dense, "layout-dependent out-of-bounds-write"),
         (case("torch.relu", X), remembers, "stateful"),
         (
             case("torch.relu", X, backward=True),

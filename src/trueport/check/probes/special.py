@@ -7,6 +7,7 @@ import torch
 from trueport.cases.draw import generator
 from trueport.check.call import Call
 from trueport.check.compare import Discrepancy, wrong_elements
+from trueport.check.oracle.expected import Oracle
 from trueport.check.tensors import is_inexact, widen
 from trueport.check.trial import Trial
 
@@ -39,7 +40,7 @@ def examine(trial: Trial) -> None:
         if found and math.isinf(values[0]) and _stays_infinite(found):
             continue
         if not found and not values[0] and not oracle.trace.selections:  # -0 and 0 are a tie
-            found, cause = _wrong_signs(trial, call, slots), "zero"
+            found, cause = _wrong_signs(trial, call), "zero"
         if found:
             if not trial.relapses():
                 trial.report("special-values", f"{when}, {found.message}", "warning", found, cause)
@@ -67,7 +68,7 @@ def _planted(trial: Trial, slots: list[int], values: tuple[float, ...]) -> list[
     return inputs
 
 
-def _wrong_signs(trial: Trial, call: Call, slots: list[int]) -> Discrepancy | None:
+def _wrong_signs(trial: Trial, call: Call) -> Discrepancy | None:
     """A zero's sign counts only where tiny inputs give the same sign; relu(-0) may have either."""
     for key, actual in call.outputs.items():
         if not actual.is_floating_point():
@@ -76,16 +77,21 @@ def _wrong_signs(trial: Trial, call: Call, slots: list[int]) -> Discrepancy | No
         flipped = (got == 0) & (wanted == 0) & (got.signbit() != wanted.signbit())
         if not flipped.any():
             continue
-        inputs = list(call.oracle.inputs)
-        for slot in slots:
-            if inputs[slot].is_floating_point():
-                wide, tiny = widen(inputs[slot]), torch.finfo(inputs[slot].dtype).tiny
-                near = wide.where(wide != 0, torch.full_like(wide, tiny).copysign(wide))
-                inputs[slot] = near.to(inputs[slot].dtype)
-        nearby = trial.consult(inputs)
+        nearby = trial.consult(without_zeros(call.oracle))
         if nearby and key in nearby.outputs and nearby.outputs[key].shape == actual.shape:
             limit = widen(nearby.outputs[key])
             flipped &= (limit != 0) & (limit.signbit() == wanted.signbit())
             if flipped.any():
                 return wrong_elements(call.oracle, key, actual, flipped, "zero with the wrong sign")
     return None
+
+
+def without_zeros(oracle: Oracle) -> list[torch.Tensor]:
+    """Its inputs, with a tiny number of the same sign for each zero."""
+    inputs = list(oracle.inputs)
+    for slot, (operand, tensor) in enumerate(zip(oracle.plan.operands, inputs, strict=True)):
+        if tensor.is_floating_point() and not operand.is_destination:
+            wide, tiny = widen(tensor), torch.finfo(tensor.dtype).tiny
+            near = wide.where(wide != 0, torch.full_like(wide, tiny).copysign(wide))
+            inputs[slot] = near.to(tensor.dtype)
+    return inputs

@@ -28,8 +28,13 @@ def facts_of(oracle: Oracle) -> dict[str, Any]:
     }
 
 
-def restore(oracle: Oracle, facts: dict[str, Any]) -> None:
-    """`oracle` has its plan and inputs."""
+def restore(oracle: Oracle, facts: dict[str, Any], destinations: range) -> None:
+    """`oracle` has its plan and inputs. The results go into the `destinations`, if there are any."""
+    if destinations:
+        facts = facts | {"echoes": list(destinations), "viewed": set()}
+        facts |= {name: facts[name] | set(destinations) for name in ("bumped", "written")}
+        facts |= {"aliased": set(destinations), "results_share_memory": False}
+        facts |= {name: written_to(destinations, facts[name]) for name in ("outputs", "by_output")}
     answer, trace = weakref.proxy(oracle), Trace.__new__(Trace)
     vars(trace).update({name: facts[name] for name in _OF_THE_TRACE}, answer=answer)
     vars(oracle).update(
@@ -38,6 +43,14 @@ def restore(oracle: Oracle, facts: dict[str, Any]) -> None:
         precision=_SavedPrecision(answer, facts["by_output"]),
         freedom=_SavedFreedom(answer, facts["by_output"]),
     )
+
+
+def written_to(destinations: range, by_key: dict[Key, Any]) -> dict[Key, Any]:
+    slots = iter(destinations)
+    return {
+        key if key.is_operand or not destinations else Key(True, next(slots)): each
+        for key, each in by_key.items()
+    }
 
 
 def _of_output(oracle: Oracle, key: Key) -> dict[str, Any]:

@@ -14,13 +14,12 @@ from trueport.cases.model import Case
 from trueport.check.examiner import Examiner
 from trueport.check.messages import Done, Observation, Task
 from trueport.check.operators.arguments import Arguments
-from trueport.check.operators.binding import Bound
 from trueport.check.operators.planner import contract_of, plan_case, subject_of, with_kernel
 from trueport.check.operators.resolver import Reference
 from trueport.check.oracle.expected import Oracle
 from trueport.check.oracle.reference import RefusedError
-from trueport.check.plan import Function, Plan
-from trueport.check.saved.answers import restore
+from trueport.check.plan import Plan
+from trueport.check.saved.answers import restore, written_to
 from trueport.check.saved.archive import digest, unpack
 from trueport.check.saved.folder import damage_refused, file_of, read_index
 from trueport.check.saved.saver import OF_THE_PLAN, question
@@ -76,9 +75,12 @@ class Loader(Examiner):
         plan = replace(plan, contract=contract, answer=self._answer)
         if not kernel.destinations:
             return with_kernel(plan, kernel)
-        own = frozenset(range(count))
-        contract = replace(contract, writes=contract.writes & own, aliases=contract.aliases & own)
-        return replace(plan, contract=contract, kernel=self._with_destinations(plan, kernel))
+        oracle = Oracle(plan, plan.draw(0))
+        results = [each for key, each in oracle.outputs.items() if not key.is_operand]
+        results = narrowed(results, oracle.inputs) if plan.returns_wide else results
+        plan = with_kernel(replace(plan, reference=lambda _: results), kernel)  # for their shapes
+        answer = partial(self._answer, destinations=range(count, len(plan.operands)))
+        return replace(plan, reference=_absent, answer=answer)
 
     def _with_saved(self, plan: Plan, own_executor: bool) -> Plan:
         saved = self._unpack(self._index["plan"])
@@ -94,32 +96,34 @@ class Loader(Examiner):
         wide = saved["returns_wide"]
         return replace(plan, draw=draw, reference=_absent, answer=self._answer, returns_wide=wide)
 
-    def _with_destinations(self, plan: Plan, kernel: Bound) -> Function:
-        """They are allocated within the call, and so are filled and guarded as results are."""
-        oracle = Oracle(plan, plan.draw(0))
-        results = [each for key, each in oracle.outputs.items() if not key.is_operand]
-        results = narrowed(results, oracle.inputs) if plan.returns_wide else results
-        if len(results) != len(kernel.destinations):
-            raise InputError(f"{len(results)} results cannot fill {', '.join(kernel.destinations)}")
-        forms, device = [(each.shape, each.dtype) for each in results], self.backend.device
+    def _answer(
+        self,
+        oracle: Oracle,
+        plan: Plan,
+        inputs: Sequence[torch.Tensor],
+        destinations: range = range(0),
+    ) -> None:
+        """`destinations` are the operands that this kernel has beyond the reference's."""
 
-        def run(tensors: Sequence[torch.Tensor]) -> list[torch.Tensor]:
-            fresh = [torch.empty(shape, dtype=dtype, device=device) for shape, dtype in forms]
-            kernel([*tensors, *fresh])
-            return fresh
+        def own(tensors: Sequence[torch.Tensor]) -> list[torch.Tensor]:
+            return [each for slot, each in enumerate(tensors) if slot not in destinations]
 
-        return run
-
-    def _answer(self, oracle: Oracle, plan: Plan, inputs: Sequence[torch.Tensor]) -> None:
         with damage_refused(self._path):
-            answers, asked = self._index["answers"], question(plan, inputs)
+            answers, asked = self._index["answers"], question(plan, own(inputs))
             self._has_missed |= asked not in answers
             if not answers.get(asked):
                 raise RefusedError("no answer is saved")
             facts, again = self._unpack(answers[asked]["facts"]), answers[asked]["again"]
-            oracle.plan, oracle.inputs = plan, facts["inputs"] or inputs
-            restore(oracle, facts)
-        vars(oracle)["again"] = lambda inputs=(): self._unpack(again[digest(*inputs)])
+            amended = iter(facts["inputs"] or own(inputs))
+            oracle.plan = plan
+            oracle.inputs = [
+                e if at in destinations else next(amended) for at, e in enumerate(inputs)
+            ]
+            filled = range(0) if plan.is_gradient else destinations
+            restore(oracle, facts, filled)
+        vars(oracle)["again"] = lambda inputs=(): written_to(
+            filled, self._unpack(again[digest(*own(inputs))])
+        )
 
     def _unpack(self, packed: Any) -> Any:
         with damage_refused(self._path):

@@ -3,6 +3,7 @@
 import os
 import zipfile
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from importlib.metadata import version
@@ -19,13 +20,14 @@ from trueport.check.operators.arguments import Arguments
 from trueport.check.operators.planner import plan_case, subject_of
 from trueport.check.operators.resolver import Reference
 from trueport.check.oracle.expected import Oracle
-from trueport.check.oracle.reference import Answer, Outputs
+from trueport.check.oracle.reference import Answer, Outputs, RefusedError
 from trueport.check.plan import Plan
+from trueport.check.probes.special import without_zeros
 from trueport.check.saved.answers import facts_of
 from trueport.check.saved.archive import Packer, UnsavableError, as_array, digest
 from trueport.check.saved.folder import FORMAT, file_of
 from trueport.check.settings import Settings
-from trueport.check.tensors import is_narrow
+from trueport.check.tensors import is_narrow, widen
 from trueport.errors import InputError
 
 OF_THE_PLAN = (
@@ -121,6 +123,12 @@ class Saver(Examiner):
         facts = self._packer.pack(facts_of(oracle) | {"inputs": amended})
         answers[asked] = {"facts": facts, "again": {}}
         vars(oracle)["again"] = partial(self._again, oracle.precision.answer, answers[asked])
+        # The special probe asks this only of a kernel that gives a zero the other sign.
+        has_zeros = any((widen(each) == 0).any() for each in oracle.outputs.values())
+        is_probed = "special" in self.probes and not plan.is_gradient
+        if is_probed and has_zeros and any(map(_has_negative_zero, inputs)):
+            with suppress(RefusedError):
+                Oracle(plan, without_zeros(oracle))
 
     def _again(
         self, oracle: Answer, saved: dict[str, Any], inputs: Sequence[torch.Tensor] | None = None
@@ -142,3 +150,8 @@ class Saver(Examiner):
                 else:
                     numbers = as_array(tensor.float() if is_narrow(tensor) else tensor)
                     np.savetxt(path, numbers.reshape(-1), fmt="%s")
+
+
+def _has_negative_zero(tensor: torch.Tensor) -> bool:
+    wide = widen(tensor).real
+    return tensor.is_floating_point() and bool(((wide == 0) & wide.signbit()).any())
