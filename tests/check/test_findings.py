@@ -131,3 +131,25 @@ def transposes_behind_autograds_back(x):
 def test_a_view_that_autograd_does_not_know_of():
     seen = examine(case("torch.t", tensor([7, 13])), transposes_behind_autograds_back)
     assert seen.codes("warning") == {"untracked-view"}
+
+
+def stays_in_fp32(x):
+    return torch.from_numpy(x.numpy().astype("float32") * 2)
+
+
+def triples(x):
+    return x * 3
+
+
+def depends_on_the_dtype(x):
+    return x * x.itemsize
+
+
+def test_a_reference_that_returns_fp32_in_the_fp64_run_excuses_nothing():
+    seen = examine(case("torch.relu", tensor([7, 13])), triples, stays_in_fp32)
+    assert seen.codes() == {"wrong-values"}
+
+
+def test_a_reference_far_from_its_fp64_run_is_doubted():
+    seen = examine(case("torch.relu", tensor([7, 13])), triples, depends_on_the_dtype)
+    assert "rough-reference" in seen.codes()

@@ -45,6 +45,7 @@ def test_each_fault_of_a_library_is_found_from_its_schema(library):
         ("rounds_down", "unwritten-output"),
         ("rounds_down_into", "unwritten-output"),
         ("twice.out", "wrong-values"),
+        ("reuses_its_result", "stateful"),
         ("dies", "crash"),
     }
 

@@ -32,6 +32,23 @@ def test_a_fault_fails_the_test(kernel, reference, code):
         assert_kernel(kernel, reference, torch.randn(7, 13, requires_grad=True))
 
 
+def test_a_maximum_cannot_be_right_by_luck():
+    with pytest.raises(AssertionError, match="every element of x negative"):
+        assert_kernel(lambda x: x.amax(1).clamp(min=0), lambda x: x.amax(1), torch.randn(2, 133))
+
+
+def test_tensors_in_a_dict_are_arguments_too():
+    with pytest.raises(AssertionError, match="undeclared-write"):
+        assert_kernel(lambda d: d["x"].neg_() + 0, lambda d: -d["x"], {"x": torch.randn(9)})
+
+
+def test_an_argument_named_out_may_be_only_read():
+    def backward(upstream, out):
+        return upstream * out
+
+    assert_kernel(backward, backward, torch.randn(9), torch.randn(9))
+
+
 def test_a_warning_is_a_warning():
     with pytest.warns(UserWarning, match="special-values"):
         assert_kernel(lambda x: x.where(x > 0, 0), torch.relu, torch.randn(7, 13))

@@ -99,6 +99,34 @@ def test_a_contract_is_held_in_a_with_block(tmp_path):
     assert "assert torch.equal(x, before)" in Path(finding.saved[1]).read_text()
 
 
+def test_an_unwritten_tail_is_seen_on_the_host():
+    @torch.library.custom_op("watched::short", mutates_args=())
+    def short(x: torch.Tensor) -> torch.Tensor:
+        result = x.new_empty(x.shape)
+        result[:, :-3] = x[:, :-3]
+        return result
+
+    @torch.library.custom_op("watched::short_into", mutates_args=["out"])
+    def short_into(out: torch.Tensor, x: torch.Tensor) -> None:
+        out[:, :-3] = x[:, :-3]
+
+    with watching(shrink=None) as watcher:
+        short_into(short(torch.randn(5, 19)).zero_(), torch.randn(5, 19))
+    assert [each.code for each in errors(watcher.report)] == ["unwritten-output"] * 2
+
+
+def test_a_script_that_defines_the_operator_is_not_run_again(tmp_path):
+    (tmp_path / "own.py").write_text(
+        "import torch\nopen(__file__ + '.runs', 'a').write('run ')\n"
+        "@torch.library.custom_op('watched::own', mutates_args=())\n"
+        "def own(x: torch.Tensor) -> torch.Tensor: return x.neg_() + 1\n"
+        "own(torch.ones(3))"
+    )
+    (finding,) = errors(watch(tmp_path / "own.py", shrink=tmp_path))
+    assert [Path(each).suffix for each in finding.saved] == [".json"]
+    assert (tmp_path / "own.py.runs").read_text() == "run "
+
+
 def test_the_first_fault_comes_first():
     @torch.library.custom_op("watched::a_later_one", mutates_args=())
     def later(x: torch.Tensor) -> torch.Tensor:
@@ -123,6 +151,7 @@ def test_an_error_of_the_program_is_its_own():
 @pytest.mark.parametrize("model", ["resnet18", "distilbert"])
 def test_a_real_training_step_replays(tmp_path, model):
     recorded = record(TRAINING_STEP, [model], output=tmp_path / "cases.json")
+    assert (recorded.exit_status, len(recorded.results) > 150) == (0, True)
     replay = check(tmp_path / "cases.json", max_memory=12 << 30)
     assert replay.summary == {"passed": len(recorded.results), "failed": 0, "skipped": 0}
 

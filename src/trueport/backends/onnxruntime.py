@@ -85,6 +85,8 @@ def _functional(kernel: Kernel, echoes: list[int | None]) -> torch.nn.Module:
         def forward(self, *tensors: torch.Tensor) -> list[torch.Tensor]:
             operands = [each.clone() if at in writes else each for at, each in enumerate(tensors)]
             results = _tensors_in(kernel.function(operands))
+            if any(each.is_complex() for each in (*operands, *results)):
+                raise NotImplementedError("ONNX has no complex arithmetic")
             echoes[:] = [next((at for at in writes if operands[at] is r), None) for r in results]
             fresh = [each for each, echo in zip(results, echoes, strict=True) if echo is None]
             return fresh + [operands[slot] for slot in writes]

@@ -128,6 +128,10 @@ ADVICE: dict[str | tuple[str, str], tuple[str | None, str | None]] = {
         "A fixed tolerance can pass a result that is plainly wrong, such as all zeros.",
         "If this error is not intended, use --standard default.",
     ),
+    "rough-reference": (
+        "These values prove little.",
+        "Choose inputs that cancel less, or a reference that means the same in every dtype.",
+    ),
     "reference-chosen": (None, "If another operator is meant, pass --reference."),
 }
 

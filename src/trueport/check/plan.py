@@ -68,6 +68,7 @@ class Plan:
     result_names: Sequence[str] = ()
     workspaces: frozenset[int] = frozenset()  # results that only the backward pass understands
     is_gradient: bool = False
+    excuses_unwritten: bool = True  # what the reference leaves unwritten, as `empty` does
     geometries: Sequence[Geometry | None] = ()
     is_drawn: bool = True  # if not, offsets, permutations and the like are valid only as given
     returns_wide: bool = (

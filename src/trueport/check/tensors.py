@@ -2,6 +2,7 @@
 
 import ctypes
 from collections.abc import Sequence
+from dataclasses import is_dataclass
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,8 @@ def flatten(result: Any) -> list[torch.Tensor]:
         return []
     if isinstance(result, torch.Tensor):
         return [result]
+    if is_dataclass(result):
+        return flatten(vars(result))
     if isinstance(result, dict | list | tuple):
         members = result.values() if isinstance(result, dict) else result
         return [tensor for member in members for tensor in flatten(member)]
@@ -38,7 +41,8 @@ def snapshot(tensor: torch.Tensor) -> torch.Tensor:
         tensor = tensor.to_dense()
     if tensor.is_quantized:
         tensor = tensor.dequantize()
-    copy = torch.empty(tensor.shape, dtype=tensor.dtype)
+    # No dtype is named, since in the fp64 run that would mean another.
+    copy = tensor.new_empty(tensor.shape)
     words(copy).copy_(words(tensor.resolve_conj().resolve_neg()))
     return copy
 

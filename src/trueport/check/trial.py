@@ -56,6 +56,15 @@ class Trial:
         """Raises RefusedError if the reference does not take the inputs."""
         self.send(Stage("the reference"))
         self.oracle = Oracle(self.plan, inputs)
+        # A backward kernel reads an argument named `out`.
+        written = self.oracle.written | self.plan.contract.writes
+        self.plan = self.oracle.plan = replace(
+            self.plan,
+            operands=[
+                replace(each, is_destination=each.is_destination and slot in written)
+                for slot, each in enumerate(self.plan.operands)
+            ],
+        )
         self.first = self.call(self.oracle)
         if not self.first.error and not self.discrepancy:
             return

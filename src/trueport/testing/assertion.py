@@ -56,6 +56,8 @@ def problems(
 
 def _kept(value: Any, tensors: list[torch.Tensor]) -> Any:
     """Anything but a tensor is passed on as it is."""
+    if type(value) is dict:
+        return {key: _kept(member, tensors) for key, member in value.items()}
     if type(value) in (list, tuple):
         return type(value)(_kept(member, tensors) for member in value)
     try:

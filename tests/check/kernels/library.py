@@ -115,6 +115,11 @@ def _(x, *, out):
     return out.copy_(x * 2.01)
 
 
+@define("sweepable::reuses_its_result(Tensor x) -> Tensor")
+def _(x, results={}):  # noqa: B006
+    return torch.mul(x, 2, out=results.setdefault((x.shape, x.dtype), x.new_empty(x.shape)))
+
+
 @define("sweepable::dies(Tensor x) -> Tensor")
 def _(x):
     ctypes.string_at(0)

@@ -1,12 +1,15 @@
 """Turning a kept call into a plan."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
+from contextlib import suppress
 
 import torch
 
+from trueport.backends.base import Backend
 from trueport.cases.draw import generator
 from trueport.check.call import POISONS
 from trueport.check.kept.call import KeptCall
+from trueport.check.kept.rehearsal import rehearse
 from trueport.check.operators.planner import contract_of
 from trueport.check.placement import DENSE, Placed
 from trueport.check.plan import Function, Operand, Plan
@@ -17,19 +20,16 @@ HOST = torch.device("cpu")
 
 
 def plan_call(
-    call: KeptCall,
-    device: torch.device,
-    seed: int,
-    reference: Function | None = None,
-    receivers: Collection[int] = (),
+    call: KeptCall, device: torch.device, seed: int, reference: Function | None = None
 ) -> Plan:
-    """With no `reference`, it is the dense run: on the host if the operator runs there.
-
-    `receivers` are destinations that the schema does not mark as `out=`.
-    """
+    """With no `reference`, it is the dense run: on the host if the operator runs there."""
     kernel, home = call.bound(), HOST if runs_on_host(call.operator) else device
+    is_stock, receivers = call.operator.namespace == "aten", frozenset[int]()
+    if not (is_stock or reference):  # a library seldom marks its destinations as `out=`
+        with suppress(Exception):
+            receivers = rehearse(call, Backend(home)).destinations
     reference = reference or kernel.on(home)
-    if call.operator.namespace != "aten" or home != HOST:
+    if not is_stock or home != HOST:
         reference = on_copies(reference, home)
     outs = {each.name for each in schema_of(call.operator).arguments if each.is_out}
     return Plan(
@@ -43,6 +43,7 @@ def plan_call(
         kernel=kernel,
         contract=contract_of(kernel, kernel),
         seed=int(generator(seed).integers(2**31)),
+        excuses_unwritten=is_stock,
         is_drawn=False,
         geometries=call.geometries,
     )

@@ -38,20 +38,18 @@ def rehearse(call: KeptCall, backend: Backend) -> Rehearsal:
     writes = declared_writes(call.bound())
     names = [argument for _, argument in call.names()]
     receivers = {slot for slot in writes if _RECEIVES.search(names[slot].lower())}
-    first = _run(call, backend, call.tensors, 0, 0)
-    flaws = [first.overrun]
-    for one, other in zip(first.after, _run(call, backend, call.tensors, 1, 0).after, strict=True):
-        flaws.append(_share(differing(one, other)) if one.shape == other.shape else 1)
-
-    def filled(turn: int) -> list[torch.Tensor]:
+    runs = [_run(call, backend, call.tensors, guard, 0) for guard in (0, 1)]
+    for turn in (2, 3):
         inputs = [
             filled_like(each, POISONS[turn]) if slot in receivers else each
             for slot, each in enumerate(call.tensors)
         ]
-        return _run(call, backend, inputs, turn, turn).after
-
+        runs.append(_run(call, backend, inputs, turn, turn))
+    first, flaws = runs[0], [each.overrun for each in runs]
+    for one, other in zip(first.after, runs[1].after, strict=True):
+        flaws.append(_share(differing(one, other)) if one.shape == other.shape else 1)
     destinations = set()
-    for slot, (one, other) in enumerate(zip(filled(2), filled(3), strict=True)):
+    for slot, (one, other) in enumerate(zip(runs[2].after, runs[3].after, strict=True)):
         if one.shape == other.shape:
             kept = [differing(t, filled_like(t, POISONS[n])) for n, t in ((2, one), (3, other))]
             flaws.append(_share(~(kept[0] | kept[1])))

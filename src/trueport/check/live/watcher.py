@@ -11,19 +11,20 @@ import torch
 from trueport.backends.registry import open_backend
 from trueport.cases.model import Case
 from trueport.check import budget
-from trueport.check.examiner import Examiner
 from trueport.check.kept.call import KeptCall, UnfitError, members_of
 from trueport.check.kept.description import describe_call
 from trueport.check.kept.planner import plan_call
 from trueport.check.known import excused
 from trueport.check.live.examination import Send, examine_plan, outcome_of
 from trueport.check.live.isolation import apart
+from trueport.check.live.libraries import libraries_behind
 from trueport.check.live.listener import Listener
 from trueport.check.live.omissions import omissions
 from trueport.check.messages import Done, Observation, Task
-from trueport.check.operators.loading import UserCode
+from trueport.check.operators.loading import UserCode, find_operator
 from trueport.check.oracle.reference import RefusedError, lacks_support
-from trueport.check.pool.scheduler import Outcome
+from trueport.check.pool.processes import Nursery
+from trueport.check.pool.scheduler import Outcome, Scheduler
 from trueport.check.probing import choose_probes
 from trueport.check.settings import Settings, exactly
 from trueport.check.shrinking.saving import save
@@ -64,7 +65,7 @@ class Watcher:
         interrupted = kind is KeyboardInterrupt
         try:
             if self._folder and not interrupted:
-                apart(partial(self._tally.save_errors, self._save))
+                self._tally.save_errors(self._save)
         finally:
             report = self._tally.report(interrupted)
             self.report = report.with_findings(omissions(self._listener, self._unfit))
@@ -128,20 +129,23 @@ class Watcher:
         return f"{place} ({task.case.summary})".strip(), None
 
     def _save(self, subject: str, error: Observation, task: Task) -> tuple[Path, ...]:
+        """In workers, since a kernel that does not check its shapes may not survive smaller ones."""
+        assert self._folder
         backend = self._backends[task.position]
-        # Named outright, since a case file may name only what its command line loads.
         settings = replace(
             self._settings,
-            backend=backend,
             reference=exactly(subject),
+            load=(
+                *self._settings.load,
+                *libraries_behind(find_operator(exactly(subject)), backend),
+            ),
+            backend=backend,
             probes=tuple(self._probes(backend)),
         )
-
-        def run(task: Task) -> Outcome:
-            return outcome_of(task, subject, lambda send: Examiner(settings, send).examine(task))
-
-        assert self._folder
-        return save(subject, error, task, self._folder, run)
+        with Nursery() as nursery:
+            return save(
+                subject, error, task, self._folder, Scheduler(nursery, settings, 1).run_alone
+            )
 
 
 def _device_of(values: Sequence[Any]) -> str:

@@ -127,6 +127,8 @@ def declared_aliases(bound: Bound) -> frozenset[int]:
 
 def _fill(value: Any, tensors: Sequence[torch.Tensor]) -> Any:
     # Not a closure: a recursive one is a cycle, which would keep the tensors alive.
+    if isinstance(value, dict):
+        return {key: _fill(member, tensors) for key, member in value.items()}
     if isinstance(value, list | tuple):
         return type(value)(_fill(member, tensors) for member in value)
     return tensors[value.index] if isinstance(value, Slot) else value

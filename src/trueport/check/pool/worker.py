@@ -30,7 +30,7 @@ def serve(socket: int, page: int) -> None:
         settings, threads = connection.recv()
         board = Board(page, settings.timeout)
         os.close(page)
-        torch.set_num_threads(threads)
+        torch.set_num_threads(min(threads, torch.get_num_threads()))  # OMP_NUM_THREADS may say less
         keep_freed_memory()
         sys.path.append("")  # the user's modules may lie in the working directory
         try:

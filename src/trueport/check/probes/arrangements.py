@@ -28,7 +28,7 @@ def arrangements(trial: Trial) -> Iterator[tuple[Oracle, str]]:
     floats = [at for at in free if is_inexact(oracle.inputs[at])]
     slot = max(floats or free, key=lambda at: oracle.inputs[at].numel(), default=None)
     least = min((tensor.numel() for tensor in oracle.outputs.values()), default=0)
-    if not trial.plan.is_drawn or slot is None:
+    if slot is None or not (floats or trial.plan.is_drawn):
         return
     if not least or oracle.inputs[slot].numel() < 2 * least:
         return
@@ -43,10 +43,15 @@ def arrangements(trial: Trial) -> Iterator[tuple[Oracle, str]]:
         if thinned and _is_linear(thinned, slot):
             yield thinned, f"with all but the outermost elements of {name} zero"
             return
-    if _only_selects(oracle, whole):
+    if _only_selects(oracle, whole) and (trial.plan.is_drawn or not _is_sorted(whole)):
         for tensor, words in _extremes(whole):
             if arranged := consult(tensor):
                 yield arranged, f"with {words.format(name)}"
+
+
+def _is_sorted(whole: torch.Tensor) -> bool:
+    """Then it may have to be, as the boundaries of `bucketize` do."""
+    return bool((whole.diff() >= 0).all())
 
 
 def _outermost(whole: torch.Tensor) -> torch.Tensor:

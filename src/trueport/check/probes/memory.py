@@ -8,6 +8,7 @@ from trueport.check.compare import Discrepancy, wrong_elements
 from trueport.check.placement import Damage
 from trueport.check.tensors import differing, filled_like, same_bytes, signature
 from trueport.check.trial import Trial
+from trueport.report.model import Severity
 
 _LARGE = 1 << 20  # bytes
 
@@ -20,6 +21,8 @@ def watch(trial: Trial, call: Call, when: str) -> None:
 
 
 def examine(trial: Trial) -> None:
+    if not trial.plan.excuses_unwritten:
+        _report_unwritten_results(trial)
     # The state and layout probes bring the other poisons too. Where a call is costly, this
     # probe makes its own only to explain one of theirs.
     is_large = sum(tensor.nbytes for tensor in trial.oracle.inputs) > _LARGE
@@ -27,6 +30,18 @@ def examine(trial: Trial) -> None:
         trial.postponed.append(_try_every_poison)
     else:
         _try_every_poison(trial)
+
+
+def _report_unwritten_results(trial: Trial) -> None:
+    """A dense run that is its own reference leaves the same elements unwritten."""
+    for key, actual in trial.first.outputs.items():
+        if key.is_operand or actual.shape != trial.oracle.outputs[key].shape:
+            continue
+        if (unwritten := trial.oracle.freedom.undefined(key)).any():
+            found = wrong_elements(trial.oracle, key, actual, unwritten, "never written")
+            # An operator that only allocates is meant to do this.
+            severity: Severity = "warning" if unwritten.all() else "error"
+            trial.report("unwritten-output", found.message, severity, found)
 
 
 def _try_every_poison(trial: Trial) -> None:

@@ -16,10 +16,10 @@ from trueport.check.trial import Trial
 def examine(trial: Trial) -> None:
     if not trial.can_vary():
         return
-    first, other = trial.first, trial.consult(trial.plan.draw(1))
-    if other is None:
+    # Before the reference runs again, since that may be the kernel itself.
+    first, kept = trial.first, {key: _lasting_copy(trial, key) for key in trial.first.live}
+    if (other := trial.consult(trial.plan.draw(1))) is None:
         return
-    kept = {key: _lasting_copy(trial, key) for key in first.live}
     when = "in a second call with new data"
     second = trial.call(other, trial.poisoned(1), when)
     for key, before in kept.items():

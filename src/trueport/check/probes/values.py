@@ -1,10 +1,15 @@
 """Every result and every written argument has the reference's shape, dtype and values."""
 
+import math
+
 from trueport.check.compare import Discrepancy
 from trueport.check.probes.arrangements import arrangements
 from trueport.check.standards import Standard
 from trueport.check.tensors import differing, is_inexact, widen
 from trueport.check.trial import Trial
+
+_FEW = 16  # elements, which may all be near zero by chance
+_ROUGH = 0.2
 
 
 def examine(trial: Trial) -> None:
@@ -14,6 +19,7 @@ def examine(trial: Trial) -> None:
         code = "wrong-metadata" if discrepancy.wrong is None else "wrong-values"
         trial.blame(code, discrepancy.message + _remark(trial, discrepancy), discrepancy)
     elif trial.standard.name == "default":
+        _doubt_the_reference(trial)
         for oracle, when in arrangements(trial):
             if discrepancy := trial.compare(trial.call(oracle, when=when)):
                 trial.blame_variation("wrong-values", when, discrepancy)
@@ -21,6 +27,20 @@ def examine(trial: Trial) -> None:
     elif (doubt := trial.compare(trial.first, Standard())) and doubt.wrong is not None:
         message = f"{trial.standard.name} passes it, but by trueport's standard {doubt.message}"
         trial.report("loose-standard", message, "warning", doubt)
+
+
+def _doubt_the_reference(trial: Trial) -> None:
+    """A kernel may err as much as the reference does, which is no test if that is a great deal."""
+    oracle = trial.oracle
+    for key, _ in list(oracle.accepted):
+        plain = oracle.outputs[key]
+        if not is_inexact(plain) or plain.numel() < _FEW or oracle.freedom.is_random(key):
+            continue
+        defined = ~oracle.freedom.undefined(key)
+        plain, precise = (widen(each)[defined] for each in (plain, oracle.precision.precise(key)))
+        if (off := float((plain - precise).norm() / plain.norm())) > _ROUGH and off < math.inf:
+            message = f"the reference is {off:.0%} off its own fp64 run in {oracle.label(key)}"
+            trial.report("rough-reference", f"{message}, so a kernel may be too", "warning")
 
 
 def _remark(trial: Trial, discrepancy: Discrepancy) -> str:

@@ -18,7 +18,7 @@ from trueport.check.operators.matching import Slot
 from trueport.check.operators.resolver import is_module
 from trueport.check.plan import Plan
 from trueport.check.settings import Settings
-from trueport.torch_private import Overload, registering_files
+from trueport.torch_private import Overload
 
 
 class UnspellableError(Exception):
@@ -40,8 +40,6 @@ class Callees:
         """The lines that make the user's code and devices known."""
         specs = [each for each in (self.settings.kernel, self.settings.reference) if each]
         libraries = [*self.settings.load, *(s.rpartition(":")[0] for s in specs if "::" not in s)]
-        if isinstance(self.kernel.function, Overload):
-            libraries += registering_files(self.kernel.function)
         lines = list(dict.fromkeys(line for each in libraries for line in _loading(each)))
         modules = [
             name for name in ("importlib", "sys") if any(f"{name}." in each for each in lines)

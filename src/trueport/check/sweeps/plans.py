@@ -5,7 +5,6 @@ import pickle
 from trueport.backends.base import Backend
 from trueport.check.kept.call import KeptCall
 from trueport.check.kept.planner import HOST, on_copies, plan_call
-from trueport.check.kept.rehearsal import rehearse
 from trueport.check.plan import Function, Plan
 from trueport.check.sweeps.samples import Sample
 from trueport.check.sweeps.scope import overload_named
@@ -22,10 +21,6 @@ def call_of(sample: Sample, seed: int) -> tuple[KeptCall, Function | None]:
 def plan_sample(sample: Sample, backend: Backend, seed: int) -> Plan:
     """Raises whatever the operator raises, if it does not take the sample."""
     call, functional = call_of(sample, seed)
-    is_on_host = runs_on_host(call.operator)
-    if sample.sibling and is_on_host:  # a variant may refuse what its functional form takes
+    if sample.sibling and runs_on_host(call.operator):  # it may refuse what its sibling takes
         on_copies(call.bound(), HOST)([each.clone() for each in call.tensors])
-    if sample.sibling or call.operator.namespace == "aten":
-        return plan_call(call, backend.device, seed, functional)
-    home = Backend(HOST if is_on_host else backend.device)
-    return plan_call(call, backend.device, seed, receivers=rehearse(call, home).destinations)
+    return plan_call(call, backend.device, seed, functional)

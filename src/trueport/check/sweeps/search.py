@@ -11,6 +11,7 @@ import random
 import re
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache
+from itertools import chain, product
 from typing import Any, NamedTuple
 
 import torch
@@ -28,7 +29,7 @@ from trueport.torch_private import Overload, schema_of
 Recipe = tuple[int, ...]
 
 _MOST_ATTEMPTS = 400
-_PATIENCE = 100  # attempts with no new message
+_PATIENCE = 120  # attempts with no new message
 _ROUND = 4, 64  # rows and columns that suit any block size
 _ODD = 5, 67
 _SLIGHT = 0.25  # a wrong shape spoils more of a tensor than this; a wrong tail spoils less
@@ -88,7 +89,7 @@ class Search:
     ) -> tuple[Recipe, Rehearsal] | None:
         chance, tried = random.Random(self.operator.name()), {recipe}
         frontier: dict[str, Recipe] = {}
-        idle, last_news = None, 0
+        idle, last_news, nearest = None, 0, self._nearest(recipe)
         for turn in range(_MOST_ATTEMPTS):
             if isinstance(outcome, Rehearsal) and not outcome.flaw:
                 if not outcome.is_idle:
@@ -100,18 +101,21 @@ class Search:
                 frontier[_gist(outcome)], last_news = recipe, turn
             elif turn > last_news + _PATIENCE:
                 break
-            for _ in range(20):
-                leads = [("", idle[0])] if idle else list(frontier.items())
-                message, parent = leads[-1] if chance.random() < 0.5 else chance.choice(leads)
-                if (recipe := self._changed(parent, message, chance)) not in tried:
-                    break
-            else:
+            leads = [("", idle[0])] if idle else list(frontier.items())
+            further = (self._changed(*_pick(leads, chance), chance) for _ in range(20))
+            if not (recipe := next((r for r in chain(nearest, further) if r not in tried), ())):
                 break
             tried.add(recipe)
             outcome = self._try(recipe, _ROUND)
         return idle
 
-    def _changed(self, recipe: Recipe, message: str, chance: random.Random) -> Recipe:
+    def _nearest(self, recipe: Recipe) -> Iterator[Recipe]:
+        """One of the first few tensors in another of the usual shapes, which must not take luck."""
+        tensors = [at for at, each in enumerate(self.arguments) if str(each.type) == "Tensor"]
+        for dial, choice in product(tensors[:4], range(1, 6)):
+            yield (*recipe[:dial], choice, *recipe[dial + 1 :])
+
+    def _changed(self, message: str, recipe: Recipe, chance: random.Random) -> Recipe:
         """Turn a dial or two: mostly of an argument that is suspect, and seldom a default."""
         weights = [
             6 if _is_suspect(each, message) else 0.2 if each.has_default_value() else 1
@@ -176,6 +180,10 @@ def _is_worth_examining(call: KeptCall, outcome: Rehearsal | str | None) -> bool
 
 def _is_clean(outcome: Rehearsal | str | None) -> bool:
     return isinstance(outcome, Rehearsal) and not outcome.flaw
+
+
+def _pick(leads: list[tuple[str, Recipe]], chance: random.Random) -> tuple[str, Recipe]:
+    return leads[-1] if chance.random() < 0.5 else chance.choice(leads)
 
 
 def _is_suspect(argument: Any, message: str) -> bool:

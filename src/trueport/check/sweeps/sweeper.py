@@ -14,7 +14,6 @@ from trueport.backends.base import Backend, seed_host
 from trueport.cases.draw import torch_dtype
 from trueport.cases.model import Case
 from trueport.check import metadata
-from trueport.check.compare import wrong_elements
 from trueport.check.examiner import Examiner
 from trueport.check.kept.call import UnfitError
 from trueport.check.kept.description import describe_call
@@ -32,7 +31,6 @@ from trueport.check.sweeps.scope import load_libraries, operators_in_scope, over
 from trueport.check.sweeps.search import Search
 from trueport.check.trial import Trial
 from trueport.errors import InputError, describe
-from trueport.report.model import Severity
 
 _MOST_ELEMENTS = {"table": 30_000, "script": 4_000_000, "schema": 4_000_000}
 _GUESSED_FLOATS = torch.float32, torch.bfloat16, torch.float16
@@ -125,8 +123,6 @@ class Sweeper(Examiner):
         trial = Trial(plan, self.backend, Standard(), self.probes, self.send)
         trial.begin(plan.draw(task.first_draw))
         done = run_probes(trial, bool(task.first_draw), self._is_out_of_scope)
-        if "memory" in self.probes and not sample.name.startswith("aten::"):
-            _report_unwritten_results(trial)
         # Where a stray write has been seen, the unguarded runs may have made one too.
         return Done(done.skipped, done.tainted or trial.has_reported("out-of-bounds-write"))
 
@@ -134,18 +130,6 @@ class Sweeper(Examiner):
         """A schema does not say which tensors a device's kernel wants on the host."""
         wants_host = not self.backend.is_host and re.search(r"\bcpu\b", str(error), re.IGNORECASE)
         return lacks_support(error) or bool(wants_host)
-
-
-def _report_unwritten_results(trial: Trial) -> None:
-    """A dense run that is its own reference leaves the same elements unwritten."""
-    for key, actual in ({} if trial.first.error else trial.first.outputs).items():
-        if key.is_operand or actual.shape != trial.oracle.outputs[key].shape:
-            continue
-        if (unwritten := trial.oracle.freedom.undefined(key)).any():
-            found = wrong_elements(trial.oracle, key, actual, unwritten, "never written")
-            # An operator that only allocates is meant to do this.
-            severity: Severity = "warning" if unwritten.all() else "error"
-            trial.report("unwritten-output", found.message, severity, found)
 
 
 @contextmanager

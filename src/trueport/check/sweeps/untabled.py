@@ -52,8 +52,9 @@ def _random(dtype: torch.dtype) -> None:
 
 def _recurrent(dtype: torch.dtype) -> None:
     for kind in (torch.nn.LSTM, torch.nn.GRU, torch.nn.RNN):
-        with torch.no_grad():
-            kind(5, 7, dtype=dtype)(torch.randn(4, 3, 5, dtype=dtype))
+        outputs, _ = kind(5, 7, dtype=dtype)(torch.randn(4, 3, 5, dtype=dtype))
+        if outputs.requires_grad:
+            outputs.square().sum().backward()
 
 
 UNTABLED: dict[str, Callable[[torch.dtype], Any]] = {
