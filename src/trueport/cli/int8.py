@@ -9,6 +9,7 @@ import typer
 
 from trueport.cli import int8_options as shared
 from trueport.cli.int8_options import option
+from trueport.cli.int8_quantize import quantize_command
 from trueport.cli.int8_review import audit_command, compare_command, diff_command, lint_command
 from trueport.cli.output import JsonOption, JunitOption, check_destinations, deliver
 from trueport.cli.progress import progress_display
@@ -118,30 +119,7 @@ def convert_command(
     deliver(convert(cache, output, to=to, tensorrt_version=tensorrt_version), json, junit)
 
 
-@app.command("quantize")
-def quantize_command(
-    model: shared.Model,
-    ranges: Annotated[Path, option("CACHE", "A range file of any format.")],
-    output: Annotated[Path, option("OUT.onnx", "The model to write.", "-o", "--output")],
-    exclude: Annotated[
-        list[str] | None,
-        option("NAME", "Keep in float the layers, or tensors, that match this. Repeatable."),
-    ] = None,
-    force: Annotated[bool, typer.Option("--force", help="Use the ranges even if stale.")] = False,
-    json: JsonOption = None,
-    junit: JunitOption = None,
-) -> None:
-    """Write a Q/DQ model, as TensorRT 11 needs, from ranges and with no data.
-
-    The exit status is 0 if it was written, 1 if the ranges are of another model or export, and 2
-    if the input cannot be used or no layer can be quantized.
-    """
-    from trueport.int8 import quantize
-
-    check_destinations([json, junit], [model, ranges, output])
-    deliver(quantize(model, output, ranges=ranges, exclude=exclude or (), force=force), json, junit)
-
-
+app.command("quantize")(quantize_command)
 app.command("audit")(audit_command)
 app.command("diff")(diff_command)
 app.command("lint")(lint_command)

@@ -4,7 +4,7 @@ import importlib.util
 
 from trueport.errors import InputError
 
-_MODULES = ("numba", "onnx", "onnx_ir", "onnxruntime", "PIL")
+_MODULES = ("numba", "onnx", "onnx_ir", "onnxruntime", "PIL", "threadpoolctl")
 
 
 def require_onnx(what: str) -> None:

@@ -43,19 +43,21 @@ def migrate(path: Path, cache: Path, output: Path, exclude: Sequence[str], force
         if not (layers := layers_of(model)):
             raise InputError("has no Conv, ConvTranspose, Gemm or MatMul to quantize")
         shapes = Shapes(model)
-        plan = Planner(model, shapes, ranges.amax).plan(_excluded(layers, exclude))
+        plan = Planner(model, shapes, ranges.amax).plan(excluded_layers(layers, exclude))
         costs = {key(layer): multiply_adds(layer, shapes) for layer in layers}
         InsertPairsPass(plan, shapes)(model)
-    concerns += _left_in_float(layers, plan)
+    concerns += left_in_float(layers, plan)
     if plan.inputs:
-        concerns.append((_written(save_model(model, output), plan, costs, shapes), ()))
+        concerns.append(
+            (written_model(save_model(model, output), plan, costs, shapes.are_assumed), ())
+        )
     statuses: dict[str, Status] = {
         title(layer): "skipped" if key(layer) in plan.floats else "passed" for layer in layers
     }
     return assemble(path, statuses, concerns)
 
 
-def _excluded(layers: Sequence[ir.Node], patterns: Sequence[str]) -> set[ir.Node]:
+def excluded_layers(layers: Sequence[ir.Node], patterns: Sequence[str]) -> set[ir.Node]:
     """The layers that have such a name, or that multiply or give a tensor that has."""
     named: dict[str, list[ir.Node]] = {}
     for layer in layers:
@@ -65,7 +67,7 @@ def _excluded(layers: Sequence[ir.Node], patterns: Sequence[str]) -> set[ir.Node
     return {layer for name in names for layer in named[name]}
 
 
-def _left_in_float(layers: Sequence[ir.Node], plan: Plan) -> list[Concern]:
+def left_in_float(layers: Sequence[ir.Node], plan: Plan) -> list[Concern]:
     reasons: dict[str, Reason] = {
         title(layer): plan.floats[key(layer)] for layer in layers if key(layer) in plan.floats
     }
@@ -77,8 +79,12 @@ def _left_in_float(layers: Sequence[ir.Node], plan: Plan) -> list[Concern]:
     return concerns
 
 
-def _written(
-    files: Sequence[Path], plan: Plan, costs: dict[str, int | None], shapes: Shapes
+def written_model(
+    files: Sequence[Path],
+    plan: Plan,
+    costs: dict[str, int | None],
+    are_assumed: bool,
+    kind: str = "written/model",
 ) -> Finding:
     quantized = [name for name in costs if name not in plan.floats]
     message = f"{len(quantized):,} of {counted(len(costs), 'layer')} in INT8"
@@ -92,8 +98,8 @@ def _written(
         message += f", with {share:.1%} of the multiply-adds"
         if unknown := [*live.values()].count(None):
             message += f" (not counting {counted(unknown, 'layer')} of unknown shape)"
-        elif shapes.are_assumed:
+        elif are_assumed:
             message += " (at an assumed input size)"
     size = measures["bytes"] = sum(file.stat().st_size for file in files)
     message += f"; {size / 1e6:,.1f} MB" + (f", with {files[0].name}" if len(files) > 1 else "")
-    return finding("written/model", files[-1], message, measures=measures)
+    return finding(kind, files[-1], message, measures=measures)

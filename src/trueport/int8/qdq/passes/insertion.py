@@ -34,7 +34,7 @@ class InsertPairsPass(ir.passes.InPlacePass):
             for index in self._plan.inputs.get(key(node), ()):
                 value = node.inputs[index]
                 assert value
-                axis = _axis(node, value) if index == 1 else None
+                axis = weight_axis(node, value) if index == 1 else None
                 if (value, axis) not in pairs:
                     scale = self._scale(value, axis, dtype_of(node, self._shapes).numpy())
                     pairs[value, axis] = _insert(value, scale, axis, node, namer)
@@ -58,7 +58,7 @@ def weight_scale(weight: NDArray[Any], axis: int | None) -> NDArray[Any]:
     return np.where(is_too_small, np.nextafter(scale, np.ones_like(scale)), scale)
 
 
-def _axis(node: ir.Node, value: ir.Value) -> int | None:
+def weight_axis(node: ir.Node, value: ir.Value) -> int | None:
     if value.const_value is None or not is_layer(node):
         return None
     rank = len(value.const_value.shape)

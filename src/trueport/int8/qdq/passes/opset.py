@@ -17,9 +17,13 @@ class RaiseOpsetPass(ir.passes.PassBase):
     in_place = False
     changes_input = True
 
+    def __init__(self, least: int = 13) -> None:
+        super().__init__()
+        self._least = least
+
     def call(self, model: ir.Model) -> ir.passes.PassResult:
         values = (*model.graph.inputs, *model.graph.initializers.values())
-        needed = 19 if any(value.dtype == ir.DataType.FLOAT16 for value in values) else 13
+        needed = 19 if any(value.dtype == ir.DataType.FLOAT16 for value in values) else self._least
         present = model.opset_imports.setdefault("", needed)
         if present >= needed:
             return ir.passes.PassResult(model.clone(), modified=False)

@@ -1,0 +1,134 @@
+"""Q/DQ in the form that ONNX Runtime fuses into integer kernels."""
+
+from collections.abc import Collection, Mapping
+from typing import Any
+
+import numpy as np
+import onnx_ir as ir
+from numpy.typing import NDArray
+
+from trueport.int8.graph.constants import stored
+from trueport.int8.graph.walks import only_reader
+from trueport.int8.operators import DEQUANTIZE, QUANTIZE
+from trueport.int8.qdq.layers import factors
+from trueport.int8.qdq.passes.insertion import weight_axis, weight_scale
+from trueport.int8.qdq.passes.names import Namer
+
+LEVELS = 255
+_LARGEST_BIAS = 2.0**30  # leaves half of the accumulator to the products
+
+
+def unsigned_grid(low: float, high: float) -> tuple[float, int]:
+    """The scale and the zero point for a range that holds zero."""
+    step = float(np.float32((high - low) / LEVELS))
+    return step, round(-low / step)
+
+
+def results(layers: Collection[ir.Node], graph: ir.Graph) -> dict[ir.Value, ir.Value]:
+    """The tensors that integer kernels write, each with the tensor whose range it has.
+
+    A Conv is fused only if its result is quantized. An Add of two such results can be fused too.
+    """
+    found: dict[ir.Value, ir.Value] = {}
+    for node in graph:
+        is_sum = node.op_type == "Add" and all(each in found for each in node.inputs)
+        if not is_sum and not (node.op_type == "Conv" and node in layers):
+            continue
+        first = _after(node.outputs[0], ("Relu", "Clip"))
+        last = _after(first, ("MaxPool",))
+        if not last.is_graph_output():
+            found |= {first: last, last: last}
+    return found
+
+
+def _after(value: ir.Value, operators: Collection[str]) -> ir.Value:
+    node = only_reader(value)
+    is_passed = node and node.op_type in operators and node.inputs[0] is value
+    return node.outputs[0] if node and is_passed else value
+
+
+class InsertUnsignedPass(ir.passes.InPlacePass):
+    """Activations become uint8 with a zero point, weights int8, and biases int32.
+
+    - All readers of a tensor in `written` get it from its DQ, or its producer would not fuse.
+    - Of any other tensor, only `layers` do.
+    """
+
+    def __init__(
+        self,
+        layers: Collection[ir.Node],
+        written: Collection[ir.Value],
+        ranges: Mapping[ir.Value, tuple[float, float]],
+    ) -> None:
+        super().__init__()
+        self._layers, self._written, self._ranges = layers, written, ranges
+
+    def call(self, model: ir.Model) -> ir.passes.PassResult:
+        namer = Namer(model)
+        pairs: dict[ir.Value, ir.Value] = {}
+        for node in list(model.graph):
+            if node in self._layers:
+                self._store_constants(node, namer)
+            for index, value in enumerate(node.inputs):
+                is_wanted = value in self._written or (node in self._layers and index < 2)
+                if value and is_wanted and value in self._ranges:
+                    if value not in pairs:
+                        pairs[value] = self._pair(value, node, namer)
+                    node.replace_input_with(index, pairs[value])
+        return ir.passes.PassResult(model, modified=bool(pairs))
+
+    def _pair(self, value: ir.Value, reader: ir.Node, namer: Namer) -> ir.Value:
+        step, zero = unsigned_grid(*self._ranges[value])
+        parameters = _parameters(value, np.array(step, np.float32), np.uint8(zero), namer)
+        codes = _prepend(QUANTIZE, [value, *parameters], None, reader, namer)
+        return _prepend(DEQUANTIZE, [codes, *parameters], None, reader, namer)
+
+    def _store_constants(self, layer: ir.Node, namer: Namer) -> None:
+        data, bias = factors(layer)[0], next(iter(layer.inputs[2:]), None)
+        for index, weight in enumerate(factors(layer)):
+            if weight.const_value is None:
+                continue
+            axis = weight_axis(layer, weight) if index else None
+            content = stored(weight)
+            scale = weight_scale(content, axis)
+            offsets = stored(bias) if bias and bias.const_value and data in self._ranges else None
+            if bias and offsets is not None and offsets.shape == scale.shape:
+                step = np.float32(unsigned_grid(*self._ranges[data])[0])
+                scale = np.maximum(scale, np.abs(offsets) / (step * np.float32(_LARGEST_BIAS)))
+                whole = np.rint(offsets / (scale * step)).astype(np.int32)
+                _store(layer, 2, whole, scale * step, 0, namer)
+            shape = [-1 if each == axis else 1 for each in range(content.ndim)]
+            codes = np.rint(content / scale.reshape(shape)).astype(np.int8)
+            _store(layer, index, codes, scale, axis, namer)
+
+
+def _store(
+    layer: ir.Node,
+    index: int,
+    codes: NDArray[Any],
+    scale: NDArray[Any],
+    axis: int | None,
+    namer: Namer,
+) -> None:
+    value = layer.inputs[index]
+    assert value
+    inputs = [namer.initializer(f"{value.name}_quantized", codes)]
+    inputs += _parameters(value, scale, codes.dtype.type(0), namer)
+    layer.replace_input_with(index, _prepend(DEQUANTIZE, inputs, axis, layer, namer))
+
+
+def _parameters(value: ir.Value, scale: NDArray[Any], zero: Any, namer: Namer) -> list[ir.Value]:
+    return [
+        namer.initializer(f"{value.name}_scale", scale),
+        namer.initializer(f"{value.name}_zero_point", np.full(scale.shape, zero)),
+    ]
+
+
+def _prepend(
+    operator: str, inputs: list[ir.Value], axis: int | None, reader: ir.Node, namer: Namer
+) -> ir.Value:
+    name = namer.fresh(f"{inputs[0].name}_{operator}")
+    node = ir.node(operator, inputs, {} if axis is None else {"axis": axis}, name=name)
+    node.outputs[0].name = namer.fresh(f"{name}_output")
+    reader.prepend(node)
+    return node.outputs[0]

@@ -1,0 +1,1 @@
+"""From what was measured to the choices of a recipe."""

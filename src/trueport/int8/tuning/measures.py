@@ -1,0 +1,121 @@
+"""Measures of fidelity. Each gives 1 for the float model itself, and less for a worse one."""
+
+import math
+import pkgutil
+import runpy
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from trueport.errors import InputError, describe
+from trueport.int8.fidelity import scores
+from trueport.int8.tuning.detections import Detector, Outputs
+from trueport.int8.tuning.linear import Floats
+
+Metric = Callable[[dict[str, NDArray[Any]], dict[str, NDArray[Any]]], float]
+
+_COSINE_GOAL, _DETECTION_GOAL, _OWN_GOAL = 0.995, 0.98, 0.99
+_NARROW = 16  # numbers; the direction of so few says little
+
+
+@dataclass(frozen=True)
+class Measure:
+    name: str
+    goal: float  # unless the user sets one
+    judge: Callable[[Sequence[Outputs], Sequence[Outputs]], Sequence[float]]  # for each batch
+    # A random gradient of the outputs, whose product with an error has the loss as its variance.
+    probe: Callable[[Outputs, np.random.Generator], Mapping[str, Floats]]
+    power: float = 1.0  # the loss grows as this power of the squared error
+
+
+def find_measure(metric: str | Metric | None, example: Outputs) -> Measure:
+    detector = None if metric == "cosine" else Detector.recognise(example)
+    if metric == "detection" and not detector:
+        shapes = ", ".join(f"{name} {list(each.shape)}" for name, each in example.items())
+        raise InputError(
+            f"--metric detection: no boxes and scores in {shapes}: pass a metric of your own"
+        )
+    probe = detector.probe if detector else _probe
+    if callable(metric):
+        name = getattr(metric, "__name__", "your metric")
+        return Measure(name, _OWN_GOAL, _for_each(_guarded(metric)), probe)
+    if detector:
+        return Measure(
+            "detection score", _DETECTION_GOAL, _for_each(detector.agreement), probe, 0.5
+        )
+    return Measure("cosine", _COSINE_GOAL, cosines, probe)
+
+
+def load_metric(spec: str) -> str | Metric:
+    if spec in ("cosine", "detection"):
+        return spec
+    place, _, name = spec.rpartition(":")
+    if not place:
+        raise InputError(f"--metric: {spec!r} is not cosine, detection or FILE.py:FUNCTION")
+    try:
+        found = runpy.run_path(place)[name] if place.endswith(".py") else pkgutil.resolve_name(spec)
+    except Exception as error:  # the user's module raises what it likes
+        raise InputError(f"--metric: cannot load {spec}: {describe(error)}") from None
+    if not callable(found):
+        raise InputError(f"--metric: {spec} is not a function")
+    return found  # type: ignore[no-any-return]
+
+
+def cosines(expected: Sequence[Outputs], actual: Sequence[Outputs]) -> list[float]:
+    """Of the output that fares worst. For one of integers, the share that is equal."""
+    found = [
+        _of_output([each[name] for each in expected], [each[name] for each in actual])
+        for name in expected[0]
+    ]
+    return min(found, key=sum)
+
+
+def _of_output(expected: Sequence[NDArray[Any]], actual: Sequence[NDArray[Any]]) -> list[float]:
+    pairs = list(zip(expected, actual, strict=True))
+    is_alike = len({each.shape for each in (*expected, *actual)}) == 1
+    if is_alike and expected[0].dtype.kind == "f" and 0 < expected[0].size < _NARROW:
+        # One cosine over all samples, about their mean. Each sample bears its part of the loss.
+        left, right = (
+            np.array(each, np.float64) - np.mean(expected, 0) for each in (expected, actual)
+        )
+        if (length := np.linalg.norm(left)) and np.isfinite(right).all():
+            gaps = np.square(left / length - right / (np.linalg.norm(right) or 1))
+            return [1 - float(each.sum()) * len(pairs) / 2 for each in gaps]
+    found = []
+    for one, other in pairs:
+        score = scores.of_output(one, other, [""] * (len(one) if one.ndim > 1 else 1))
+        value = score.agreement if score.cosine is None else score.cosine
+        found.append(float(not score.reshaped) if value is None else value)
+    return found
+
+
+def _probe(outputs: Outputs, random: np.random.Generator) -> dict[str, Floats]:
+    seeds = {}
+    for name, output in outputs.items():
+        length = np.linalg.norm(np.nan_to_num(output.astype(np.float64), posinf=0, neginf=0))
+        signs = random.choice([-1.0, 1.0], output.shape)
+        seeds[name] = np.asarray(signs / (math.sqrt(2) * length or 1), np.float32)
+    return seeds
+
+
+def _for_each(
+    metric: Callable[[Any, Any], float],
+) -> Callable[[Sequence[Outputs], Sequence[Outputs]], list[float]]:
+    return lambda expected, actual: [metric(*pair) for pair in zip(expected, actual, strict=True)]
+
+
+def _guarded(metric: Metric) -> Callable[[Outputs, Outputs], float]:
+    def call(*pair: Outputs) -> float:
+        expected, actual = ({name: array.copy() for name, array in each.items()} for each in pair)
+        try:
+            value = float(metric(expected, actual))
+        except Exception as error:
+            raise InputError(f"--metric: it failed: {describe(error)}") from None
+        if not math.isfinite(value):
+            raise InputError(f"--metric: it gave {value}")
+        return value
+
+    return call

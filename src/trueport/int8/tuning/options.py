@@ -1,0 +1,51 @@
+"""What the user asked of a run with data."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from trueport.errors import InputError
+from trueport.int8.counts import check_counts
+from trueport.int8.data.preprocess import Preprocess
+from trueport.int8.tuning.effort import EFFORTS, TARGETS
+
+
+@dataclass(frozen=True)
+class Options:
+    preprocess: Preprocess | None
+    target: str
+    effort: str
+    fp16: bool
+    metric: str | Callable[..., float] | None
+    min_cosine: float | None
+    min_score: float | None
+    min_int8_share: float | None
+    exclude: Sequence[str]
+    limit: int | None
+    jobs: int | None
+    progress: Callable[[int, int], Any] | None
+
+    def __post_init__(self) -> None:
+        check_counts(limit=self.limit, jobs=self.jobs)
+        for flag, value, known in (
+            ("target", self.target, TARGETS),
+            ("effort", self.effort, EFFORTS),
+        ):
+            if value not in known:
+                raise InputError(f"--{flag}: {value!r} is not one of {', '.join(known)}")
+        shares = {"cosine": self.min_cosine, "score": self.min_score}
+        for flag, least in (shares | {"int8-share": self.min_int8_share}).items():
+            if least is not None and not 0 <= least <= 1:
+                raise InputError(f"--min-{flag}: must be from 0 to 1, such as 0.95, not {least:g}")
+        if self.fp16 and self.target != "tensorrt":
+            raise InputError("--fp16 is for --target tensorrt: on a CPU it only costs time")
+        if self.min_cosine is not None and (
+            self.min_score is not None or self.metric not in (None, "cosine")
+        ):
+            raise InputError(
+                "--min-cosine goes with no other measure: use --min-score for --metric"
+            )
+
+    @property
+    def goal(self) -> float | None:
+        return self.min_score if self.min_cosine is None else self.min_cosine

@@ -1,0 +1,151 @@
+"""A recipe: every choice in a YAML file, and the arrays that go with them in an .npz beside it."""
+
+import hashlib
+import io
+import zipfile
+import zlib
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import numpy as np
+import yaml
+from numpy.typing import NDArray
+from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, ValidationError, field_validator
+
+from trueport.errors import InputError, describe
+from trueport.report.files import replacing
+
+FORMAT = 1
+Arrays = dict[tuple[str, str], NDArray[Any]]  # by kind, and by tensor or layer
+
+_HEAD = """\
+# Replay with: trueport int8 quantize MODEL.onnx --recipe THIS_FILE -o OUT.onnx
+# You may edit precision, rounding, bias_correction, range and fp32_tensors.
+"""
+
+
+class _Strict(BaseModel):
+    model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
+
+
+class Smoothing(_Strict):
+    strength: float | None = None
+    shifted: bool
+    into: str | None = None  # the node that takes it in; without one it needs a Mul and an Add
+
+
+class Tensor(_Strict):
+    range: tuple[FiniteFloat, FiniteFloat]  # after smoothing
+    smoothing: Smoothing | None = None
+
+    @field_validator("range")
+    @classmethod
+    def _holds_zero(cls, ends: tuple[float, float]) -> tuple[float, float]:
+        if not ends[0] <= 0 <= ends[1] or ends[0] == ends[1]:
+            raise ValueError("must run from at most 0 to at least 0, and not be empty")
+        return ends
+
+
+class Layer(_Strict):
+    precision: Literal["int8", "float"]
+    reason: Literal["sensitive", "excluded"] | None = None
+    rounding: Literal["nearest", "compensated"] = "nearest"
+    bias_correction: bool = False
+    sensitivity: FiniteFloat | None = None
+    multiply_adds: Annotated[int, Field(ge=0)] | None = None
+
+
+class Recipe(_Strict):
+    format: int
+    model: str  # digests
+    arrays: str = ""
+    target: Literal["tensorrt", "onnxruntime"]
+    fp16: bool = False
+    fp32_tensors: list[str] = []
+    layers: dict[str, Layer]
+    tensors: dict[str, Tensor]
+
+    def with_floats(self, names: list[str]) -> "Recipe":
+        change = {"precision": "float", "reason": "sensitive"}
+        changed = {name: self.layers[name].model_copy(update=change) for name in names}
+        return self.model_copy(update={"layers": self.layers | changed})
+
+    def seal(self, arrays: bytes) -> str:
+        """Ties the arrays to the smoothing that they were computed for."""
+        smoothed = sorted(
+            (n, t.smoothing.model_dump_json()) for n, t in self.tensors.items() if t.smoothing
+        )
+        return hashlib.sha256(arrays + repr(smoothed).encode()).hexdigest()
+
+
+def recipe_files(output: Path) -> tuple[Path, Path]:
+    recipe = output.parent / f"{output.stem}.recipe.yaml"
+    return recipe, arrays_file(recipe)
+
+
+def arrays_file(recipe: Path) -> Path:
+    return recipe.parent / f"{recipe.stem}.npz"
+
+
+def write_recipe(recipe: Recipe, arrays: Arrays, path: Path) -> None:
+    packed = io.BytesIO()
+    # Not numpy's writer, which stamps the time and takes ten times as long to compress.
+    with zipfile.ZipFile(packed, "w") as archive:
+        for (kind, name), array in sorted(arrays.items()):
+            content = io.BytesIO()
+            np.save(content, np.ascontiguousarray(array))
+            entry = zipfile.ZipInfo(f"{kind}:{name}.npy")
+            archive.writestr(entry, content.getvalue(), zipfile.ZIP_DEFLATED, compresslevel=1)
+    sealed = recipe.model_copy(update={"arrays": recipe.seal(packed.getvalue())})
+    document = sealed.model_dump(mode="json", exclude_none=True)
+    text = yaml.safe_dump(document, sort_keys=False, default_flow_style=None, width=200)
+    with replacing(path) as file, replacing(arrays_file(path)) as beside:
+        file.write(_HEAD + text)
+        beside.buffer.write(packed.getvalue())
+
+
+def read_recipe(path: Path) -> tuple[Recipe, Arrays]:
+    try:
+        recipe = _parsed(path.read_bytes())
+        packed = arrays_file(path).read_bytes()
+        if recipe.seal(packed) != recipe.arrays:
+            raise InputError(
+                f"its smoothing was edited, or {arrays_file(path).name} is of another run. "
+                "Ranges and weights depend on both: undo that, or quantize with --data again"
+            )
+        with np.load(io.BytesIO(packed), allow_pickle=False) as stored:
+            parts = {name: name.partition(":") for name in stored.files}
+            return recipe, {(kind, of): stored[name] for name, (kind, _, of) in parts.items()}
+    except OSError as error:
+        raise InputError(f"{error.filename}: cannot read: {error.strerror}") from None
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    except (ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+        raise InputError(f"{arrays_file(path)}: not readable: {describe(error)}") from None
+
+
+class _Loader(yaml.SafeLoader):
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        seen: set[str] = set()
+        for name, _ in node.value:
+            if isinstance(name, yaml.ScalarNode):
+                if name.value in seen:
+                    raise InputError(f"line {name.start_mark.line + 1}: {name.value!r} is repeated")
+                seen.add(name.value)
+        return super().construct_mapping(node, deep)
+
+
+def _parsed(content: bytes) -> Recipe:
+    try:
+        document = yaml.load(content, _Loader)
+    except (yaml.YAMLError, RecursionError, ValueError) as error:
+        raise InputError(f"not a recipe: {' '.join(str(error).split())[:200]}") from None
+    if not isinstance(document, dict) or not isinstance(document.get("format"), int):
+        raise InputError("not a recipe: it has no number under 'format'")
+    if document["format"] != FORMAT:
+        raise InputError(f"has format {document['format']}, and this trueport reads {FORMAT}")
+    try:
+        return Recipe.model_validate(document)
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise InputError(f"{': '.join(map(str, first['loc']))}: {first['msg']}") from None

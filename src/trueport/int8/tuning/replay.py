@@ -1,0 +1,52 @@
+"""From a saved recipe to its model, with no data."""
+
+from pathlib import Path
+
+from trueport.errors import InputError
+from trueport.int8.destinations import check_outputs
+from trueport.int8.graph.loading import fingerprint, load_model, weight_files
+from trueport.int8.graph.saving import data_file, save_model
+from trueport.int8.tuning import reporting
+from trueport.int8.tuning.layout import Layout
+from trueport.int8.tuning.recipe import Arrays, Recipe, arrays_file, read_recipe
+from trueport.int8.tuning.writing.building import build
+from trueport.int8.wording import listed, located
+from trueport.report import Report
+
+
+def replay(path: Path, source: Path, output: Path) -> Report:
+    recipe, arrays = read_recipe(source)
+    model = load_model(path)
+    inputs = [path, source, arrays_file(source), *weight_files(model)]
+    check_outputs([output, data_file(output)], inputs)
+    if recipe.model != fingerprint(path, model):
+        raise InputError(f"{source}: is for another model than {path}: quantize with --data again")
+    layout = Layout(model, path, recipe.target, recipe.fp16)
+    del model
+    with located(source):
+        _check(recipe, arrays, layout)
+        built = build(layout, recipe, arrays)
+        if len(built.floats) == len(layout.layers):
+            raise InputError(f"no layer is INT8: {reporting.reasons(layout, built.floats)}")
+    return reporting.report(path, layout, recipe, built, save_model(built.model, output), [])
+
+
+def _check(recipe: Recipe, arrays: Arrays, layout: Layout) -> None:
+    """What an edit can break."""
+    for problem, names in {
+        "layers: the model has no": recipe.layers.keys() - layout.layers.keys(),
+        "layers: there is no entry for": layout.layers.keys() - recipe.layers.keys(),
+        f"tensors: {recipe.target} quantizes no": recipe.tensors.keys() - layout.readers.keys(),
+    }.items():
+        if names:
+            raise InputError(f"{problem} {listed(sorted(names))}")
+    for name, layer in recipe.layers.items():
+        if layer.rounding == "compensated" and ("nudges", name) not in arrays:
+            raise InputError(f"layers: {name}: no compensated rounding was saved for it")
+        if layer.bias_correction and ("correction", name) not in arrays:
+            raise InputError(f"layers: {name}: no bias correction was saved for it")
+    if recipe.fp16 and recipe.target != "tensorrt":
+        raise InputError("fp16 is for the target tensorrt")
+    for name, tensor in recipe.tensors.items():
+        if recipe.target == "tensorrt" and tensor.range[0] != -tensor.range[1]:
+            raise InputError(f"tensors: {name}: TensorRT needs a symmetric range")

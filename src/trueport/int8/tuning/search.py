@@ -1,0 +1,87 @@
+"""Which layers stay in float: the fewest multiply-adds that reach the goal."""
+
+import math
+import statistics
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+_FIRST_RATIO = 3.0  # the harms leave out that errors of neighbouring tokens add up
+_NEAR_ENOUGH = 0.002  # of all multiply-adds; a smaller saving is not worth another trial
+
+
+@dataclass(frozen=True)
+class Trial:
+    floats: list[str]
+    scores: Sequence[float]  # of each batch that was held aside
+
+    @property
+    def score(self) -> float:
+        return statistics.fmean(self.scores)
+
+    @property
+    def doubt(self) -> float:
+        """The standard error of the score."""
+        count = len(self.scores)
+        return statistics.stdev(self.scores) / math.sqrt(count) if count > 1 else 0.0
+
+    def reaches(self, goal: float) -> bool:
+        return self.score - self.doubt >= goal
+
+
+class Search:
+    """Layers go to float in the order of their harm for each multiply-add.
+
+    The harms predict the loss of any choice, and each trial corrects the prediction's scale.
+    """
+
+    def __init__(self, harm: Mapping[str, float], cost: Mapping[str, int], budget: float) -> None:
+        self._harm, self._cost, self._budget = harm, cost, budget
+        ranked = sorted(harm, key=lambda name: -harm[name] / max(1, cost[name]))
+        self._ranked = [name for name in ranked if harm[name] > 0]
+
+    def run(
+        self, judge: Callable[[list[str]], Trial], goal: float, power: float, most: int
+    ) -> list[Trial]:
+        """The trials, with the one to keep first."""
+        trials: list[Trial] = []
+        ratio, close = _FIRST_RATIO, _NEAR_ENOUGH * sum(self._cost.values())
+        while len(trials) < most:
+            passed = [self._spent(each.floats) for each in trials if each.reaches(goal)]
+            failed = [self._left(each.floats) for each in trials if not each.reaches(goal)]
+            allowed = ((1 - goal) / ratio) ** (1 / power)
+            if failed:  # do not creep up on the goal, with so few trials
+                is_last = len(trials) == most - 1 and not passed
+                allowed = min(allowed, 0.9 * min(failed)) * (0.5 if is_last else 1)
+            floats = self._cheapest(allowed)
+            is_known = any(set(floats) == set(each.floats) for each in trials)
+            if is_known or (passed and self._spent(floats) > min(passed) - close):
+                break
+            trials.append(trial := judge(floats))
+            loss = max(1 - trial.score + trial.doubt, 1e-12)
+            ratio = loss / (self._left(floats) ** power or loss)
+
+        def merit(trial: Trial) -> tuple[bool, float]:
+            return (
+                (False, self._spent(trial.floats)) if trial.reaches(goal) else (True, -trial.score)
+            )
+
+        return sorted(trials, key=merit)
+
+    def _cheapest(self, allowed: float) -> list[str]:
+        """Within the budget, and with at least one layer left in INT8."""
+        floats: list[str] = []
+        for name in self._ranked:
+            if self._left(floats) <= allowed or len(floats) == len(self._harm) - 1:
+                break
+            if self._spent([*floats, name]) <= self._budget:
+                floats.append(name)
+        for name in floats[-2::-1]:  # the last may have made earlier ones needless
+            if self._left(fewer := [each for each in floats if each != name]) <= allowed:
+                floats = fewer
+        return floats
+
+    def _spent(self, floats: Sequence[str]) -> int:
+        return sum(self._cost[name] for name in floats)
+
+    def _left(self, floats: Sequence[str]) -> float:
+        return math.fsum(self._harm[name] for name in self._harm.keys() - floats)
