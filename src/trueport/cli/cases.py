@@ -8,12 +8,14 @@ import typer
 from trueport.cases import expand
 from trueport.cases.designs.run import SEED
 from trueport.cli.atk import Plugin
-from trueport.cli.output import JsonOption, JunitOption, check_destinations, deliver
+from trueport.cli.output import Delivery, reporting
 from trueport.cli.probing import split
 from trueport.errors import InputError
 
 
+@reporting
 def cases_command(
+    delivery: Delivery,
     output: Annotated[
         Path, typer.Option("--output", "-o", metavar="CASES.json", help="The file to write.")
     ],
@@ -36,14 +38,12 @@ def cases_command(
     dtype: Annotated[
         str | None, typer.Option("--dtype", "-df", metavar="LIST", help="Only these dtypes.")
     ] = None,
-    json: JsonOption = None,
-    junit: JunitOption = None,
 ) -> None:
     """Expand an ATK design into a case file, with boundary cases."""
     source = design or file
     if source is None or (design and file):
         raise InputError("name one design")
-    check_destinations([json, junit], [source, output, *map(Path, plugin or ())])
+    delivery.check([source, output, *map(Path, plugin or ())])
     report = expand(
         source,
         output,
@@ -53,7 +53,7 @@ def cases_command(
         extra_numbers=None if extra_numbers is None else _count(extra_numbers),
         dtypes=split(dtype or ""),
     )
-    deliver(report, json, junit)
+    delivery.deliver(report)
 
 
 def _count(text: str) -> int | Literal["all"]:

@@ -9,7 +9,7 @@ from trueport.cases.window import window
 from trueport.check import check
 from trueport.check.settings import Settings
 from trueport.cli import atk
-from trueport.cli.output import JsonOption, JunitOption, check_destinations, deliver
+from trueport.cli.output import Delivery, reporting
 from trueport.cli.probing import (
     DEFAULT_MEMORY,
     Backend,
@@ -26,7 +26,9 @@ from trueport.cli.progress import progress_display
 from trueport.errors import InputError
 
 
+@reporting
 def check_command(
+    delivery: Delivery,
     cases: Annotated[
         list[Path] | None, typer.Argument(metavar="CASES...", help="ATK case files.")
     ] = None,
@@ -69,8 +71,6 @@ def check_command(
     list_only: Annotated[
         bool, typer.Option("--list", help="Only read the files, and print the chosen cases.")
     ] = False,
-    json: JsonOption = None,
-    junit: JunitOption = None,
 ) -> None:
     """Test a kernel, or a backend's operators, on ATK cases.
 
@@ -85,9 +85,7 @@ def check_command(
         _list(cases, ids=ids, dtypes=split(dtype or ""), sample=sample, seed=seed, window=part)
         return
     sources = [Path(spec.rpartition(":")[0]) for spec in (kernel, reference) if spec]
-    check_destinations(
-        [json, junit], [*cases, *sources, *map(Path, [*(load or ()), *(plugin or ())])]
-    )
+    delivery.check([*cases, *sources, *map(Path, [*(load or ()), *(plugin or ())])])
     with progress_display() as progress:
         report = check(
             cases,
@@ -116,7 +114,7 @@ def check_command(
             load_data=load_data,
             progress=progress,
         )
-    deliver(report, json, junit)
+    delivery.deliver(report)
 
 
 def _list(paths: list[Path], **selection: Any) -> None:

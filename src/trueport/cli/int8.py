@@ -11,7 +11,7 @@ from trueport.cli import int8_options as shared
 from trueport.cli.int8_options import option
 from trueport.cli.int8_quantize import quantize_command
 from trueport.cli.int8_review import audit_command, compare_command, diff_command, lint_command
-from trueport.cli.output import JsonOption, JunitOption, check_destinations, deliver
+from trueport.cli.output import Delivery, reporting
 from trueport.cli.progress import progress_display
 
 app = typer.Typer(
@@ -36,7 +36,9 @@ VersionOption = Annotated[
 
 
 @app.command("calibrate")
+@reporting
 def calibrate_command(
+    delivery: Delivery,
     model: shared.Model,
     data: shared.Data = None,
     output: Annotated[Path | None, option("CACHE", "The file to write.", "-o", "--output")] = None,
@@ -69,8 +71,6 @@ def calibrate_command(
     ] = None,
     provider: shared.Provider = "cpu",
     jobs: shared.Jobs = None,
-    json: JsonOption = None,
-    junit: JunitOption = None,
 ) -> None:
     """Write a TensorRT calibration cache, with no GPU.
 
@@ -80,7 +80,7 @@ def calibrate_command(
     from trueport.int8 import calibrate
 
     files = [model, *(data or ()), *(statistics or ()), *filter(None, (output, save_statistics))]
-    check_destinations([json, junit], files)
+    delivery.check(files)
     with progress_display() as progress:
         report = calibrate(
             model,
@@ -100,23 +100,23 @@ def calibrate_command(
             jobs=jobs,
             progress=progress,
         )
-    deliver(report, json, junit)
+    delivery.deliver(report)
 
 
 @app.command("convert")
+@reporting
 def convert_command(
+    delivery: Delivery,
     cache: shared.Cache,
     to: Annotated[str, option("FORMAT", _FORMATS)],
     output: Annotated[Path, option("FILE", "The file to write.", "-o", "--output")],
     tensorrt_version: VersionOption = None,
-    json: JsonOption = None,
-    junit: JunitOption = None,
 ) -> None:
     """Write a range file in another format, clean a pasted cache, or get a Q/DQ model's."""
     from trueport.int8 import convert
 
-    check_destinations([json, junit], [cache, output])
-    deliver(convert(cache, output, to=to, tensorrt_version=tensorrt_version), json, junit)
+    delivery.check([cache, output])
+    delivery.deliver(convert(cache, output, to=to, tensorrt_version=tensorrt_version))
 
 
 app.command("quantize")(quantize_command)

@@ -7,11 +7,13 @@ import typer
 
 from trueport.cli import int8_options as shared
 from trueport.cli.int8_options import option
-from trueport.cli.output import JsonOption, JunitOption, check_destinations, deliver
+from trueport.cli.output import Delivery, reporting
 from trueport.cli.progress import progress_display
 
 
+@reporting
 def quantize_command(
+    delivery: Delivery,
     model: shared.Model,
     output: Annotated[Path, option("OUT.onnx", "The model to write.", "-o", "--output")],
     data: shared.Data = None,
@@ -55,8 +57,6 @@ def quantize_command(
         option("N", "Use this many samples, evenly spaced. Default: 256, or 48 if fast."),
     ] = None,
     jobs: shared.Jobs = None,
-    json: JsonOption = None,
-    junit: JunitOption = None,
 ) -> None:
     """Write a Q/DQ model: tuned on data, from ranges with no data, or from a recipe.
 
@@ -69,7 +69,7 @@ def quantize_command(
 
     files = [model, output, *(data or ()), *filter(None, (ranges, recipe))]
     files += recipe_files(output) if data else [arrays_file(recipe)] if recipe else []
-    check_destinations([json, junit], files)
+    delivery.check(files)
     with progress_display() as progress:
         report = quantize(
             model,
@@ -91,4 +91,4 @@ def quantize_command(
             jobs=jobs,
             progress=progress,
         )
-    deliver(report, json, junit)
+    delivery.deliver(report)

@@ -7,11 +7,13 @@ import typer
 
 from trueport.cli import int8_options as shared
 from trueport.cli.int8_options import option
-from trueport.cli.output import JsonOption, JunitOption, check_destinations, deliver
+from trueport.cli.output import Delivery, reporting
 from trueport.cli.progress import progress_display
 
 
+@reporting
 def audit_command(
+    delivery: Delivery,
     cache: shared.Cache,
     model: Annotated[Path | None, option("MODEL.onnx", "The float model that it is for.")] = None,
     data: shared.Data = None,
@@ -26,8 +28,6 @@ def audit_command(
     limit: shared.Limit = None,
     provider: shared.Provider = "cpu",
     jobs: shared.Jobs = None,
-    json: JsonOption = None,
-    junit: JunitOption = None,
 ) -> None:
     """Name what in a calibration cache can cost accuracy, the likeliest cause first.
 
@@ -36,7 +36,7 @@ def audit_command(
     """
     from trueport.int8 import audit
 
-    check_destinations([json, junit], [cache, *filter(None, [model]), *(data or ())])
+    delivery.check([cache, *filter(None, [model]), *(data or ())])
     images = shared.preprocessing(preprocess, size, mean, std, bgr, resize, layout)
     with progress_display() as progress:
         report = audit(
@@ -50,23 +50,26 @@ def audit_command(
             jobs=jobs,
             progress=progress,
         )
-    deliver(report, json, junit)
+    delivery.deliver(report)
 
 
+@reporting
 def diff_command(
-    before: shared.Cache, after: shared.Cache, json: JsonOption = None, junit: JunitOption = None
+    delivery: Delivery,
+    before: shared.Cache,
+    after: shared.Cache,
 ) -> None:
     """Rank the ranges that differ by more than 10% between two caches."""
     from trueport.int8 import diff
 
-    check_destinations([json, junit], [before, after])
-    deliver(diff(before, after), json, junit)
+    delivery.check([before, after])
+    delivery.deliver(diff(before, after))
 
 
+@reporting
 def lint_command(
+    delivery: Delivery,
     model: Annotated[Path, typer.Argument(metavar="MODEL.onnx", help="Any tool's Q/DQ model.")],
-    json: JsonOption = None,
-    junit: JunitOption = None,
 ) -> None:
     """Hold a Q/DQ model against what TensorRT accepts and fuses.
 
@@ -74,11 +77,13 @@ def lint_command(
     """
     from trueport.int8 import lint
 
-    check_destinations([json, junit], [model])
-    deliver(lint(model), json, junit)
+    delivery.check([model])
+    delivery.deliver(lint(model))
 
 
+@reporting
 def compare_command(
+    delivery: Delivery,
     model: Annotated[Path, typer.Argument(metavar="FLOAT.onnx", help="The float model.")],
     quantized: Annotated[Path, typer.Argument(metavar="QUANTIZED.onnx", help="From any tool.")],
     data: Annotated[list[Path], option("PATH", shared.DATA)],
@@ -99,13 +104,11 @@ def compare_command(
     limit: shared.Limit = None,
     provider: shared.Provider = "cpu",
     jobs: shared.Jobs = None,
-    json: JsonOption = None,
-    junit: JunitOption = None,
 ) -> None:
     """Run a float and a quantized model on data, and show where they part."""
     from trueport.int8 import compare
 
-    check_destinations([json, junit], [model, quantized, *data])
+    delivery.check([model, quantized, *data])
     with progress_display() as progress:
         report = compare(
             model,
@@ -120,4 +123,4 @@ def compare_command(
             jobs=jobs,
             progress=progress,
         )
-    deliver(report, json, junit)
+    delivery.deliver(report)

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from trueport.cli.output import JsonOption, JunitOption, check_destinations, deliver
+from trueport.cli.output import Delivery, reporting
 from trueport.errors import InputError
 
 app = typer.Typer(
@@ -34,7 +34,9 @@ Load = Annotated[
 
 
 @app.command("generate")
+@reporting
 def generate_command(
+    delivery: Delivery,
     output: Annotated[
         Path, typer.Option("--output", "-o", metavar="LAYER.cpp", help="The file to write.")
     ],
@@ -57,13 +59,11 @@ def generate_command(
             "const-ref or type:ARGUMENT:C++TYPE. Repeatable.",
         ),
     ] = None,
-    json: JsonOption = None,
-    junit: JunitOption = None,
 ) -> None:
     """Write the C++ that bumps versions and records views for a library's operators."""
     from trueport.layer import generate
 
-    check_destinations([json, junit], [output, *(schemas or ()), *map(Path, load or ())])
+    delivery.check([output, *(schemas or ()), *map(Path, load or ())])
     report = generate(
         schemas or (),
         output,
@@ -73,11 +73,13 @@ def generate_command(
         exclude=exclude or (),
         options=_table(option or []),
     )
-    deliver(report, json, junit)
+    delivery.deliver(report)
 
 
 @app.command("audit")
+@reporting
 def audit_command(
+    delivery: Delivery,
     layer: Annotated[
         Path, typer.Argument(metavar="LAYER.cpp", help="A layer from torchgen or from trueport.")
     ],
@@ -88,29 +90,27 @@ def audit_command(
         ),
     ] = None,
     load: Load = None,
-    json: JsonOption = None,
-    junit: JunitOption = None,
 ) -> None:
     """Hold each kernel of a generated layer against its schema."""
     from trueport.layer import audit
 
-    check_destinations([json, junit], [layer, *(schemas or ()), *map(Path, load or ())])
-    deliver(audit(layer, schemas=schemas or (), load=load or ()), json, junit)
+    delivery.check([layer, *(schemas or ()), *map(Path, load or ())])
+    delivery.deliver(audit(layer, schemas=schemas or (), load=load or ()))
 
 
 @app.command("lint")
+@reporting
 def lint_command(
+    delivery: Delivery,
     schemas: Schemas = None,
     namespace: Namespace = None,
     load: Load = None,
-    json: JsonOption = None,
-    junit: JunitOption = None,
 ) -> None:
     """Find missing and broken alias marks, and forms that torch.compile refuses."""
     from trueport.layer import lint
 
-    check_destinations([json, junit], [*(schemas or ()), *map(Path, load or ())])
-    deliver(lint(schemas or (), namespace=namespace, load=load or ()), json, junit)
+    delivery.check([*(schemas or ()), *map(Path, load or ())])
+    delivery.deliver(lint(schemas or (), namespace=namespace, load=load or ()))
 
 
 def _table(options: list[str]) -> dict[str, list[str]]:

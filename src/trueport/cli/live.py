@@ -8,7 +8,7 @@ import typer
 
 from trueport.check import record, watch
 from trueport.check.live.run import FINDINGS_FOLDER
-from trueport.cli.output import JsonOption, JunitOption, check_destinations, deliver
+from trueport.cli.output import Delivery, check_destinations, reporting
 from trueport.cli.probing import DEFAULT_MEMORY, Load, MaxMemory, option, size_in_bytes, split
 
 # What follows the script is the script's own.
@@ -25,10 +25,12 @@ def record_command(
 ) -> None:
     """Run a script, and write its distinct operator calls as cases for `check`."""
     check_destinations([output], [script])
-    deliver(record(script, arguments or (), output=output), None, None, judges=False)
+    Delivery().deliver(record(script, arguments or (), output=output), judges=False)
 
 
+@reporting
 def watch_command(
+    delivery: Delivery,
     script: Script,
     arguments: Arguments = None,
     backend: Annotated[
@@ -40,8 +42,6 @@ def watch_command(
         Path, option("FOLDER", "Where each failing call is saved, as a small case and a script.")
     ] = Path(FINDINGS_FOLDER),
     max_memory: MaxMemory = DEFAULT_MEMORY,
-    json: JsonOption = None,
-    junit: JunitOption = None,
 ) -> None:
     """Run a script, and check each distinct operator call on copies of its real inputs.
 
@@ -50,7 +50,7 @@ def watch_command(
     """
     from trueport.report.text import printable
 
-    check_destinations([json, junit], [script, *map(Path, load or ())])
+    delivery.check([script, *map(Path, load or ())])
     report = watch(
         script,
         arguments or (),
@@ -61,4 +61,4 @@ def watch_command(
         max_memory=size_in_bytes(max_memory),
         alert=lambda text: print(f"trueport: {printable(text)}", file=sys.stderr, flush=True),
     )
-    deliver(report, json, junit)
+    delivery.deliver(report)

@@ -5,12 +5,14 @@ from typing import Annotated
 
 from trueport.check import sweep
 from trueport.check.settings import SweepSettings
-from trueport.cli.output import JsonOption, JunitOption, check_destinations, deliver
+from trueport.cli.output import Delivery, reporting
 from trueport.cli.probing import Backend, Jobs, Load, Probes, Shrink, Timeout, option, split
 from trueport.cli.progress import progress_display
 
 
+@reporting
 def sweep_command(
+    delivery: Delivery,
     op: Annotated[
         list[str] | None,
         option("NAME", "Only these: gelu, aten::gelu.out or 'aten::_foreach_*'. Repeatable."),
@@ -32,15 +34,13 @@ def sweep_command(
     jobs: Jobs = None,
     timeout: Timeout = SweepSettings.timeout,
     shrink: Shrink = None,
-    json: JsonOption = None,
-    junit: JunitOption = None,
 ) -> None:
     """Test registered operators with no case file: those that --load defines, or else ATen's.
 
     The exit status is 0 with no error, 1 with one, and 2 if the input cannot be used or nothing
     was run.
     """
-    check_destinations([json, junit], [Path(each) for each in (*(load or ()), *(examples or ()))])
+    delivery.check([Path(each) for each in (*(load or ()), *(examples or ()))])
     with progress_display() as progress:
         report = sweep(
             op or (),
@@ -56,4 +56,4 @@ def sweep_command(
             shrink=shrink,
             progress=progress,
         )
-    deliver(report, json, junit)
+    delivery.deliver(report)

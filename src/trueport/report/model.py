@@ -110,6 +110,12 @@ class Report:
         with replacing(Path(path)) as file:
             write_junit(self, file)
 
+    def write_html(self, path: str | os.PathLike[str]) -> None:
+        from trueport.report.html.page import write_html
+
+        with replacing(Path(path)) as file:
+            write_html(self, file)
+
     @classmethod
     def read_json(cls, path: str | os.PathLike[str]) -> "Report":
         """Open a report that this release or an earlier one wrote."""
