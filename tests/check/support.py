@@ -36,6 +36,7 @@ class Seen:
     subject: str
     observations: list
     skipped: bool
+    probes: tuple
 
     def codes(self, *severities):
         wanted = severities or ("error", "warning")
@@ -56,4 +57,9 @@ def examine(written, kernel=None, reference=None, **settings):
     examiner = Examiner(Settings(kernel=kernel, reference=reference, **settings), messages.append)
     done = examiner.examine(Task(Path("cases.json"), Case.model_validate(written)))
     subject = next((each.name for each in messages if isinstance(each, Subject)), "")
-    return Seen(subject, [each for each in messages if isinstance(each, Observation)], done.skipped)
+    return Seen(
+        subject,
+        [each for each in messages if isinstance(each, Observation)],
+        done.skipped,
+        done.probes,
+    )

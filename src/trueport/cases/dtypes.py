@@ -1,5 +1,7 @@
 """ATK's dtype names, without torch."""
 
+from collections.abc import Iterable
+
 # ATK's name: torch's name, bytes to an element
 TENSOR_DTYPES = {
     "fp64": ("float64", 8),
@@ -64,3 +66,8 @@ def plain_dtype(spelling: str) -> str:
     if name in TEXT_DTYPES or name == "ellipsis":
         return name
     return "int64" if name == "int" else tensor_dtype(spelling)
+
+
+def leading_dtype(names: Iterable[str]) -> str | None:
+    """What a call is filed under: its first floating dtype, since indices and masks only serve."""
+    return min(names, key=lambda name: name == "bool" or "int" in name, default=None)

@@ -15,7 +15,13 @@ from pydantic import (
     model_validator,
 )
 
-from trueport.cases.dtypes import TENSOR_DTYPES, TEXT_DTYPES, plain_dtype, tensor_dtype
+from trueport.cases.dtypes import (
+    TENSOR_DTYPES,
+    TEXT_DTYPES,
+    leading_dtype,
+    plain_dtype,
+    tensor_dtype,
+)
 from trueport.cases.ranges import (
     Absent,
     Choice,
@@ -257,6 +263,10 @@ class Case(_Record):
     @property
     def elements(self) -> int:
         return sum(tensor.elements for tensor in self.tensors())
+
+    @property
+    def dtype(self) -> str | None:
+        return leading_dtype(tensor.dtype for tensor in self.tensors())
 
     def tensors(self) -> Iterator[Descriptor]:
         for argument in self.arguments + self.constructor_arguments:

@@ -9,6 +9,8 @@ import torch
 
 from trueport.backends.allocator import Allocation, poisoned, view_of
 from trueport.backends.base import Backend
+from trueport.check.compare import Discrepancy
+from trueport.check.maps import Site, View
 from trueport.check.oracle.expected import Oracle
 from trueport.check.oracle.reference import MisfitError, Outputs
 from trueport.check.placement import (
@@ -19,6 +21,7 @@ from trueport.check.placement import (
     Placed,
     Unguarded,
     changed_bytes,
+    changed_elements,
 )
 from trueport.check.plan import Function
 from trueport.check.recorded import Member, place_as_recorded
@@ -140,6 +143,16 @@ class Call:
         self.bumped = {slot for slot, (old, new) in pairs if old[0] != new[0]}
         self.reshaped = {slot for slot, (old, new) in pairs if old[1] != new[1]}
 
+    def locate(self, found: Discrepancy) -> Discrepancy:
+        """With the place in memory of the wrong elements, if they are an operand's."""
+        if not found.key or not found.key.is_operand or found.wrong is None:
+            return found
+        slot = found.key.position
+        site = self.damage[slot].site if slot in self.damage else self.placed[slot].site
+        if not site or found.wrong.shape != site.views[0].shape:
+            return found
+        return replace(found, site=(self.oracle.label(found.key), site))
+
     def _overrun(self, result: torch.Tensor, allocation: Allocation) -> Damage | None:
         size = result.untyped_storage().nbytes()
         end = result.storage_offset() + sum(
@@ -154,7 +167,11 @@ class Call:
         count, edge = (
             changed_bytes(each, self._own_guard, result.itemsize) for each in (guard, guard[-1024:])
         )
-        return Damage(0, 0, count, bool(edge))
+        front = allocation.size // result.itemsize
+        stray = front + changed_elements(guard.clone(), self._own_guard, result.itemsize)
+        view = View(int(result.storage_offset()), result.shape, result.stride())
+        site = Site(result.itemsize, size // result.itemsize, [view], stray)
+        return Damage(0, 0, count, bool(edge), site)
 
 
 def _geometry(tensor: torch.Tensor) -> tuple[Any, ...]:

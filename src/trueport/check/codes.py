@@ -135,6 +135,25 @@ ADVICE: dict[str | tuple[str, str], tuple[str | None, str | None]] = {
     "reference-chosen": (None, "If another operator is meant, pass --reference."),
 }
 
+# What each probe looks for, in the order of a report's columns.
+SOUGHT = {
+    "values": ("wrong-values", "wrong-metadata", "loose-standard", "rough-reference"),
+    "memory": ("out-of-bounds-write", "out-of-bounds-read", "unwritten-output"),
+    "layout": ("layout-dependent", ("unsupported", "layout"), ("unsupported", "recorded")),
+    "contract": (
+        *("undeclared-write", "undeclared-alias", "missing-version-bump", "untracked-view"),
+        *(("wrong-metadata", "copy"), ("wrong-metadata", "device")),
+    ),
+    "state": ("stateful",),
+    "special": ("special-values",),
+    "gradients": ("wrong-gradient", ("unsupported", "gradients"), ("unsupported", "other path")),
+}
+_PROBE_OF = {kind: probe for probe, kinds in SOUGHT.items() for kind in kinds}
+
+
+def probe_for(code: str, cause: str) -> str | None:
+    return _PROBE_OF.get((code, cause)) or _PROBE_OF.get(code)
+
 
 def advice(code: str, cause: str) -> tuple[str | None, str | None]:
     if cause == KNOWN:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from trueport.check.maps import Site, map_elements, map_memory
 from trueport.check.oracle.draws import unlike
 from trueport.check.oracle.expected import Expected, Oracle
 from trueport.check.oracle.reference import Key, Outputs
@@ -24,11 +25,12 @@ class Discrepancy:
     wrong: torch.Tensor | None = None
     actual: torch.Tensor | None = None
     expected: torch.Tensor | None = None
+    site: tuple[str, Site] | None = None  # of a tensor between guards, with its name
 
     def evidence(self) -> dict[str, Any]:
-        """The fields of a finding that show the first wrong element and the pattern."""
+        """The fields of a finding that show the first wrong element, the pattern and the maps."""
         if self.wrong is None or self.actual is None or self.expected is None:
-            return {}
+            return {"memory": map_memory(*self.site)} if self.site else {}
         first = self.wrong.reshape(-1).view(torch.uint8).argmax()
         index = tuple(int(each) for each in np.unravel_index(int(first), self.wrong.shape))
         return {
@@ -36,6 +38,8 @@ class Discrepancy:
             "expected": _spell(self.expected[index]),
             "actual": _spell(self.actual[index]),
             "pattern": describe_pattern(self.wrong, self.actual, self.expected),
+            "elements": map_elements(self.wrong.numpy()),
+            "memory": self.site and map_memory(*self.site, self.wrong.numpy()),
         }
 
 

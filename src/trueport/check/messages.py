@@ -6,6 +6,7 @@ from pathlib import Path
 from trueport.cases.model import Case
 from trueport.check.sweeps.samples import Attempt, Listing, Sample, Source
 from trueport.report.model import Severity
+from trueport.report.pictures import ElementMap, MemoryMap
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,8 @@ class Observation:
     actual: str | None = None
     pattern: str | None = None
     after: tuple[int, ...] = ()  # the cases that must run before, in the same process
+    elements: ElementMap | None = None
+    memory: MemoryMap | None = None
 
     @property
     def key(self) -> tuple[str, Severity, str]:
@@ -78,6 +81,7 @@ class Refusal:
 class Done:
     skipped: bool = False
     tainted: bool = False  # the process may be damaged, and must not run another case
+    probes: tuple[str, ...] = ()  # those that had something to judge
 
 
 Yield = Listing | Attempt | Sample | Case | Timing | Script  # what a task gives besides findings

@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+import numpy as np
 import torch
 
 from trueport.backends.allocator import view_of
+from trueport.check.maps import Offsets, Site, View
 from trueport.check.tensors import filled_like, is_filled, snapshot, words
 
 GUARD_SIZE = 32 << 10
@@ -87,6 +89,7 @@ class Damage:
     between: int
     after: int
     reaches_edge: bool  # so the write may have gone on beyond the guard
+    site: Site
 
 
 class Placed:
@@ -141,6 +144,12 @@ class Placed:
             return values, None
         return values, self._damage(host)
 
+    @property
+    def site(self) -> Site:
+        size = self.dtype.itemsize
+        view = View(self.start // size, self.shape, self.strides)
+        return Site(size, len(self.memory) // size, [view])
+
     def _outside(self, host: torch.Tensor) -> list[torch.Tensor]:
         return [host] if self.has_gaps else [host[: self.start], host[self.end :]]
 
@@ -159,7 +168,11 @@ class Placed:
         between = count(host[self.start : self.end]) if self.has_gaps else 0
         edges = host[: min(self.start, 1024)], host[-1024:]
         at_edge = any(count(edge) for edge in edges)
-        return Damage(count(host[: self.start]), between, count(host[self.end :]), at_edge)
+        stray = [
+            changed_elements(each, self.guard, self.dtype.itemsize) for each in self._outside(host)
+        ]
+        site = replace(self.site, stray=np.concatenate(stray))
+        return Damage(count(host[: self.start]), between, count(host[self.end :]), at_edge, site)
 
 
 def changed_bytes(memory: torch.Tensor, guard: int, itemsize: int) -> int:
@@ -167,8 +180,16 @@ def changed_bytes(memory: torch.Tensor, guard: int, itemsize: int) -> int:
     return int((memory.view(-1, math.gcd(itemsize, len(memory))) != guard).any(1).sum()) * itemsize
 
 
+def changed_elements(memory: torch.Tensor, guard: int, itemsize: int) -> Offsets:
+    """Their offsets from the start of the storage that `memory` is a part of."""
+    changed = (memory.view(-1, itemsize) != guard).any(1)
+    return np.flatnonzero(changed.numpy()) + int(memory.storage_offset()) // itemsize
+
+
 class Unguarded:
     """A tensor that the operator resizes or restrides, so that it has no fixed bounds."""
+
+    site = None
 
     def __init__(self, values: torch.Tensor, device: torch.device) -> None:
         self.tensor = values.to(device, copy=True)

@@ -22,6 +22,7 @@ def run_probes(
     is_second_try: bool = False,
     is_out_of_scope: Callable[[BaseException], bool] = lacks_support,
 ) -> Done:
+    ran: list[str] = []
     if raised := trial.first.error:
         if is_out_of_scope(raised):
             message = f"skipped: the kernel is not implemented: {describe(raised)}"
@@ -31,10 +32,12 @@ def run_probes(
     elif not is_second_try:
         if "layout" in trial.probes or not trial.backend.translates:
             recorded.examine(trial)
-        for probe in trial.probes.values():
+        for name, probe in trial.probes.items():
+            trial.has_judged = bool(probe.watch)  # such a probe has seen the first call
             probe.examine(trial)
+            ran += [name] * trial.has_judged
     elif trial.discrepancy:  # a second try only asks whether the first call is wrong, and why
         if "memory" in trial.probes:
             PROBES["memory"].examine(trial)
         PROBES["values"].examine(trial)
-    return Done(trial.is_incomplete, trial.is_tainted)
+    return Done(trial.is_incomplete, trial.is_tainted, tuple(ran))

@@ -8,7 +8,8 @@ from functools import cached_property
 import torch
 
 from trueport.backends.allocator import view_of
-from trueport.check.placement import GUARD_SIZE, Damage, changed_bytes
+from trueport.check.maps import Offsets, Site, View
+from trueport.check.placement import GUARD_SIZE, Damage, changed_bytes, changed_elements
 from trueport.check.plan import Geometry
 from trueport.check.tensors import filled_like, snapshot, words
 
@@ -54,7 +55,16 @@ class Block:
             self._write(host, position, filled_like(each.new_empty(()), self.guard).expand_as(each))
         parts = host[: self.start], host[self.start : self.end], host[self.end :], host[-1024:]
         *counts, edge = (changed_bytes(part, self.guard, self.itemsize) for part in parts)
-        return values, Damage(counts[0], counts[1], counts[2], bool(edge)) if any(counts) else None
+        if not any(counts):
+            return values, None
+        site = self.site(0, changed_elements(host, self.guard, self.itemsize))
+        return values, Damage(counts[0], counts[1], counts[2], bool(edge), site)
+
+    def site(self, position: int, stray: Offsets | None) -> Site:
+        origin = self.front // self.itemsize - self.skipped
+        views = [View(origin + at.offset, each.shape, at.strides) for each, at in self.members]
+        length = len(self.memory) // self.itemsize
+        return Site(self.itemsize, length, [views.pop(position), *views], stray)
 
     def _view(self, host: torch.Tensor, position: int) -> torch.Tensor:
         values, geometry = self.members[position]
@@ -75,6 +85,11 @@ class Member:
     def inspect(self) -> tuple[torch.Tensor, Damage | None]:
         values, damage = self.block.inspected
         return values[self.position], None if self.position else damage
+
+    @property
+    def site(self) -> Site:
+        _, damage = self.block.inspected
+        return self.block.site(self.position, damage.site.stray if damage else None)
 
 
 def place_as_recorded(

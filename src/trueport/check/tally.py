@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import get_args
+from typing import NamedTuple, get_args
 
-from trueport.check.codes import advice
+from trueport.check.codes import SOUGHT, advice, probe_for
 from trueport.check.messages import Observation, Task
 from trueport.check.pool.scheduler import Outcome
 from trueport.report import CaseResult, Finding, Report
@@ -13,8 +13,16 @@ from trueport.report.model import Severity, Status
 
 Locate = Callable[[Observation, Task], tuple[str | None, str | None]]
 
-# What many results share, kept once: file, subject, status and the keys of the causes.
-_Kind = tuple[str, str, Status, tuple[tuple[str, ...], ...]]
+
+class _Kind(NamedTuple):
+    """What many results share, kept once."""
+
+    file: str
+    subject: str
+    status: Status
+    causes: tuple[tuple[str, ...], ...]
+    dtype: str | None
+    probes: tuple[str, ...]
 
 
 @dataclass
@@ -48,7 +56,9 @@ class Tally:
             if not self._in_order and _rank(each, task) < _rank(cause.example, cause.task):
                 cause.example, cause.task = each, task
         status: Status = "failed" if outcome.errors else "skipped" if outcome.skipped else "passed"
-        kind = str(task.file), outcome.subject, status, tuple(keys)
+        kind = _Kind(
+            str(task.file), outcome.subject, status, tuple(keys), task.case.dtype, outcome.probes
+        )
         self._results.append((task.position, task.case.id, self._kinds.setdefault(kind, kind)))
 
     def save_errors(self, save: Callable[[str, Observation, Task], tuple[Path, ...]]) -> None:
@@ -64,15 +74,24 @@ class Tally:
 
         keys = sorted(self._causes, key=order)
         places = {key: place for place, key in enumerate(keys)}
-        shared = {kind: tuple(sorted(places[key] for key in kind[3])) for kind in self._kinds}
+        shared = {kind: tuple(sorted(places[key] for key in kind.causes)) for kind in self._kinds}
         self._results.sort(key=lambda result: result[0])
         return Report(
             findings=[self._finding(self._causes[key]) for key in keys],
             results=[
-                CaseResult(kind[0], case, kind[1], kind[2], shared[kind])
+                CaseResult(
+                    kind.file,
+                    case,
+                    kind.subject,
+                    kind.status,
+                    shared[kind],
+                    dtype=kind.dtype,
+                    probes=kind.probes,
+                )
                 for _, case, kind in self._results
             ],
             interrupted=interrupted,
+            probes=tuple(SOUGHT),
         )
 
     def _finding(self, cause: _Cause) -> Finding:
@@ -94,6 +113,9 @@ class Tally:
             pattern=example.pattern,
             repeat=None if example.severity == "note" else command,
             saved=tuple(map(str, cause.saved)) or None,
+            probe=probe_for(example.code, example.cause),
+            elements=example.elements,
+            memory=example.memory,
         )
 
 

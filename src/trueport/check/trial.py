@@ -51,6 +51,7 @@ class Trial:
         self.postponed: list[Callable[[Trial], None]] = []
         self.is_tainted = False
         self.is_incomplete = False
+        self.has_judged = False  # the probe that is running has found something to try
 
     def begin(self, inputs: Sequence[torch.Tensor]) -> None:
         """Raises RefusedError if the reference does not take the inputs."""
@@ -144,12 +145,13 @@ class Trial:
 
         Bitwise standards would otherwise fail a sound kernel for taking another code path.
         """
+        self.has_judged |= call is not self.first
         if call.error:
             return Discrepancy(f"raised {describe(call.error)}")
         if problem := call.misfit or self._misplaced(call):
             return Discrepancy(problem)
         if found := self.judge(call.oracle, call.outputs, standard):
-            return found
+            return call.locate(found)
         copies = {Key(True, slot): copy for slot, copy in call.copies.items()}
         if found := self.judge(call.oracle, call.outputs | copies, standard) if copies else None:
             message = f"in the copy that is returned, {found.message}"

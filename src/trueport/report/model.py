@@ -3,15 +3,16 @@
 import json
 import os
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Literal, get_args
+from typing import Any, Literal, TextIO, get_args
 
 from pydantic import TypeAdapter, ValidationError
 
 from trueport.errors import InputError, describe
 from trueport.report.files import replacing
+from trueport.report.pictures import ElementMap, LayerProfile, MemoryMap, Profile, TensorProfile
 
 FORMAT = 1
 
@@ -39,6 +40,9 @@ class Finding:
     repeat: str | None = None
     saved: tuple[str, ...] | None = None  # files that show it
     measures: dict[str, float] | None = None  # the numbers behind the message, all finite
+    probe: str | None = None  # the one that looks for such a fault
+    elements: ElementMap | None = None
+    memory: MemoryMap | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,6 +55,14 @@ class CaseResult:
     status: Status
     findings: tuple[int, ...] = ()
     seconds: tuple[float, float] | None = None  # of a call of the kernel, and of the reference
+    dtype: str | None = None
+    probes: tuple[str, ...] | None = None  # those that ran on it, and had something to judge
+    calls: "tuple[CaseResult, ...] | None" = None  # that a sweep's result for an operator sums up
+
+    def renumbered(self, moved: Mapping[int, int]) -> "CaseResult":
+        """For findings that have moved from one position to another."""
+        calls = self.calls and tuple(each.renumbered(moved) for each in self.calls)
+        return replace(self, findings=tuple(moved[at] for at in self.findings), calls=calls)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,6 +72,8 @@ class Report:
     findings: list[Finding] = field(default_factory=list)
     results: list[CaseResult] = field(default_factory=list)
     interrupted: bool = False
+    probes: tuple[str, ...] | None = None  # all that there are, whether or not they ran
+    profile: Profile | None = None
 
     @property
     def summary(self) -> dict[str, int]:
@@ -82,27 +96,27 @@ class Report:
             range(len(merged)), key=lambda at: get_args(Severity).index(merged[at].severity)
         )
         moved = {old: new for new, old in enumerate(order)}
-        results = [
-            replace(each, findings=tuple(moved[at] for at in each.findings))
-            for each in self.results
-        ]
+        results = [each.renumbered(moved) for each in self.results]
         return replace(self, findings=[merged[at] for at in order], results=results)
 
     def write_json(self, path: str | os.PathLike[str]) -> None:
-        findings, results = TypeAdapter(list[Finding]), TypeAdapter(CaseResult)
+        findings = TypeAdapter(list[Finding])
         head = {
             "format": FORMAT,
             "summary": self.summary,
             "interrupted": self.interrupted,
+            **({"probes": self.probes} if self.probes else {}),
             "findings": findings.dump_python(self.findings, exclude_none=True),
         }
-        # Results go out one to a line, so that a long run needs no second copy of them.
         with replacing(Path(path)) as file:
-            file.write(json.dumps(head, indent=1).removesuffix("\n}") + ',\n "results": [')
-            for position, result in enumerate(self.results):
-                line = json.dumps(results.dump_python(result, exclude_none=True))
-                file.write(f"{',' if position else ''}\n  {line}")
-            file.write("\n ]\n}\n")
+            file.write(json.dumps(head, indent=1).removesuffix("\n}"))
+            _write_list(file, "results", CaseResult, self.results)
+            if self.profile:
+                file.write(f',\n "profile": {{"order": "{self.profile.order}"')
+                _write_list(file, "tensors", TensorProfile, self.profile.tensors)
+                _write_list(file, "layers", LayerProfile, self.profile.layers)
+                file.write("}")
+            file.write("\n}\n")
 
     def write_junit(self, path: str | os.PathLike[str]) -> None:
         from trueport.report.junit import write_junit
@@ -126,3 +140,13 @@ class Report:
             return TypeAdapter(cls).validate_python(document)
         except (OSError, ValueError, ValidationError) as error:
             raise InputError(f"{path}: {describe(error)}") from None
+
+
+def _write_list(file: TextIO, key: str, kind: type, members: Iterable[Any]) -> None:
+    """One member to a line, so that a long run needs no second copy of them."""
+    adapter: TypeAdapter[Any] = TypeAdapter(kind)
+    file.write(f',\n "{key}": [')
+    for position, member in enumerate(members):
+        line = json.dumps(adapter.dump_python(member, exclude_none=True))
+        file.write(f"{',' if position else ''}\n  {line}")
+    file.write("\n ]")

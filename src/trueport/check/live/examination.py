@@ -42,5 +42,6 @@ def outcome_of(task: Task, subject: str, examine: Callable[[Send], Done]) -> Out
         elif not isinstance(message, Stage | Subject | Done):
             outcome.yields.append(message)  # type: ignore[arg-type]
 
-    outcome.skipped = examine(send).skipped
+    done = examine(send)
+    outcome.skipped, outcome.probes = done.skipped, done.probes
     return outcome

@@ -34,6 +34,7 @@ class Outcome:
     observations: list[Observation] = field(default_factory=list)
     yields: list[Yield] = field(default_factory=list)
     skipped: bool = False
+    probes: tuple[str, ...] = ()
 
     @property
     def errors(self) -> list[Observation]:
@@ -69,8 +70,8 @@ class _Worker:
                     case Refusal(message):
                         self.end()
                         raise InputError(message)
-                    case Done(skipped, tainted):
-                        self.outcome.skipped = skipped
+                    case Done(skipped, tainted, probes):
+                        self.outcome.skipped, self.outcome.probes = skipped, probes
                         if tainted:
                             self.end()
                         return True

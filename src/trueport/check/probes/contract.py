@@ -40,7 +40,7 @@ def watch(trial: Trial, call: Call, when: str) -> None:
         elif not same_bytes(before, after):
             changed = differing(before, after)
             deed = f"changed {int(changed.sum()):,} of {changed.numel():,} elements of {operand}"
-            evidence = Discrepancy("", None, changed, after, before)
+            evidence = call.locate(Discrepancy("", Key(True, slot), changed, after, before))
         elif slot in call.bumped:
             deed = f"wrote to {operand}, if with the same values this time"
         else:

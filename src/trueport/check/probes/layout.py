@@ -41,6 +41,8 @@ def examine(trial: Trial) -> None:
     if failures and not trial.oracle.trace.reads_layout:
         (when, discrepancy), *_ = failures.values()
         trial.blame_variation("layout-dependent", when, discrepancy, _also(failures, "wrong"))
+    elif failures:
+        trial.has_judged = False  # the answer is meant to depend on the layout
     if refusals:
         message = f"refuses to run {next(iter(refusals.values()))}{_also(refusals, 'refused')}"
         trial.report("unsupported", message, "note", cause="layout")

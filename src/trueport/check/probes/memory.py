@@ -17,7 +17,10 @@ def watch(trial: Trial, call: Call, when: str) -> None:
     damaged = [(trial.describe(call, slot), damage) for slot, damage in call.damage.items()]
     damaged += [(f"its own result ({signature(each)})", damage) for each, damage in call.overruns]
     for victim, damage in damaged:
-        trial.report("out-of-bounds-write", f"{when}wrote {_extent(damage)} of {victim}")
+        evidence = Discrepancy(
+            f"{when}wrote {_extent(damage)} of {victim}", site=(victim, damage.site)
+        )
+        trial.report("out-of-bounds-write", evidence.message, evidence=evidence)
 
 
 def examine(trial: Trial) -> None:
@@ -86,7 +89,7 @@ def _blame_unwritten(trial: Trial, other: Call) -> bool:
             untouched &= ~oracle.freedom.undefined(key)
         if untouched.any():
             found = wrong_elements(oracle, key, first, untouched, "never written")
-            trial.blame("unwritten-output", found.message, found)
+            trial.blame("unwritten-output", found.message, trial.first.locate(found))
             return True
     return False
 

@@ -15,6 +15,7 @@ _ROUGH = 0.2
 def examine(trial: Trial) -> None:
     if trial.is_explained:
         return
+    trial.has_judged = True
     if discrepancy := trial.discrepancy:
         code = "wrong-metadata" if discrepancy.wrong is None else "wrong-values"
         trial.blame(code, discrepancy.message + _remark(trial, discrepancy), discrepancy)

@@ -38,7 +38,9 @@ class Ledger:
         by_sample = self.tally.report(interrupted)
         statuses: dict[str, set[Status]] = defaultdict(set)
         positions: dict[str, set[int]] = defaultdict(set)
+        calls: dict[str, list[CaseResult]] = defaultdict(list)
         for result in by_sample.results:
+            calls[result.subject].append(replace(result, file=result.subject.partition("::")[0]))
             statuses[result.subject].add(result.status)
             positions[result.subject].update(result.findings)
         operators = sorted(statuses) if interrupted else self.operators
@@ -60,10 +62,11 @@ class Ledger:
                 name,
                 "skipped" if name in skipped else min(statuses[name]),  # failed before passed
                 tuple(sorted(positions[name])),
+                calls=tuple(calls[name]) or None,
             )
             for number, name in enumerate(operators)
         ]
-        return Report(findings=findings, results=results, interrupted=interrupted)
+        return replace(by_sample, findings=findings, results=results)
 
     def _uncalled(self, names: set[str]) -> Finding:
         return replace(

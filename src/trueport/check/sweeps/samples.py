@@ -16,6 +16,7 @@ class Source:
     id: int = 0
     fatal_guesses: tuple[int, ...] = ()  # these ended a worker, and are not tried again
     summary = ""
+    dtype = None
     elements = 0
 
     def is_named_after(self, operator: str) -> bool:
@@ -58,6 +59,7 @@ class Sample:
     is_doubtful: bool  # a guess that may be invalid in a way that has not shown yet
     sibling: str | None = None  # the functional form, whose arguments the payload holds
     id: int = 0
+    dtype: str | None = None
 
 
 def choose(candidates: Iterable[Sample], most: int) -> list[Sample]:

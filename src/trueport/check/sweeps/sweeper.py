@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
 
@@ -124,7 +125,7 @@ class Sweeper(Examiner):
         trial.begin(plan.draw(task.first_draw))
         done = run_probes(trial, bool(task.first_draw), self._is_out_of_scope)
         # Where a stray write has been seen, the unguarded runs may have made one too.
-        return Done(done.skipped, done.tainted or trial.has_reported("out-of-bounds-write"))
+        return replace(done, tainted=done.tainted or trial.has_reported("out-of-bounds-write"))
 
     def _is_out_of_scope(self, error: BaseException) -> bool:
         """A schema does not say which tensors a device's kernel wants on the host."""

@@ -5,9 +5,11 @@ from typing import Any
 
 import torch
 
+from trueport.cases.dtypes import leading_dtype
 from trueport.check.kept.call import KeptCall, tensors_in
 from trueport.check.operators.matching import Slot
 from trueport.check.sweeps.samples import Sample, Source
+from trueport.check.tensors import dtype_name
 from trueport.torch_private import schema_of
 
 _SMALL_NUMBERS = range(-1, 3)  # dimensions and enumerations, mostly
@@ -39,6 +41,7 @@ def sample_of(call: KeptCall, source: Source, traits: frozenset[str]) -> Sample:
         axes=axes_of(call),
         traits=traits,
         is_doubtful=source.kind == "schema" and call.has_integers,
+        dtype=leading_dtype(dtype_name(each.dtype) for each in call.tensors),
     )
 
 

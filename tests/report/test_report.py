@@ -10,7 +10,7 @@ from trueport.errors import InputError
 from trueport.report import CaseResult, Finding, Report
 from trueport.report.terminal import show
 
-STORED = Path(__file__).parent / "stored/report-1.json"
+STORED = Path(__file__).parents[1] / "stored/report-1.json"
 HOSTILE = '[red]</testcase>&"\x1b[2J\x00\ud800'
 
 

@@ -1,0 +1,105 @@
+"""Drawing where the wrong elements and the stray writes lie, in a bounded number of cells."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+from numpy.typing import NDArray
+
+from trueport.report.pictures import ElementMap, MemoryMap, Patch, Strip
+
+Mask = NDArray[np.bool_]
+Offsets = NDArray[np.int64]
+
+_ROWS, _COLUMNS = 32, 96
+_CLOSE_ROWS, _CLOSE_COLUMNS = 8, 48
+_SHADES = np.frombuffer(b".123456789#", np.uint8)
+
+_CELLS, _CLOSE_CELLS, _MARGIN = 128, 64, 8
+_MARKS = np.frombuffer(b"._ox!", np.uint8)
+_GUARD, _GAP, _ELEMENT, _WRONG, _STRAY = range(5)
+
+
+def map_elements(wrong: Mask) -> ElementMap:
+    columns = next((size for size in reversed(wrong.shape) if size > 1), 1)
+    matrix = wrong.reshape(-1, columns)
+    patches = [_patch(matrix, (0, 0))]
+    if patches[0].step != (1, 1):
+        row, column = divmod(int(matrix.argmax()), columns)
+        rows, across = _near(row, _CLOSE_ROWS, len(matrix)), _near(column, _CLOSE_COLUMNS, columns)
+        patches.append(_patch(matrix[rows, across], (rows.start, across.start)))
+    return ElementMap(shape=wrong.shape, wrong=int(matrix.sum()), patches=tuple(patches))
+
+
+def _patch(matrix: Mask, origin: tuple[int, int]) -> Patch:
+    height, width = matrix.shape
+    step = -(-height // _ROWS), -(-width // _COLUMNS)
+    tops, lefts = np.arange(0, height, step[0]), np.arange(0, width, step[1])
+    counts = np.add.reduceat(np.add.reduceat(matrix, lefts, 1, np.int64), tops, 0)
+    sizes = np.outer(np.diff(tops, append=height), np.diff(lefts, append=width))
+    # One wrong element in a million must show, and so must one right one.
+    shades = np.where(counts % sizes, np.clip(10 * counts // sizes, 1, 9), 10 * (counts > 0))
+    rows = tuple(row.tobytes().decode() for row in _SHADES[shades])
+    return Patch(origin=origin, step=step, rows=rows)
+
+
+def _near(place: int, length: int, limit: int) -> slice:
+    start = max(0, min(place - length // 4, limit - length))
+    return slice(start, start + length)
+
+
+class View(NamedTuple):
+    offset: int
+    shape: Sequence[int]
+    strides: Sequence[int]
+
+    @property
+    def end(self) -> int:
+        reach = sum(step * (size - 1) for step, size in zip(self.strides, self.shape, strict=True))
+        return self.offset + (reach + 1) * all(self.shape)
+
+
+@dataclass(frozen=True)
+class Site:
+    """Where a tensor lay in a call. Offsets count elements from the start of its buffer."""
+
+    itemsize: int
+    length: int  # of the buffer
+    views: Sequence[View]  # the tensor, and then any others in the same buffer
+    stray: Offsets | None = None  # what was written outside all of them
+
+
+def map_memory(name: str, site: Site, wrong: Mask | None = None) -> MemoryMap:
+    own = site.views[0]
+    first, end = min(each.offset for each in site.views), max(each.end for each in site.views)
+    marks = np.full(site.length, _GUARD, np.uint8)
+    marks[first:end] = _GAP
+    for view in site.views:
+        as_strided(marks[view.offset :], view.shape, view.strides)[...] = _ELEMENT
+    if wrong is not None:
+        as_strided(marks[own.offset :], own.shape, own.strides)[wrong] = _WRONG
+    stray = np.empty(0, np.int64) if site.stray is None else site.stray
+    marks[stray] = _STRAY
+
+    def strip(part: slice) -> Strip:
+        step = -(-len(marks[part]) // _CELLS)
+        cells = np.maximum.reduceat(marks[part], np.arange(0, len(marks[part]), step))
+        return Strip(
+            start=(part.start - own.offset) * site.itemsize,
+            step=step * site.itemsize,
+            cells=_MARKS[cells].tobytes().decode(),
+        )
+
+    low, high = int(stray.min(initial=first)), int(stray.max(initial=end - 1)) + 1
+    margin = max(_MARGIN, (high - low) // 16)
+    strips = [strip(slice(max(0, low - margin), high + margin))]
+    if strips[0].step > site.itemsize:
+        # Of the writes in front, the one that is nearest to the tensor.
+        places = [*stray[stray < first][-1:], *stray[(first <= stray) & (stray < end)][:1]]
+        places += [*stray[stray >= end][:1]]
+        for place in places or [(marks == _WRONG).argmax()]:
+            strips.append(strip(_near(int(place), _CLOSE_CELLS, site.length)))
+    span = (own.end - own.offset) * site.itemsize
+    return MemoryMap(tensor=name, span=span, strips=tuple(dict.fromkeys(strips)))

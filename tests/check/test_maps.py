@@ -1,0 +1,133 @@
+"""The data behind the pictures of `check`: maps of elements and memory, and which probes ran."""
+
+import numpy as np
+import pytest
+import torch
+from kernels import faulty
+from support import case, examine, tensor, write_cases
+
+from trueport.check import check
+from trueport.check.codes import SOUGHT
+from trueport.check.maps import Site, View, map_elements, map_memory
+from trueport.check.placement import Placed
+from trueport.check.plan import Geometry
+from trueport.check.probes import PROBES
+from trueport.check.recorded import place_as_recorded
+from trueport.report import Report
+from trueport.report.pictures import Strip
+
+
+def test_a_small_tensor_is_mapped_element_by_element():
+    wrong = np.zeros((2, 1, 5, 1), bool)
+    wrong[1, 0, 3:] = True
+    (patch,) = map_elements(wrong).patches
+    assert patch.rows == (".....", "...##")
+    assert map_elements(np.array(True)).patches[0].rows == ("#",)
+
+
+@pytest.mark.parametrize("shape", [(1_000_003,), (1001, 999), (100_000, 3), (7, 11, 13, 170)])
+def test_one_wrong_element_shows_in_a_bounded_map(shape):
+    wrong = np.zeros(shape, bool)
+    wrong.flat[place := wrong.size - 2] = True
+    row, column = divmod(place, shape[-1])
+    whole, close = map_elements(wrong).patches
+    for patch, mark in ((whole, "1"), (close, "#")):
+        assert len(patch.rows) <= 32
+        assert len(patch.rows[0]) <= 96
+        assert "".join(patch.rows).replace(".", "") == mark
+        down, across = (row - patch.origin[0]), (column - patch.origin[1])
+        assert patch.rows[down // patch.step[0]][across // patch.step[1]] == mark
+    assert set("".join(map_elements(~wrong).patches[0].rows)) == {"#", "9"}
+
+
+def test_memory_is_mapped_with_its_gaps_and_guards():
+    site = Site(4, 100, [View(20, (2, 3), (5, 1))], stray=np.array([19, 24, 28]))
+    drawn = map_memory("x", site, np.array([[0, 0, 0], [0, 1, 0]], bool))
+    assert drawn.span == 32
+    assert drawn.strips == (Strip(start=-36, step=4, cells="........!ooo_!oxo!........"),)
+
+
+def test_a_long_tensor_gets_a_close_view_of_each_kind_of_damage():
+    site = Site(2, 30_000, [View(1000, (10_000,), (2,))], stray=np.array([5, 998, 1501, 20_999]))
+    whole, *close = map_memory("x", site).strips
+    assert len(whole.cells) <= 128
+    assert [each.start + each.step * each.cells.index("!") for each in close] == [-4, 1002, 39_998]
+
+
+def test_an_overrun_is_drawn_where_it_is():
+    seen = examine(case("torch.Tensor.zero_", tensor([7, 13])), faulty.zero_overruns_the_tail)
+    found = seen.the("out-of-bounds-write")
+    (strip,) = found.memory.strips
+    assert strip.cells.strip(".") == "o" * 91 + "!" * strip.cells.count("!")
+    assert f"wrote {4 * strip.cells.count('!')} bytes past the end" in found.message
+
+
+def test_tensors_that_share_memory_are_both_drawn():
+    geometries = [Geometry((2,), 0, 0), Geometry((1,), 8, 0)]
+    one, other = place_as_recorded([torch.ones(3)] * 2, geometries, torch.device("cpu"), 1).values()
+    one.tensor.as_strided((1,), (1,), 1).zero_()
+    (strip,) = map_memory("other", other.site, np.array([0, 0, 1], bool)).strips
+    assert strip.cells.strip(".") == "o!o_o___oox"
+    assert strip.start == -64
+
+
+@pytest.mark.parametrize(
+    "sample",
+    [each for each in faulty.FAULTY if each.code in SOUGHT["memory"]],
+    ids=str,
+)
+def test_a_map_agrees_with_its_message(sample):
+    found = examine(sample.case, sample.kernel, sample.reference).the(sample.code)
+    if sample.code == "out-of-bounds-write":
+        cells = "".join(each.cells for each in found.memory.strips)
+        assert "!" in cells
+        assert ("_" in cells or "o!o" in cells) == ("gap" in found.message)
+    else:
+        count = found.elements.wrong
+        assert f"{count:,} of " in found.message or count == 1 or "left as it was" in found.message
+
+
+def test_a_sound_kernel_draws_nothing(monkeypatch):
+    monkeypatch.delattr(Placed, "site")
+    monkeypatch.delattr("trueport.check.compare.map_elements")
+    assert not examine(case("torch.Tensor.zero_", tensor([7, 13]))).observations
+
+
+@pytest.mark.parametrize(
+    ("written", "kernel", "settings", "left_out"),
+    [
+        (case("torch.sin", tensor([3, 4], backward=True), backward=True), None, {}, ""),
+        (case("torch.sin", tensor([3, 4])), None, {}, "gradients"),
+        (case("torch.neg", tensor([3, 4], "int32")), None, {}, "special gradients"),
+        (case("torch.neg", tensor([0])), None, {}, "layout special gradients"),
+        (case("torch.sin", tensor([3, 4])), "torch:cos", {}, "state layout special gradients"),
+        (case("torch.sin", tensor([3, 4])), "torch:mm", {"probes": ()}, " ".join(PROBES)),
+        (
+            case("torch.sin", tensor([3, 4])),
+            None,
+            {"probes": ("values", "layout")},
+            "memory contract state special gradients",
+        ),
+    ],
+)
+def test_a_probe_counts_only_if_it_had_something_to_judge(written, kernel, settings, left_out):
+    assert PROBES.keys() - examine(written, kernel, **settings).probes == set(left_out.split())
+
+
+def test_each_probe_has_a_column():
+    assert SOUGHT.keys() == PROBES.keys()
+
+
+def test_it_all_reaches_the_report_and_its_json(tmp_path):
+    cases = write_cases(
+        tmp_path / "cases.json",
+        case("torch.sin", tensor([3, 4], "fp16")),
+        case("torch.Tensor.zero_", tensor([7, 13], "int32")),
+    )
+    report = check(cases, kernel=f"{faulty.__file__}:zero_overruns_the_tail", jobs=1)
+    assert [each.dtype for each in report.results] == ["fp16", "int32"]
+    assert "memory" in report.results[1].probes
+    assert {each.probe for each in report.findings if each.memory} >= {"memory"}
+    assert any(each.elements for each in report.findings)
+    report.write_json(tmp_path / "report.json")
+    assert Report.read_json(tmp_path / "report.json") == report
