@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from trueport.errors import InputError
+from trueport.int8 import profiles
 from trueport.int8.audits.entries import Cache
 from trueport.int8.audits.evidence import Evidence
 from trueport.int8.audits.rules import rules
@@ -44,6 +45,7 @@ def audit(
     evidence = Evidence(Cache(Path(cache), read_source(Path(cache))[1]), preprocess)
     concerns: list[Concern] = []
     remarks: list[Concern] = []
+    seen = {}
     if model is not None:
         require_onnx("int8 audit --model")
         from trueport.int8.audits.binding import Binding
@@ -66,6 +68,7 @@ def audit(
                 return Report(interrupted=True)
             evidence.measured = measure(evidence.cache, catalogue, statistics)
             floats = [t for t in catalogue.tensors.values() if t.measured in statistics.tensors]
+            seen = {each.name: statistics.tensors[each.measured] for each in floats}
             odd = review.non_finite(catalogue, floats, statistics)
             remarks += [concern for concern in odd if concern[0].severity == "error"]
             remarks += [*review.of_inputs(catalogue, statistics), *of_data(dataset)]
@@ -80,4 +83,5 @@ def audit(
     for name, entry in entries.items():
         if entry.kind == "unknown" and statuses[name] == "passed":
             statuses[name] = "skipped"
-    return assemble(Path(cache), statuses, concerns)
+    profile = profiles.of_cache(evidence.cache, evidence.binding, seen)
+    return assemble(Path(cache), statuses, concerns, profile)

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import get_args
 
 from trueport.errors import InputError
+from trueport.int8 import profiles, review
 from trueport.int8 import ranges as range_files
-from trueport.int8 import review
 from trueport.int8.choice import choose_ranges, excluded_names
 from trueport.int8.data.dataset import Dataset
 from trueport.int8.findings import Concern, about, assemble, finding, written
@@ -22,6 +22,7 @@ from trueport.int8.statistics.model import HistogramKind, Statistics
 from trueport.int8.wording import counted, listed
 from trueport.report import Report
 from trueport.report.model import Status
+from trueport.report.pictures import Profile
 
 
 class Calibrator:
@@ -34,6 +35,7 @@ class Calibrator:
         self._statistics = Statistics()
         self._concerns: list[Concern] = []
         self._unreadable: list[str] = []
+        self._profile: Profile | None = None
 
     def load(self, shards: Sequence[Path]) -> None:
         if len({path.resolve() for path in shards}) < len(shards):
@@ -81,6 +83,7 @@ class Calibrator:
             raise InputError(f"{self._path}: no float tensor is left to write a range for")
         ranges.header = header
         range_files.write(ranges, path, to)
+        self._profile = profiles.of_calibration(tensors, statistics, ranges.amax)
         self._concerns += review.of_ranges(tensors, statistics, ranges)
         self._concerns.append((written(ranges, path, to, f"by {method_name}"), ()))
 
@@ -103,7 +106,8 @@ class Calibrator:
             *about("excluded", excluded, f"left out as asked: {listed(excluded)}"),
             *self._concerns,
         ]
-        return assemble(self._path, statuses | dict.fromkeys(self._unreadable, "skipped"), concerns)
+        statuses |= dict.fromkeys(self._unreadable, "skipped")
+        return assemble(self._path, statuses, concerns, self._profile)
 
     @staticmethod
     def unmergeable() -> InputError:

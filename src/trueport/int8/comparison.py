@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from trueport.errors import InputError
+from trueport.int8 import profiles
 from trueport.int8.counts import check_counts
 from trueport.int8.data.preprocess import Preprocess
 from trueport.int8.extras import require_onnx
@@ -79,4 +80,5 @@ def compare(
     for name in (str(value.name) for value in original.graph.outputs):
         if name not in twins.outputs or not (scores[name].samples or scores[name].choices):
             statuses[name] = "skipped"
-    return replace(assemble(Path(quantized), statuses, concerns), interrupted=interrupted)
+    report = assemble(Path(quantized), statuses, concerns, profiles.of_scores(original, scores))
+    return replace(report, interrupted=interrupted)

@@ -6,6 +6,7 @@ import statistics
 from pathlib import Path
 
 from trueport.errors import InputError
+from trueport.int8 import profiles
 from trueport.int8.audits import names
 from trueport.int8.audits.entries import Cache, Entry
 from trueport.int8.findings import Concern, about, assemble, finding
@@ -48,7 +49,7 @@ def diff(before: str | os.PathLike[str], after: str | os.PathLike[str]) -> Repor
     concerns.append((finding("paired", after, message, measures=measures), ()))
     statuses: dict[str, Status] = dict.fromkeys(paired, "passed")
     statuses |= dict.fromkeys([*lone[0], *lone[1]], "skipped")
-    return assemble(Path(after), statuses, concerns)
+    return assemble(Path(after), statuses, concerns, profiles.of_difference(old, new, paired))
 
 
 def _counted_by_parser(old: Cache, new: Cache) -> set[str]:

@@ -11,6 +11,7 @@ from trueport.int8.ranges.tensorrt import DEFAULT_VERSION, LABEL, header_for
 from trueport.int8.wording import counted
 from trueport.report import CaseResult, Finding, Report
 from trueport.report.model import Severity, Status
+from trueport.report.pictures import Profile
 
 
 def finding(
@@ -47,7 +48,12 @@ def written(ranges: Ranges, path: Path, to: str, origin: str) -> Finding:
 Concern = tuple[Finding, Sequence[str]]  # a finding, and the subjects whose results point to it
 
 
-def assemble(file: Path, statuses: Mapping[str, Status], concerns: Iterable[Concern]) -> Report:
+def assemble(
+    file: Path,
+    statuses: Mapping[str, Status],
+    concerns: Iterable[Concern],
+    profile: Profile | None = None,
+) -> Report:
     """A report with one result for each subject."""
     ordered = sorted(concerns, key=lambda concern: get_args(Severity).index(concern[0].severity))
     positions: dict[str, list[int]] = {}
@@ -58,7 +64,7 @@ def assemble(file: Path, statuses: Mapping[str, Status], concerns: Iterable[Conc
         CaseResult(str(file), number, subject, status, tuple(positions.get(subject, ())))
         for number, (subject, status) in enumerate(statuses.items())
     ]
-    return Report(findings=[each for each, _ in ordered], results=results)
+    return Report(findings=[each for each, _ in ordered], results=results, profile=profile)
 
 
 def about(

@@ -7,6 +7,7 @@ from pathlib import Path
 import onnx_ir as ir
 
 from trueport.errors import InputError
+from trueport.int8 import profiles
 from trueport.int8.audits.binding import Binding
 from trueport.int8.audits.entries import Cache
 from trueport.int8.audits.rules.staleness import staleness
@@ -31,7 +32,9 @@ def migrate(path: Path, cache: Path, output: Path, exclude: Sequence[str], force
     _, ranges = read_source(cache)
     model = load_model(path)
     check_outputs([output, data_file(output)], [path, cache, *weight_files(model)])
-    concerns = staleness(Binding(Cache(cache, ranges), model))
+    binding = Binding(Cache(cache, ranges), model)
+    concerns, profile = staleness(binding), profiles.of_cache(binding.cache, binding)
+    del binding  # it would keep the weights that the passes replace
     if any(cause.severity == "error" for cause, _ in concerns) and not force:
         fix = "Calibrate this model again. Nothing was written; --force uses these ranges anyway."
         refusals = [(replace(cause, fix=fix), [str(cache)]) for cause, _ in concerns]
@@ -54,7 +57,7 @@ def migrate(path: Path, cache: Path, output: Path, exclude: Sequence[str], force
     statuses: dict[str, Status] = {
         title(layer): "skipped" if key(layer) in plan.floats else "passed" for layer in layers
     }
-    return assemble(path, statuses, concerns)
+    return assemble(path, statuses, concerns, profile)
 
 
 def excluded_layers(layers: Sequence[ir.Node], patterns: Sequence[str]) -> set[ir.Node]:

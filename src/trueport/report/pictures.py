@@ -52,18 +52,18 @@ class Histogram:
     """Counts of magnitudes, in equal bins from 0 to the tensor's peak."""
 
     counts: tuple[int, ...]
-    clipped: float  # the share of the values that are in bins beyond the range
+    clipped: float  # the share of the values that lie beyond the range
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class TensorProfile:
     name: str
+    kind: Literal["activation", "constant", "internal"] = "activation"  # internal: the parser's
     range: float | None = None
     earlier_range: float | None = None  # in the first of two files
     peak: float | None = None  # the largest magnitude in the data
     histogram: Histogram | None = None
     snr_db: float | None = None
-    is_constant: bool | None = None
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from trueport.int8 import profiles
 from trueport.int8.data.batches import Batch
 from trueport.int8.fidelity import scores, verdict
 from trueport.int8.fidelity.scores import Score
@@ -70,7 +71,8 @@ def report(
         for name, layer in layout.layers.items()
     }
     statuses |= {each.subject: "failed" for each, _ in concerns if each.severity == "error"}
-    return assemble(path, statuses, concerns)
+    titles = {name: title(layer) for name, layer in layout.layers.items()}
+    return assemble(path, statuses, concerns, profiles.of_recipe(recipe, titles, floats))
 
 
 def of_tuning(
