@@ -5,6 +5,8 @@ from trueport.report.model import Finding
 
 def printable(text: str) -> str:
     """Spell out control characters, which would steer a terminal or break XML."""
+    if text.isprintable():
+        return text
     return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
 
 

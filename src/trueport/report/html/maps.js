@@ -1,0 +1,88 @@
+// The pictures of one finding: its wrong elements, and the memory around a tensor.
+
+const MAP_WIDTH = 600;
+const BYTE_KINDS = new Map([
+  ["o", ["own", "element"]],
+  ["x", ["wrong", "wrong element"]],
+  ["_", ["gap", "gap"]],
+  [".", ["guard", "guard"]],
+  ["!", ["stray", "stray write"]],
+]);
+
+const tick = (x, y, anchor, text) => svg("text", { x, y, "text-anchor": anchor }, text);
+const caption = (title, text) => html("figcaption", {}, html("b", {}, title), ` ${text}`);
+
+function picture(width, height, label, ...shapes) {
+  const viewBox = `0 0 ${width} ${height}`;
+  return svg("svg", { width, height, viewBox, role: "img", "aria-label": label }, shapes);
+}
+
+function shade(letter) {
+  if (letter === "." || letter === "#") return letter === "." ? "own" : "wrong";
+  return letter < "5" ? "wrong few" : "wrong most";
+}
+
+function patchPicture({ origin, step, rows }, size) {
+  const [left, top] = [52, 16];
+  const width = Math.min(16, Math.floor(MAP_WIDTH / rows[0].length));
+  const height = rows.length === 1 ? 16 : Math.min(width, Math.max(6, 200 / rows.length) | 0);
+  const paths = new Paths();
+  rows.forEach((row, down) => [...row].forEach((letter, across) => paths.add(
+    shade(letter), box(left + across * width, top + down * height, width - 1, height - 1))));
+  const [right, bottom] = [left + rows[0].length * width, top + rows.length * height];
+  const last = (axis, cells) => whole(Math.min(size[axis], origin[axis] + cells * step[axis]) - 1);
+  return picture(right + 2, bottom + 2, "wrong elements", paths.drawn(),
+    tick(left, 11, "start", whole(origin[1])),
+    right - left > 30 && tick(right, 11, "end", last(1, rows[0].length)),
+    size[0] > 1 && tick(left - 5, top + 9, "end", whole(origin[0])),
+    bottom - top > 20 && tick(left - 5, bottom - 2, "end", last(0, rows.length)));
+}
+
+function elementFigure({ shape, wrong, patches: [all, close] }) {
+  const total = shape.reduce((product, size) => product * size, 1);
+  const width = shape.findLast((size) => size > 1) ?? 1;
+  const size = [total / width, width];
+  const seenAs = shape.length > 2 ? `, as ${counted(size[0], "row")} of ${whole(width)}` : "";
+  const cell = close ? `; a cell is ${all.step.map(whole).join(" × ")}` : "";
+  return html("figure", { class: "elements" },
+    caption("Elements", `${whole(wrong)} of ${whole(total)} in [${shape.join(", ")}]`
+      + seenAs + cell),
+    patchPicture(all, size),
+    close && [html("p", { class: "hint" }, "One by one, near the first:"), patchPicture(close, size)],
+    legend([
+      ["own", "right"],
+      /[1-4]/.test(all.rows) && ["wrong few", "under half wrong"],
+      /[5-9]/.test(all.rows) && ["wrong most", "half or more wrong"],
+      ["wrong", "wrong"],
+    ]));
+}
+
+function stripPicture({ start, step, cells }, span, isCoarse) {
+  const width = Math.min(12, Math.floor(MAP_WIDTH * 1.1 / cells.length));
+  const right = cells.length * width;
+  const paths = new Paths();
+  [...cells].forEach((letter, place) =>
+    paths.add(BYTE_KINDS.get(letter)?.[0], box(place * width, 16, width - 1, 18)));
+  const bound = (offset, text) => {
+    const x = Math.max(0.5, ((offset - start) / step) * width - 0.5);
+    const isInside = offset >= start && offset <= start + step * cells.length;
+    const anchor = x < 20 || (offset && x < right - 90) ? "start" : "end";
+    return isInside && [
+      svg("path", { class: "bound", d: `M${x} 2v36` }),
+      tick(x + (anchor === "start" ? 4 : -4), 11, anchor, text),
+    ];
+  };
+  return picture(right + 2, 50, "memory", paths.drawn(),
+    bound(0, "0"), span > 0 && bound(span, `end, ${whole(span)}`),
+    tick(0, 47, "start", whole(start)),
+    tick(right / 2, 47, "middle", `${counted(step, "byte")} to a cell${isCoarse ? ", by its worst" : ""}`),
+    tick(right, 47, "end", whole(start + step * cells.length)));
+}
+
+function memoryFigure({ tensor, span, strips }) {
+  const isUsed = ([letter]) => strips.some((strip) => strip.cells.includes(letter));
+  return html("figure", { class: "memory" },
+    caption("Memory", `of ${tensor}, in bytes from its first element`),
+    strips.map((strip, at) => stripPicture(strip, span, !at && strips.length > 1)),
+    legend([...BYTE_KINDS].filter(isUsed).map(([, entry]) => entry)));
+}
