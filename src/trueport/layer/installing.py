@@ -10,6 +10,7 @@ from trueport.layer.plan import Plan
 from trueport.layer.planning import select
 from trueport.layer.sources import gather
 from trueport.report import Finding, Report
+from trueport.report.text import printable
 
 
 class Installation:
@@ -71,4 +72,4 @@ def _warn(report: Report) -> None:
             groups.setdefault(each.code, []).append(each)
     for code, group in groups.items():
         lines = some([f"{each.subject}: {each.message}" for each in group], 3)
-        warnings.warn(f"{code}: {lines}. {group[0].fix}", stacklevel=3)
+        warnings.warn(printable(f"{code}: {lines}. {group[0].fix}"), stacklevel=3)

@@ -36,6 +36,6 @@ def _test(result: CaseResult, findings: list[Finding]) -> Element:
     verdict = SubElement(test, "failure" if result.status == "failed" else "skipped")
     verdict.text = text
     if findings:
-        verdict.set("type", findings[0].code)
+        verdict.set("type", printable(findings[0].code))
         verdict.set("message", printable(findings[0].message))
     return test

@@ -27,7 +27,7 @@ def show(report: Report, console: Console, judges: bool = True) -> None:
 
 
 def _show_finding(finding: Finding, console: Console) -> None:
-    title = (f"{finding.severity} {finding.code}", _STYLES[finding.severity])
+    title = (printable(f"{finding.severity} {finding.code}"), _STYLES[finding.severity])
     console.print(Text.assemble(title, "  ", (printable(finding.subject), "bold")), soft_wrap=True)
     for label, text in [("", printable(finding.message)), *details(finding)]:
         margin = f"  {label:{_LABEL_WIDTH}}" if label else "  "

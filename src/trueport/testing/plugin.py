@@ -38,11 +38,12 @@ def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> "CaseFile 
 class CaseFile(pytest.File):
     def collect(self) -> Iterator["CaseTest"]:
         from trueport.cases.reader import read_cases
+        from trueport.report.text import printable
 
         try:
             numbers = dict.fromkeys(case.id for case in read_cases(self.path))
         except InputError as error:
-            raise self.CollectError(str(error)) from None
+            raise self.CollectError(printable(str(error))) from None
         return (CaseTest.from_parent(self, name=f"case_{each}", number=each) for each in numbers)
 
     @cached_property
@@ -80,11 +81,11 @@ class CaseTest(pytest.Item):
         self.number = number
 
     def runtest(self) -> None:
-        from trueport.report.text import as_text
+        from trueport.report.text import as_text, printable
 
         assert isinstance(self.parent, CaseFile)
         if isinstance(verdicts := self.parent.verdicts, InputError):
-            pytest.fail(str(verdicts), pytrace=False)
+            pytest.fail(printable(str(verdicts)), pytrace=False)
         # Failed comes first, should a file use one id twice.
         result, findings = min(verdicts[self.number], key=lambda verdict: verdict[0].status)
         text = "\n\n".join(as_text(each) for each in findings if each.severity != "note")

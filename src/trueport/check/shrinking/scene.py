@@ -19,7 +19,9 @@ from trueport.check.tensors import is_inexact, widen
 _MOST_LITERALS = 300
 _MARGIN = 64  # elements on each side of a tensor
 _OF_MEMORY = "out-of-bounds-write", "out-of-bounds-read"
-_TAKEN = "torch sys importlib kernel reference result expected actual copies before outside version"
+_TAKEN = """torch sys importlib complex kernel reference result expected actual copies before
+    outside version"""
+_MADE = re.compile(r"tensor_\d+|shared_\d+|.*_buffer")  # the forms of the script's own names
 
 
 @dataclass(frozen=True)
@@ -87,7 +89,7 @@ def variables(names: Sequence[str]) -> list[str]:
     for name in names:
         name = re.sub(r"\W+", "_", "x" if name == "self" else name, flags=re.ASCII).strip("_")
         is_free = is_name(name) and name not in (*_TAKEN.split(), *found)
-        found.append(name if is_free else f"tensor_{len(found)}")
+        found.append(name if is_free and not _MADE.fullmatch(name) else f"tensor_{len(found)}")
     return found
 
 

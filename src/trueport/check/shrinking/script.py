@@ -1,5 +1,6 @@
 """A short script that shows a finding with torch alone."""
 
+import re
 import textwrap
 from collections.abc import Iterator
 
@@ -21,6 +22,8 @@ def write_script(scene: Scene, callees: Callees, backend: Backend, message: str)
     given = names[: len(callees.plan.operands)]
     listed = ", ".join(given)
     heading = printable(f"{scene.code} in {plan.subject}: {message} (torch {torch.__version__})")
+    # Python would take "coding: x" in the first two lines for the name of the file's encoding.
+    heading = re.sub(r"coding(?=[:=])", "coding ", heading)
     lines = [
         *(f"# {line}" for line in textwrap.wrap(heading, 98)),
         *callees.loading(),
