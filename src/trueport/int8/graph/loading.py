@@ -94,6 +94,8 @@ def _detach_tensors(model: ir.Model) -> None:
     def detached(tensor: ir.TensorProtocol | None) -> ir.TensorProtocol | None:
         if not isinstance(tensor, ir.serde.TensorProtoTensor):
             return tensor
+        if tensor.dtype == ir.DataType.FLOAT:  # an array is read without a copy, unlike a message
+            return ir.Tensor(tensor.numpy(), name=tensor.name)
         return ir.serde.TensorProtoTensor(copy.deepcopy(tensor.raw))
 
     for graph in model.graphs():

@@ -19,7 +19,7 @@ from trueport.int8.graph.saving import data_file, save_model
 from trueport.int8.graph.sessions import FusedRunner
 from trueport.int8.graph.shapes import Shapes
 from trueport.int8.migration import excluded_layers
-from trueport.int8.parallel import default_jobs
+from trueport.int8.parallel import default_jobs, release_memory
 from trueport.int8.qdq.layers import multiply_adds
 from trueport.int8.qdq.plan import Reason, key
 from trueport.int8.ranges.limits import ABSURD_ABOVE
@@ -64,6 +64,7 @@ def tune(path: Path, data: Any, output: Path, options: Options) -> Report:
         recipe = tuner.draft(digest, excluded)
         with located(path):
             recipe, built, verdict = tuner.search(recipe)
+    release_memory()
     written = save_model(built.model, output)
     write_recipe(recipe, tuner.arrays, files[0])
     concerns = [*reporting.of_tuning(verdict, recipe, built, options, files[0]), *of_data(dataset)]
@@ -96,6 +97,7 @@ class Tuner:
             evidence.add(found)
         backward = self._survey.backward
         del self._survey, found
+        release_memory()
         shapes = _SeenShapes(evidence.outline, layout.shapes)
         chooser = Chooser(
             layout, evidence, Tracer(layout, evidence.outline, backward), self._effort
@@ -151,6 +153,7 @@ class Tuner:
 
         def judge(floats: list[str]) -> Trial:
             last.clear()
+            release_memory()
             last.append((floats, built := build(layout, draft.with_floats(floats), self.arrays)))
             actual = outputs[*floats] = self._outputs(built.model)
             return Trial(floats, measure.judge(self._expected, actual))

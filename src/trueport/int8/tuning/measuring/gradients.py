@@ -27,22 +27,27 @@ class Backward:
         for node in self._nodes:
             if rule := RULES.get(node.op_type):
                 read = [*node.inputs] * rule.reads_inputs + [*node.outputs] * rule.reads_outputs
+                if node.op_type in ("Mul", "Div") and node.inputs[1] in self._constant:
+                    read = [node.inputs[1]]
                 self.needed.update(str(value.name) for value in read if value)
 
     def run(
-        self, tensors: Mapping[str, Array], seeds: Mapping[str, Floats], random: np.random.Generator
+        self, tensors: dict[str, Array], seeds: Mapping[str, Floats], random: np.random.Generator
     ) -> Iterator[tuple[str, Floats]]:
-        """Each tensor's gradient once it is complete, from the outputs to the inputs."""
+        """Each tensor's gradient once it is complete, from the outputs to the inputs.
+
+        It takes from `tensors` what it has passed, to free the memory.
+        """
         gradients = dict(seeds)
         for node in reversed(self._nodes):
             names = [str(value.name) for value in node.outputs]
             after = [gradients.pop(name, None) for name in names]
             found = {n: each for n, each in zip(names, after, strict=True) if each is not None}
             yield from found.items()
+            outputs = [tensors.pop(name, None) for name in names]
             if not found:
                 continue
             inputs = [content(value, tensors) for value in node.inputs]
-            outputs = [tensors.get(name) for name in names]
             step = Step(node, inputs, outputs, after, partial(self.call, node))
             for index, value in self._sources(node, tensors):
                 name = str(value.name)

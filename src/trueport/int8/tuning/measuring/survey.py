@@ -107,6 +107,7 @@ class Survey:
                 if probe:
                     tensors[name] = widened(tensor) if name in self._kept else _hollow(tensor)
             if probe:
+                found.outline = {name: _hollow(each) for name, each in tensors.items()}
                 random = np.random.default_rng(number)
                 seeds = probe({n: tensors[n] for n in self._outputs if n in tensors}, random)
                 for name, gradient in self.backward.run(tensors, seeds, random):
@@ -114,7 +115,6 @@ class Survey:
                         self._sample(name, gradient, tensors, found, wanted, random)
                 if number * _PRODUCT_SAMPLES % self._effort.probed >= _PRODUCT_SAMPLES:
                     found.products.clear()
-                found.outline = {name: _hollow(each) for name, each in tensors.items()}
                 found.probed = 1
         return found
 
