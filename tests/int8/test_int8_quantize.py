@@ -73,6 +73,17 @@ def test_a_transformer_keeps_its_logits_and_its_stream_in_float(tmp_path):
     assert lint(result.path).findings == []
 
 
+def test_a_frozen_batch_norm_is_folded(tmp_path):
+    graph = """(float[N, 3, 16, 16] x) => (float[N, 4, 14, 14] y) {
+        c = Conv(x, w)  s = Mul(c, gain)  n = Add(s, shift)  y = Relu(n)
+    }"""
+    weights = {"w": normal(4, 3, 3, 3), "gain": normal(4, 1, 1), "shift": normal(4, 1, 1, seed=1)}
+    model = save_model(tmp_path, graph, weights)
+    result = quantized(model, IMAGES)
+    assert (result.makers["n"].op_type, result.quantized("n")) == ("Conv", [0, 1])
+    result.assert_near(model, x=IMAGES)
+
+
 def test_long_attention_stays_in_float(tmp_path):
     result = quantized(transformer(tmp_path, length=513), normal(1, 513, 16))
     assert result.quantized("logits") == result.quantized("mixed") == []

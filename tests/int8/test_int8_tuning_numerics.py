@@ -10,7 +10,7 @@ from trueport.int8.graph.loading import load_model
 from trueport.int8.graph.runner import Runner
 from trueport.int8.tuning.choosing.rounding import compensated
 from trueport.int8.tuning.detections import Detector
-from trueport.int8.tuning.measures import cosines
+from trueport.int8.tuning.measures import find_measure
 from trueport.int8.tuning.measuring import rows
 from trueport.int8.tuning.measuring.gradients import Backward
 from trueport.int8.tuning.search import Search, Trial
@@ -72,6 +72,10 @@ def test_the_gradient_of_an_operator(tmp_path, body):
 )
 def test_the_gradient_of_a_network(tmp_path, network, data):
     assert_gradient(network(tmp_path), data(1))
+
+
+def cosines(expected, actual, samples=1):
+    return find_measure("cosine", expected[0], samples).judge(expected, actual)
 
 
 def test_a_sample_of_rows_is_unbiased_and_holds_the_outlier():
@@ -149,3 +153,15 @@ def test_one_number_for_each_sample_is_still_judged():
     expected = [{"y": np.array([[100 + n]], np.float32)} for n in range(8)]
     assert np.mean(cosines(expected, expected)) == 1
     assert np.mean(cosines(expected, expected[::-1])) < 0
+
+
+def test_few_numbers_are_judged_the_same_in_any_batches():
+    logits = normal(22, 2) + np.float32([30, -30])
+    sides = logits, logits + normal(22, 2, seed=1) / 10
+    left, right = (each - logits.mean(0) for each in sides)
+    exact = (left * right).sum() / np.linalg.norm(left) / np.linalg.norm(right)
+    for size in (1, 8):
+        batches = [[{"y": each[n : n + size]} for n in range(0, 22, size)] for each in sides]
+        assert np.mean(cosines(*batches, size)) == pytest.approx(exact, abs=1e-6)
+        assert find_measure(None, batches[0][0], size).goal == 0.9995
+    assert find_measure(None, {"y": normal(1, 2), "z": normal(1, 99)}, 1).goal == 0.995

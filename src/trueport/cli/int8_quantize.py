@@ -34,7 +34,7 @@ def quantize_command(
         bool, typer.Option("--fp16", help="Make the rest FP16, but for what would overflow.")
     ] = False,
     min_cosine: Annotated[
-        float | None, option("NUMBER", "The cosine to the float outputs to reach. Default: 0.995.")
+        float | None, option("NUMBER", "The cosine to the float outputs to reach. Usually 0.995.")
     ] = None,
     min_int8_share: Annotated[
         float | None,

@@ -9,7 +9,7 @@ from typing import Any
 
 from trueport.errors import InputError
 from trueport.int8 import profiles
-from trueport.int8.counts import check_counts
+from trueport.int8.counts import check_counts, check_shares
 from trueport.int8.data.preprocess import Preprocess
 from trueport.int8.extras import require_onnx
 from trueport.int8.findings import assemble, judged
@@ -38,9 +38,7 @@ def compare(
     arguments are as for `calibrate`. Raises InputError if a file or an argument cannot be used.
     """
     check_counts(batch=batch, limit=limit, jobs=jobs)
-    for flag, least in (("cosine", min_cosine), ("agreement", min_agreement)):
-        if least is not None and not 0 <= least <= 1:
-            raise InputError(f"--min-{flag}: must be from 0 to 1, such as 0.95, not {least:g}")
+    check_shares(min_cosine=min_cosine, min_agreement=min_agreement)
     preprocess = Preprocess(preprocess) if isinstance(preprocess, str) else preprocess
     require_onnx("int8 compare")
     from trueport.int8.data.dataset import Dataset

@@ -3,7 +3,7 @@
 from trueport.int8.codes.base import Kinds
 
 _WRITTEN = "The best model that was found is written all the same."
-_LOOSEN = "Lower --min-int8-share, give more data, or leave out --effort fast."
+_LOOSEN = "Lower --min-int8-share, give more data, or use --effort standard if this was fast."
 
 KINDS: Kinds = {
     "target-met": ("note", None, None),

@@ -1,7 +1,7 @@
 """What to quantize, and with which ranges. A plan is plain data, keyed by tensor names."""
 
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -10,8 +10,9 @@ import onnx_ir as ir
 
 from trueport.int8.graph.constants import constant_values, stored
 from trueport.int8.graph.shapes import Shapes
-from trueport.int8.graph.walks import operator_of, readers, source
+from trueport.int8.graph.walks import operator_of, readers, source, title
 from trueport.int8.operators import ACTIVATIONS, MOVERS
+from trueport.int8.patterns import matching
 from trueport.int8.qdq import layers
 from trueport.int8.ranges.limits import ABSURD_ABOVE, ABSURD_BELOW, CLIPPED_SOFTMAX
 from trueport.int8.ranges.model import STEPS
@@ -37,6 +38,20 @@ class Plan:
 
 def key(node: ir.Node) -> str:
     return str(node.outputs[0].name)
+
+
+def excluded_layers(nodes: Sequence[ir.Node], patterns: Sequence[str]) -> set[ir.Node]:
+    """The layers that have such a name, or that multiply or give a tensor that has."""
+    named: dict[str, list[ir.Node]] = {}
+    for layer in nodes:
+        for name in (
+            title(layer),
+            key(layer),
+            *(str(value.name) for value in layers.factors(layer)),
+        ):
+            named.setdefault(name, []).append(layer)
+    names = matching(named, patterns, "no layer, nor a tensor of one,")
+    return {layer for name in names for layer in named[name]}
 
 
 class Planner:

@@ -4,14 +4,11 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 
 import onnx_ir as ir
-from onnx_ir.passes.common import InlinePass, RemoveUnusedNodesPass
 
 from trueport.errors import InputError
 from trueport.int8.graph.shapes import Shapes
 from trueport.int8.qdq.layers import factors, layers_of
 from trueport.int8.qdq.passes import prepared, unsigned
-from trueport.int8.qdq.passes.affine import FoldAffinePass
-from trueport.int8.qdq.passes.opset import RaiseOpsetPass
 from trueport.int8.qdq.plan import Plan, Planner, Reason, dtype_of, key
 from trueport.int8.tuning.linear import Linear
 from trueport.int8.wording import located
@@ -22,16 +19,9 @@ class Layout:
 
     def __init__(self, model: ir.Model, path: Path, target: str, fp16: bool) -> None:
         with located(path):
-            if model.functions:
-                InlinePass()(model)
-            model = prepared(RaiseOpsetPass(19)(model).model if fp16 else model)
-            self.model = ir.passes.Sequential(FoldAffinePass(), RemoveUnusedNodesPass())(
-                model
-            ).model
+            self.model = prepared(model, fp16)
             self.target, self.shapes = target, Shapes(self.model)
             self.layers = {key(layer): layer for layer in layers_of(self.model)}
-            if not self.layers:
-                raise InputError("has no Conv, ConvTranspose, Gemm or MatMul to quantize")
             types = {dtype_of(layer, self.shapes) for layer in self.layers.values()}
             self.is_half = ir.DataType.FLOAT16 in types
             if self.is_half and (fp16 or target == "onnxruntime"):

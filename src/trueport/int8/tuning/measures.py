@@ -3,8 +3,9 @@
 import math
 import pkgutil
 import runpy
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,9 +17,13 @@ from trueport.int8.tuning.detections import Detector, Outputs
 from trueport.int8.tuning.linear import Floats
 
 Metric = Callable[[dict[str, NDArray[Any]], dict[str, NDArray[Any]]], float]
+Pairs = Sequence[tuple[NDArray[Any], NDArray[Any]]]  # float and quantized, for each batch
 
-_COSINE_GOAL, _DETECTION_GOAL, _OWN_GOAL = 0.995, 0.98, 0.99
-_NARROW = 16  # numbers; the direction of so few says little
+_COSINE_GOAL, _DETECTION_GOAL, _OWN_GOAL = 0.995, 0.95, 0.99
+_NARROW = 16  # numbers for each sample; the direction of so few says little
+# So few are mostly a decision. Margins that scatter about zero flip arccos(cosine) / pi of the
+# time, which is 1% here.
+_NARROW_GOAL = 0.9995
 
 
 @dataclass(frozen=True)
@@ -31,7 +36,8 @@ class Measure:
     power: float = 1.0  # the loss grows as this power of the squared error
 
 
-def find_measure(metric: str | Metric | None, example: Outputs) -> Measure:
+def find_measure(metric: str | Metric | None, example: Outputs, samples: int) -> Measure:
+    """`example` is what the float model gives for this many samples."""
     detector = None if metric == "cosine" else Detector.recognise(example)
     if metric == "detection" and not detector:
         shapes = ", ".join(f"{name} {list(each.shape)}" for name, each in example.items())
@@ -46,7 +52,13 @@ def find_measure(metric: str | Metric | None, example: Outputs) -> Measure:
         return Measure(
             "detection score", _DETECTION_GOAL, _for_each(detector.agreement), probe, 0.5
         )
-    return Measure("cosine", _COSINE_GOAL, cosines, probe)
+    narrow = {
+        name
+        for name, each in example.items()
+        if each.dtype.kind == "f" and 0 < each.size < _NARROW * samples
+    }
+    goal = _NARROW_GOAL if narrow == example.keys() else _COSINE_GOAL
+    return Measure("cosine", goal, partial(_cosines, narrow), probe)
 
 
 def load_metric(spec: str) -> str | Metric:
@@ -64,26 +76,34 @@ def load_metric(spec: str) -> str | Metric:
     return found  # type: ignore[no-any-return]
 
 
-def cosines(expected: Sequence[Outputs], actual: Sequence[Outputs]) -> list[float]:
+def _cosines(
+    narrow: Collection[str], expected: Sequence[Outputs], actual: Sequence[Outputs]
+) -> list[float]:
     """Of the output that fares worst. For one of integers, the share that is equal."""
-    found = [
-        _of_output([each[name] for each in expected], [each[name] for each in actual])
-        for name in expected[0]
-    ]
-    return min(found, key=sum)
+
+    def of_output(name: str) -> list[float]:
+        pairs = [(one[name], other[name]) for one, other in zip(expected, actual, strict=True)]
+        return (name in narrow and _over_all_samples(pairs)) or _sample_by_sample(pairs)
+
+    return min(map(of_output, expected[0]), key=sum)
 
 
-def _of_output(expected: Sequence[NDArray[Any]], actual: Sequence[NDArray[Any]]) -> list[float]:
-    pairs = list(zip(expected, actual, strict=True))
-    is_alike = len({each.shape for each in (*expected, *actual)}) == 1
-    if is_alike and expected[0].dtype.kind == "f" and 0 < expected[0].size < _NARROW:
-        # One cosine over all samples, about their mean. Each sample bears its part of the loss.
-        left, right = (
-            np.array(each, np.float64) - np.mean(expected, 0) for each in (expected, actual)
-        )
-        if (length := np.linalg.norm(left)) and np.isfinite(right).all():
-            gaps = np.square(left / length - right / (np.linalg.norm(right) or 1))
-            return [1 - float(each.sum()) * len(pairs) / 2 for each in gaps]
+def _over_all_samples(pairs: Pairs) -> list[float] | None:
+    """One cosine, about the samples' mean. Each batch bears its part of the loss."""
+    rows = [np.atleast_1d(one, other) for one, other in pairs]
+    shapes = {each.shape[1:] for pair in rows for each in pair}
+    if len(shapes) > 1 or any(len(one) != len(other) for one, other in rows):
+        return None
+    left, right = (np.concatenate(side, dtype=np.float64) for side in zip(*rows, strict=True))
+    left, right = left - left.mean(0), right - left.mean(0)
+    if not (length := np.linalg.norm(left)) or not np.isfinite([left, right]).all():
+        return None
+    gaps = np.square(left / length - right / (np.linalg.norm(right) or 1))
+    parts = np.split(gaps, np.cumsum([len(one) for one, _ in rows[:-1]], dtype=int))
+    return [1 - float(each.sum()) * len(parts) / 2 for each in parts]
+
+
+def _sample_by_sample(pairs: Pairs) -> list[float]:
     found = []
     for one, other in pairs:
         score = scores.of_output(one, other, [""] * (len(one) if one.ndim > 1 else 1))

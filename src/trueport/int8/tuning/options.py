@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from trueport.errors import InputError
-from trueport.int8.counts import check_counts
+from trueport.int8.counts import check_counts, check_shares
 from trueport.int8.data.preprocess import Preprocess
 from trueport.int8.tuning.effort import EFFORTS, TARGETS
 
@@ -33,10 +33,9 @@ class Options:
         ):
             if value not in known:
                 raise InputError(f"--{flag}: {value!r} is not one of {', '.join(known)}")
-        shares = {"cosine": self.min_cosine, "score": self.min_score}
-        for flag, least in (shares | {"int8-share": self.min_int8_share}).items():
-            if least is not None and not 0 <= least <= 1:
-                raise InputError(f"--min-{flag}: must be from 0 to 1, such as 0.95, not {least:g}")
+        check_shares(
+            min_cosine=self.min_cosine, min_score=self.min_score, min_int8_share=self.min_int8_share
+        )
         if self.fp16 and self.target != "tensorrt":
             raise InputError("--fp16 is for --target tensorrt: on a CPU it only costs time")
         if self.min_cosine is not None and (

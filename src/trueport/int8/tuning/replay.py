@@ -26,9 +26,9 @@ def replay(path: Path, source: Path, output: Path) -> Report:
     with located(source):
         _check(recipe, arrays, layout)
         built = build(layout, recipe, arrays)
-        if len(built.floats) == len(layout.layers):
-            raise InputError(f"no layer is INT8: {reporting.reasons(layout, built.floats)}")
-    return reporting.report(path, layout, recipe, built, save_model(built.model, output), [])
+        if len(built.outcome.floats) == len(layout.layers):
+            raise InputError(f"no layer is INT8: {built.outcome.reasons()}")
+    return reporting.report(path, recipe, built, save_model(built.model, output), [])
 
 
 def _check(recipe: Recipe, arrays: Arrays, layout: Layout) -> None:

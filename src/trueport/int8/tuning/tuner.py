@@ -18,10 +18,9 @@ from trueport.int8.graph.runner import Runner
 from trueport.int8.graph.saving import data_file, save_model
 from trueport.int8.graph.sessions import FusedRunner
 from trueport.int8.graph.shapes import Shapes
-from trueport.int8.migration import excluded_layers
 from trueport.int8.parallel import default_jobs, release_memory
 from trueport.int8.qdq.layers import multiply_adds
-from trueport.int8.qdq.plan import Reason, key
+from trueport.int8.qdq.plan import excluded_layers, key
 from trueport.int8.ranges.limits import ABSURD_ABOVE
 from trueport.int8.remarks import of_data
 from trueport.int8.tuning import reporting
@@ -35,7 +34,14 @@ from trueport.int8.tuning.options import Options
 from trueport.int8.tuning.recipe import FORMAT, Layer, Recipe, Tensor, recipe_files, write_recipe
 from trueport.int8.tuning.search import Search, Trial
 from trueport.int8.tuning.workers import Workers
-from trueport.int8.tuning.writing.building import Built, build, finite_peak, fits_fp16, plan_of
+from trueport.int8.tuning.writing.building import (
+    Built,
+    build,
+    finite_peak,
+    fits_fp16,
+    outcome_of,
+    plan_of,
+)
 from trueport.int8.tuning.writing.rewriting import Rewriter
 from trueport.int8.wording import located
 from trueport.report import Report
@@ -68,7 +74,7 @@ def tune(path: Path, data: Any, output: Path, options: Options) -> Report:
     written = save_model(built.model, output)
     write_recipe(recipe, tuner.arrays, files[0])
     concerns = [*reporting.of_tuning(verdict, recipe, built, options, files[0]), *of_data(dataset)]
-    return reporting.report(path, layout, recipe, built, written, concerns)
+    return reporting.report(path, recipe, built, written, concerns)
 
 
 class Tuner:
@@ -83,7 +89,7 @@ class Tuner:
         first = self._survey.outputs(self._held[0])
         if not first:
             raise InputError("no output of the model is a tensor, so fidelity cannot be measured")
-        self._measure = find_measure(metric, first)
+        self._measure = find_measure(metric, first, len(self._held[0].samples))
         # A run that is probed holds about this many times what a plain one does.
         self._workers.jobs = options.jobs or default_jobs(32 * self._survey.runner.peak_bytes)
         tasks = (partial(self._survey.outputs, batch) for batch in self._held[1:])
@@ -138,14 +144,12 @@ class Tuner:
 
     def search(self, draft: Recipe) -> tuple[Recipe, Built, reporting.Verdict]:
         layout, options, measure = self._layout, self._options, self._measure
-        forced = plan_of(layout, draft).floats
-        cost = {n: each.multiply_adds or 0 for n, each in draft.layers.items() if n not in forced}
+        widest = outcome_of(layout, draft, plan_of(layout, draft).floats)
+        cost = {name: each or 0 for name, each in widest.costs.items() if name not in widest.floats}
         if not cost:
-            raise InputError(f"no layer can be quantized: {reporting.reasons(layout, forced)}")
+            raise InputError(f"no layer can be quantized: {widest.reasons()}")
         if options.min_int8_share is not None:
-            live = [name for name in draft.layers if forced.get(name) != Reason("constant")]
-            total = sum(draft.layers[name].multiply_adds or 0 for name in live)
-            budget = sum(cost.values()) - options.min_int8_share * total
+            budget = sum(cost.values()) - options.min_int8_share * widest.total
         else:
             budget = sum(cost.values()) * (1 - _USUAL_SHARE if options.goal is None else 1)
         last: list[tuple[list[str], Built]] = []

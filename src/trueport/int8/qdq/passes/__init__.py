@@ -1,14 +1,22 @@
 """Edits of a model, one to a file. Each keeps the names of the tensors that remain."""
 
 import onnx_ir as ir
-from onnx_ir.passes.common import RemoveUnusedNodesPass
+from onnx_ir.passes.common import InlinePass, RemoveUnusedNodesPass
 
+from trueport.errors import InputError
+from trueport.int8.qdq.layers import layers_of
+from trueport.int8.qdq.passes.affine import FoldAffinePass
 from trueport.int8.qdq.passes.batch_norm import FoldBatchNormPass
 from trueport.int8.qdq.passes.opset import RaiseOpsetPass
 from trueport.int8.qdq.passes.weights import FoldWeightsPass
 
 
-def prepared(model: ir.Model) -> ir.Model:
+def prepared(model: ir.Model, fp16: bool = False) -> ir.Model:
     """A model that computes the same, in the form that a plan is made for."""
-    passes = RaiseOpsetPass(), FoldWeightsPass(), FoldBatchNormPass(), RemoveUnusedNodesPass()
-    return ir.passes.Sequential(*passes)(model).model
+    if model.functions:
+        InlinePass()(model)
+    folds = FoldWeightsPass(), FoldBatchNormPass(), FoldAffinePass(), RemoveUnusedNodesPass()
+    model = ir.passes.Sequential(RaiseOpsetPass(fp16), *folds)(model).model
+    if not layers_of(model):
+        raise InputError("has no Conv, ConvTranspose, Gemm or MatMul to quantize")
+    return model

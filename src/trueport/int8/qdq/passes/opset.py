@@ -2,7 +2,7 @@
 
 import onnx
 import onnx_ir as ir
-from onnx_ir.passes.common import InlinePass, LiftConstantsToInitializersPass
+from onnx_ir.passes.common import LiftConstantsToInitializersPass
 
 from trueport.errors import InputError, describe
 from trueport.int8.graph.loading import weight_folder
@@ -12,23 +12,21 @@ _SMALL = 1024  # elements; the converter may have to read such a tensor, as a sh
 
 
 class RaiseOpsetPass(ir.passes.PassBase):
-    """Per-channel scales need opset 13, and FP16 scales 19."""
+    """Per-channel scales need opset 13, and FP16 scales 19. Functions must be inlined first."""
 
     in_place = False
     changes_input = True
 
-    def __init__(self, least: int = 13) -> None:
+    def __init__(self, fp16: bool) -> None:
         super().__init__()
-        self._least = least
+        self._fp16 = fp16
 
     def call(self, model: ir.Model) -> ir.passes.PassResult:
         values = (*model.graph.inputs, *model.graph.initializers.values())
-        needed = 19 if any(value.dtype == ir.DataType.FLOAT16 for value in values) else self._least
+        needed = 19 if self._fp16 or any(v.dtype == ir.DataType.FLOAT16 for v in values) else 13
         present = model.opset_imports.setdefault("", needed)
         if present >= needed:
             return ir.passes.PassResult(model.clone(), modified=False)
-        if model.functions:  # the converter leaves them at their old opset
-            InlinePass()(model)
         folder = weight_folder(model)
         # Weights travel as inputs, which spares two copies of them and the limit of 2 GB.
         weights = {

@@ -1,5 +1,6 @@
 """From a recipe to a Q/DQ model."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,6 +9,7 @@ from onnx_ir.passes.common import RemoveUnusedNodesPass
 
 from trueport.int8.graph.constants import stored
 from trueport.int8.graph.shapes import Shapes
+from trueport.int8.qdq.outcome import Outcome
 from trueport.int8.qdq.passes import unsigned
 from trueport.int8.qdq.passes.half import HalfPass
 from trueport.int8.qdq.passes.insertion import InsertPairsPass
@@ -24,7 +26,7 @@ _FP16_LEAST = float(np.finfo(np.float16).smallest_normal)
 @dataclass(frozen=True)
 class Built:
     model: ir.Model
-    floats: dict[str, Reason]  # the layers that are not INT8
+    outcome: Outcome
     unhalved: list[str]  # the tensors that FP16 cannot hold
 
 
@@ -38,6 +40,15 @@ def plan_of(layout: Layout, recipe: Recipe) -> Plan:
         if reason.kind == "missing":
             plan.floats[name] = Reason("unmeasured", reason.detail)
     return plan
+
+
+def outcome_of(layout: Layout, recipe: Recipe, floats: Mapping[str, Reason]) -> Outcome:
+    reasons = dict(floats)
+    for name, reason in floats.items():
+        if reason.kind == "sensitive" and (share := recipe.layers[name].sensitivity) is not None:
+            reasons[name] = Reason(reason.kind, f"{share:.1%} of the error")
+    costs = {name: each.multiply_adds for name, each in recipe.layers.items()}
+    return Outcome([*layout.layers.values()], reasons, costs)
 
 
 def build(layout: Layout, recipe: Recipe, arrays: Arrays) -> Built:
@@ -67,7 +78,7 @@ def build(layout: Layout, recipe: Recipe, arrays: Arrays) -> Built:
         }
         unsigned.InsertUnsignedPass(layers, written, written | by_value)(model)
     RemoveUnusedNodesPass()(model)
-    return Built(model, plan.floats, unhalved)
+    return Built(model, outcome_of(layout, recipe, plan.floats), unhalved)
 
 
 def fits_fp16(peak: float, headroom: float = _HEADROOM) -> bool:
