@@ -86,6 +86,7 @@ class Tuner:
             len(batches) + len(layout.readers) + len(self._held) * self._effort.trials
         )
         self._survey = Survey(layout, self._effort)
+        release_memory()
         first = self._survey.outputs(self._held[0])
         if not first:
             raise InputError("no output of the model is a tensor, so fidelity cannot be measured")

@@ -4,8 +4,9 @@ A row is a token or a pixel. Rows that the outputs depend on, and rows with outl
 more often and counted less, so that sums over the sample estimate sums over the data.
 """
 
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +18,24 @@ from trueport.int8.tuning.measuring.windows import Window
 _FLOOR = 0.25
 
 
+class _Halved:
+    """In FP16, which is still eight times as fine as INT8, and scaled to fit its range."""
+
+    def __init__(self, numbers: Floats) -> None:
+        self._exponent = max(-100, math.frexp(max(numbers.max(), -numbers.min()))[1] - 15)
+        self._numbers = (numbers * np.float32(2.0**-self._exponent)).astype(np.float16)
+
+    def widened(self) -> Floats:
+        return np.multiply(self._numbers, 2.0**self._exponent, dtype=np.float32)
+
+
+class Draw:
+    """The rows of one batch. These are most of what a run holds."""
+
+    def __init__(self, values: Floats, gradients: Floats, counts: Floats) -> None:
+        self.values, self.gradients, self.counts = _Halved(values), _Halved(gradients), counts
+
+
 @dataclass(frozen=True)
 class Rows:
     values: Floats
@@ -24,8 +43,12 @@ class Rows:
     counts: Floats  # how many rows each stands for
 
     @staticmethod
-    def join(parts: Sequence["Rows"]) -> "Rows":
-        return Rows(*(np.concatenate([getattr(p, f.name) for p in parts]) for f in fields(Rows)))
+    def join(parts: Sequence[Draw]) -> "Rows":
+        return Rows(
+            np.concatenate([each.values.widened() for each in parts]),
+            np.concatenate([each.gradients.widened() for each in parts]),
+            np.concatenate([each.counts for each in parts]),
+        )
 
     def importance(self) -> Floats:
         """How much a unit of squared error in each row costs. The sum is 1."""
@@ -54,26 +77,26 @@ class Product:
     counts: Floats
 
 
-def of_tensor(tensor: Floats, gradient: Floats, wanted: int, random: np.random.Generator) -> Rows:
+def of_tensor(tensor: Floats, gradient: Floats, wanted: int, random: np.random.Generator) -> Draw:
     axis = 1 if tensor.ndim > 3 else -1
     tensor, gradient = np.atleast_2d(tensor, gradient)
     places, counts = _draw(_peaks(tensor, axis), _energies(gradient, axis), wanted, random)
-    return Rows(_take(tensor, axis, places), _take(gradient, axis, places), counts)
+    return Draw(_take(tensor, axis, places), _take(gradient, axis, places), counts)
 
 
 def of_layer(
     layer: Linear, data: Floats, gradient: Floats, wanted: int, random: np.random.Generator
-) -> Rows:
+) -> Draw:
     data, gradient = np.atleast_2d(data, gradient)
     peaks, energies = _peaks(data, layer.axis), _energies(gradient, layer.axis)
     if layer.node.op_type != "Conv":
         places, counts = _draw(peaks, energies, wanted, random)
-        return Rows(_take(data, -1, places), _take(gradient, -1, places), counts)
+        return Draw(_take(data, -1, places), _take(gradient, -1, places), counts)
     window = Window(layer.node, layer.shape[2:], data.shape[2:], gradient.shape[2:])
     padded = window.padded(peaks[:, None])
     peaks = np.max([padded[tap] for tap in window.taps()], axis=0)
     places, counts = _draw(peaks, energies, wanted, random)
-    return Rows(window.patches(data, places), _take(gradient, 1, places), counts)
+    return Draw(window.patches(data, places), _take(gradient, 1, places), counts)
 
 
 def of_product(

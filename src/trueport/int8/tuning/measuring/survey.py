@@ -16,7 +16,7 @@ from trueport.int8.tuning.linear import Floats
 from trueport.int8.tuning.measuring import rows
 from trueport.int8.tuning.measuring.derivatives import Array
 from trueport.int8.tuning.measuring.gradients import Backward, widened
-from trueport.int8.tuning.measuring.rows import Product, Rows
+from trueport.int8.tuning.measuring.rows import Draw, Product
 from trueport.int8.wording import located
 
 Outputs = dict[str, Array]
@@ -33,8 +33,8 @@ class Evidence:
 
     # The least and the greatest value of each channel, for each of a few groups of batches.
     ends: dict[str, list[Floats]] = field(default_factory=dict)
-    layers: dict[str, list[Rows]] = field(default_factory=dict)
-    tensors: dict[str, list[Rows]] = field(default_factory=dict)  # that no Linear reads
+    layers: dict[str, list[Draw]] = field(default_factory=dict)
+    tensors: dict[str, list[Draw]] = field(default_factory=dict)  # that no Linear reads
     products: dict[str, list[Product]] = field(default_factory=dict)
     outline: dict[str, Array] = field(default_factory=dict)  # one run, with big floats hollow
     probed: int = 0
