@@ -1,16 +1,19 @@
 """Fidelity, time and memory of `trueport int8 quantize --data`, beside ONNX Runtime and NNCF.
 
 Every tool gets the same decoded samples of CALIB, as a whole process, and is scored on EVAL only.
-Results are kept in the --work folder, so that a run can be split by tool and continued.
+Results are kept in the --work folder, so that a run can be split by tool and continued. Only the
+timing needs a quiet machine: `--no-scores` leaves the rest to a later run.
 """
 
 import argparse
+import hashlib
 import json
 import os
 import statistics
 import subprocess
 import sys
 import time
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -52,9 +55,10 @@ def outputs(model: Path, batches: list, *, fused: bool) -> list[np.ndarray]:
         return [np.concatenate(each) for each in zip(*found, strict=True)]
 
 
-def speed_up(original: Path, model: Path, feeds: dict) -> float:
+def speed_up(original: Path, model: Path, stored: Path) -> float:
     """The median over pairs of runs, on one thread."""
     pair = [session(each, fused=True) for each in (original, model)]
+    feeds = {name: each[:1] for name, each in np.load(stored).items()}
 
     def seconds(each: onnxruntime.InferenceSession) -> float:
         start = time.thread_time()
@@ -66,6 +70,7 @@ def speed_up(original: Path, model: Path, feeds: dict) -> float:
 
 def quantized(tool: str, options: argparse.Namespace, stored: Path, output: Path) -> dict:
     report = output.with_suffix(".report.json")
+    output.unlink(missing_ok=True)
     command = [options.peers, PEERS, tool, options.model, stored, output]
     if tool in TOOLS[:2]:
         command = [sys.executable, "-m", "trueport", "int8", "quantize", options.model]
@@ -82,6 +87,10 @@ def quantized(tool: str, options: argparse.Namespace, stored: Path, output: Path
         "CPU s": user + system,
         "GB": kilobytes / 976562,
     }
+    if not output.exists():
+        return found | {"failed": 1}
+    if options.target == "onnxruntime":
+        found["speed-up"] = speed_up(options.model, output, stored)
     for finding in json.loads(report.read_text())["findings"] if report.exists() else ():
         found |= {
             k: v for k, v in finding.get("measures", {}).items() if k in ("int8_share", "score")
@@ -89,7 +98,11 @@ def quantized(tool: str, options: argparse.Namespace, stored: Path, output: Path
     return found
 
 
-def scored(model: Path, options: argparse.Namespace, batches: list, expected: list) -> dict:
+def scored(model: Path, options: argparse.Namespace, folder: Path) -> dict:
+    batches, reference = samples(options, options.eval, options.eval_limit), folder / "fp32.npz"
+    if not reference.exists():
+        np.savez(reference, *outputs(options.model, batches, fused=False))
+    expected = list(np.load(reference).values())
     actual = outputs(model, batches, fused=options.target == "onnxruntime")
     one, other = (each[0].reshape(len(batches), -1).astype(float) for each in (expected, actual))
     cosines = (one * other).sum(1) / np.linalg.norm(one, axis=1) / np.linalg.norm(other, axis=1)
@@ -99,11 +112,15 @@ def scored(model: Path, options: argparse.Namespace, batches: list, expected: li
         names = [Path(batch.samples[0]).name for batch in batches]
         for label, each in (("AP", actual), ("FP32 AP", expected)):
             found[label] = 100 * average_precision(options.annotations, names, *each)
-    if options.target == "onnxruntime":
-        found["speed-up"] = speed_up(options.model, model, batches[0].feeds)
-    else:
+    if options.target == "tensorrt":
         found["lint errors"] = sum(each.severity == "error" for each in lint(model).findings)
     return found
+
+
+def kept(path: Path, measure: Callable[..., dict], *arguments: object) -> dict:
+    if not path.exists():
+        path.write_text(json.dumps(measure(*arguments)))
+    return json.loads(path.read_text())
 
 
 def main() -> None:
@@ -119,27 +136,22 @@ def main() -> None:
     parser.add_argument("--annotations", type=Path, help="COCO JSON, to score a DETR")
     parser.add_argument("--calib-limit", type=int)
     parser.add_argument("--eval-limit", type=int)
+    parser.add_argument("--no-scores", action="store_true")
     options = parser.parse_args()
     work = options.work / options.model.stem
-    work.mkdir(parents=True, exist_ok=True)
+    scores = work / f"{options.eval.stem}-{options.eval_limit or 'all'}"
+    scores.mkdir(parents=True, exist_ok=True)
 
-    stored, reference = work / "calib.npz", work / "expected.npz"
+    stored = work / "calib.npz"
     feeds = [batch.feeds for batch in samples(options, options.calib, options.calib_limit)]
     np.savez(stored, **{name: np.concatenate([each[name] for each in feeds]) for name in feeds[0]})
-    batches = samples(options, options.eval, options.eval_limit)
-    if not reference.exists():
-        np.savez(reference, *outputs(options.model, batches, fused=False))
-    expected = list(np.load(reference).values())
     for tool in options.tools:
-        output, result = work / f"{tool}.onnx", work / f"{tool}.json"
-        if not result.exists():
-            output.unlink(missing_ok=True)
-            found = quantized(tool, options, stored, output)
-            found |= (
-                scored(output, options, batches, expected) if output.exists() else {"failed": 1}
-            )
-            result.write_text(json.dumps(found))
-        figures = (f"{name} {value:.4g}" for name, value in json.loads(result.read_text()).items())
+        output = work / f"{tool}.onnx"
+        found = kept(work / f"{tool}.json", quantized, tool, options, stored, output)
+        if output.exists() and not options.no_scores:
+            digest = hashlib.sha256(output.read_bytes()).hexdigest()
+            found |= kept(scores / f"{digest}.json", scored, output, options, scores)
+        figures = (f"{name} {value:.4g}" for name, value in found.items())
         print(f"{options.model.stem} {tool}, on {len(feeds)}:", ", ".join(figures), flush=True)
 
 
