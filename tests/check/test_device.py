@@ -29,6 +29,17 @@ def test_a_devices_operators_are_checked(tmp_path):
     ]
 
 
+def test_workers_take_a_device_each(tmp_path):
+    (tmp_path / "several.py").write_text(
+        "import torch\ntorch.toy.device_count = lambda: 3\n"
+        "torch.toy.set_device = lambda index: open(f'{__file__}.{index}', 'w').close()"
+    )
+    cases = write_cases(tmp_path / "cases.json", *[case("torch.relu", X)] * 5)
+    load = [*TOY["load"], str(tmp_path / "several.py")]
+    assert check(cases, backend="toy", load=load, jobs=4).summary["passed"] == 5
+    assert sorted(each.suffix for each in tmp_path.glob("several.py.*")) == [".1", ".2"]
+
+
 def leaves_the_device(x):
     return x.cpu().relu()
 

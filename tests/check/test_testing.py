@@ -39,7 +39,7 @@ def test_a_maximum_cannot_be_right_by_luck():
 
 def test_tensors_in_a_dict_are_arguments_too():
     with pytest.raises(AssertionError, match="undeclared-write"):
-        assert_kernel(lambda d: d["x"].neg_() + 0, lambda d: -d["x"], {"x": torch.randn(9)})
+        assert_kernel(lambda d: d["x"].neg_() * 1, lambda d: -d["x"], {"x": torch.randn(9)})
 
 
 def test_an_argument_named_out_may_be_only_read():

@@ -5,6 +5,7 @@ from collections.abc import Callable
 import torch
 
 from trueport.backends.registry import open_backend
+from trueport.backends.seats import take_seat
 from trueport.cases.model import Accuracy, Case
 from trueport.check import budget, metadata, timing
 from trueport.check.executors.planner import executor_for
@@ -23,14 +24,15 @@ from trueport.torch_private import always_recompile
 
 
 class Examiner:
-    def __init__(self, settings: Settings, send: Callable[[Message], None]) -> None:
+    def __init__(self, settings: Settings, send: Callable[[Message], None], seat: int = 0) -> None:
         self.settings, self.send = settings, send
         self.resolver = Resolver(settings)
         standards = [*STANDARDS, *self.resolver.plugins.keys("comparer")]
         if settings.standard and settings.standard not in standards:
             known = ", ".join(standards)
             raise InputError(f"--standard: unknown name {settings.standard!r}; choose from {known}")
-        self.backend = open_backend(settings.backend)  # after loading, which may register it
+        # After loading, which may register the device.
+        self.backend = open_backend(take_seat(settings.backend, seat))
         self.probes = choose_probes(settings.probes, self.backend)
         always_recompile()
 

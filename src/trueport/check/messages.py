@@ -71,6 +71,11 @@ class Script:
 
 
 @dataclass(frozen=True)
+class Code:
+    digests: dict[str, str]  # by the words that name each part
+
+
+@dataclass(frozen=True)
 class Refusal:
     """The input cannot be used, so the run ends."""
 
@@ -84,7 +89,7 @@ class Done:
     probes: tuple[str, ...] = ()  # those that had something to judge
 
 
-Yield = Listing | Attempt | Sample | Case | Timing | Script  # what a task gives besides findings
+Yield = Listing | Attempt | Sample | Case | Timing | Script | Code  # besides findings
 Message = Observation | Subject | Stage | Refusal | Done | Yield
 
 OUTSIDE_THE_KERNEL = "outside"  # the cause of a crash or a hang between the kernel's calls

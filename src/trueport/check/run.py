@@ -4,13 +4,14 @@ import os
 import shlex
 import tempfile
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from trueport.cases.window import window
-from trueport.check.pool.processes import Nursery
+from trueport.check.pool.sites import open_site
 from trueport.check.settings import Settings, cores
 
 if TYPE_CHECKING:
@@ -47,6 +48,9 @@ def check(
     save_data: Sequence[str] = (),
     output_path: PathLike = Settings.output_path,
     load_data: PathLike | None = None,
+    journal: PathLike | None = None,
+    resume: bool = False,
+    ray: str | None = None,
     progress: Callable[[int, int], None] | None = None,
 ) -> "Report":
     """Test a kernel, or the operators of a backend, on the cases of ATK files.
@@ -74,20 +78,22 @@ def check(
     )
     settings.validate(jobs=jobs, sample=sample)
 
-    with Nursery() as nursery, tempfile.TemporaryFile() as scratch:
+    with ExitStack() as stack:
+        site = stack.enter_context(open_site(settings, jobs, ray))
         # Imported late, so that this happens while the nursery imports torch.
         from trueport.cases.selection import select_cases
-        from trueport.check.pool.scheduler import Scheduler
+        from trueport.check.journal import open_journal
+        from trueport.check.rounds import facts_of, settle
         from trueport.check.saved.run import prepare, with_note
         from trueport.check.shrinking import saving
         from trueport.check.speeds import Speeds
         from trueport.check.spool import Spool
         from trueport.check.tally import Tally
-        from trueport.check.triage import Triage
 
         # Repeating a finding is not to save anything again.
         repeated = replace(settings, save_data=(), output_path=Settings.output_path)
-        tally, triage, speeds = Tally(partial(_locate, repeated)), Triage(), Speeds()
+        tally, speeds = Tally(partial(_locate, repeated)), Speeds()
+        kept = stack.enter_context(open_journal(journal, resume))
         if shrink is not None:
             saving.make_folder(Path(shrink))
         try:
@@ -95,18 +101,22 @@ def check(
             chosen = select_cases(
                 paths, ids=ids, dtypes=dtypes, sample=sample, seed=seed, window=part
             )
-            spool = Spool(chosen, scratch)
+            spool = Spool(chosen, stack.enter_context(tempfile.TemporaryFile()))
             advance = progress or (lambda done, total: None)
             advance(0, len(spool))
-            jobs = min(jobs or settings.usual_jobs, len(spool))
-            prepare(settings, spool, nursery, jobs, advance)
-            scheduler = Scheduler(nursery, repeated, threads=max(1, cores() // jobs))
+            jobs = min(site.jobs, len(spool))
+            prepare(settings, spool, site, jobs, advance)
+            scheduler = site.scheduler(repeated, threads=max(1, cores() // jobs))
+            facts = {"the cases": spool.digest()} | facts_of(repeated, scheduler) if kept else {}
             # One worker goes first and alone, so that a kernel is compiled only once.
             dry = (replace(task, dry=True) for task in spool.one_of_each_kind())
             for _ in scheduler.run(dry, 1):
                 pass
-            for done, outcome in enumerate(scheduler.run(spool, jobs, triage.second_try), 1):
-                tally.add(_with_known_faults(settings, triage.settle(outcome)))
+            if kept:
+                kept.begin(facts)
+            outcomes = settle(spool, scheduler, jobs, kept, lambda task: str(task.position))
+            for done, outcome in enumerate(outcomes, 1):
+                tally.add(_with_known_faults(settings, outcome))
                 speeds.add(outcome)
                 advance(done, len(spool))
             if shrink is not None:
@@ -115,8 +125,8 @@ def check(
                     partial(saving.save, folder=Path(shrink), run=scheduler.run_alone)
                 )
         except KeyboardInterrupt:
-            return speeds.added_to(tally.report(interrupted=True))
-    return with_note(speeds.added_to(tally.report()), settings)
+            return replace(speeds.added_to(tally.report(interrupted=True)), stable_ids=True)
+    return replace(with_note(speeds.added_to(tally.report()), settings), stable_ids=True)
 
 
 def _with_known_faults(settings: Settings, outcome: "Outcome") -> "Outcome":

@@ -34,8 +34,6 @@ class Settings:
                 raise InputError(f"--{flag}: must be more than 0, not {value}")
         if self.probes == ():
             raise InputError("--probes: name at least one")
-        if not importlib.util.find_spec("torch"):
-            raise InputError("this needs PyTorch: install trueport with the extra [torch]")
 
     @property
     def usual_jobs(self) -> int:
@@ -48,11 +46,16 @@ class Settings:
         memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
         return max(1, min(cores(), memory // self.max_memory))
 
+    def options(self) -> dict[str, str]:
+        """Those that are not at their default, by flag."""
+        values = ((each, getattr(self, each.name)) for each in fields(self))
+        return {_flag(each.name): str(value) for each, value in values if value != each.default}
+
     def flags(self) -> list[str]:
         """The words of a command line that gives these settings."""
         words = []
         for option in fields(self):
-            value, flag = getattr(self, option.name), f"--{option.name.replace('_', '-')}"
+            value, flag = getattr(self, option.name), _flag(option.name)
             if option.name in _REPEATED:
                 words += [word for each in value for word in (flag, each)]
             elif value is True:
@@ -70,9 +73,18 @@ class SweepSettings(Settings):
     calls: int = 4
 
 
+def require_torch() -> None:
+    if not importlib.util.find_spec("torch"):
+        raise InputError("this needs PyTorch: install trueport with the extra [torch]")
+
+
 def exactly(operator: str) -> str:
     """The name that means this overload alone, as an option's value."""
     return operator if "." in operator else f"{operator}.default"
+
+
+def _flag(name: str) -> str:
+    return f"--{name.replace('_', '-')}"
 
 
 def cores() -> int:

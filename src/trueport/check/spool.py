@@ -1,11 +1,14 @@
 """The chosen cases, kept on disk between being read and being run."""
 
+import hashlib
+import json
 import pickle
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import IO
 
 from trueport.cases.model import Case
+from trueport.cases.writer import spell_case
 from trueport.check.messages import Task
 
 
@@ -30,6 +33,13 @@ class Spool:
     def __iter__(self) -> Iterator[Task]:
         self._file.seek(0)
         return (pickle.load(self._file) for _ in range(self._count))
+
+    def digest(self) -> str:
+        digest = hashlib.sha256()
+        for task in self:
+            assert isinstance(task.case, Case)
+            digest.update(json.dumps([spell_case(task.case), task.case.least_speed]).encode())
+        return digest.hexdigest()
 
     def one_of_each_kind(self) -> Iterator[Task]:
         """A case for each different operator, way of calling it, and standard."""

@@ -103,6 +103,7 @@ class Tally:
             severity=example.severity,
             subject=cause.subject,
             message=example.message,
+            cause=None if example.severity == "note" else example.cause or None,
             why=why,
             fix=fix,
             where=where,

@@ -9,6 +9,7 @@ import typer
 from trueport.cli import int8, layer
 from trueport.cli.cases import cases_command
 from trueport.cli.check import check_command
+from trueport.cli.defaults import find_defaults
 from trueport.cli.live import PASS_THROUGH, record_command, watch_command
 from trueport.cli.sweep import sweep_command
 from trueport.errors import InputError
@@ -33,12 +34,20 @@ def _show_version(wanted: bool) -> None:
 
 @app.callback()
 def _options(
+    context: typer.Context,
+    isolated: Annotated[
+        bool, typer.Option("--isolated", help="Ignore the defaults in pyproject.toml.")
+    ] = False,
     version: Annotated[
         bool,
         typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
     ] = False,
 ) -> None:
     """Find out whether a kernel still computes the right thing, and why not."""
+    if not isolated and (found := find_defaults(context.command)):
+        path, context.default_map = found
+        if context.invoked_subcommand in context.default_map:
+            print(f"trueport: defaults from {path}", file=sys.stderr)
 
 
 def main() -> None:

@@ -9,7 +9,7 @@ from trueport.cases.window import window
 from trueport.check import check
 from trueport.check.settings import Settings
 from trueport.cli import atk
-from trueport.cli.output import Delivery, reporting
+from trueport.cli.output import LongRun, reporting
 from trueport.cli.probing import (
     DEFAULT_MEMORY,
     Backend,
@@ -17,6 +17,7 @@ from trueport.cli.probing import (
     Load,
     MaxMemory,
     Probes,
+    Ray,
     Shrink,
     option,
     size_in_bytes,
@@ -28,7 +29,7 @@ from trueport.errors import InputError
 
 @reporting
 def check_command(
-    delivery: Delivery,
+    delivery: LongRun,
     cases: Annotated[
         list[Path] | None, typer.Argument(metavar="CASES...", help="ATK case files.")
     ] = None,
@@ -53,6 +54,7 @@ def check_command(
     sample: atk.Sample = None,
     seed: Annotated[int, option("N", "Selects the input data, and the sample.")] = Settings.seed,
     jobs: Jobs = None,
+    ray: Ray = None,
     timeout: atk.Timeout = Settings.timeout,
     max_memory: MaxMemory = DEFAULT_MEMORY,
     time: Annotated[
@@ -112,6 +114,9 @@ def check_command(
             save_data=save_data or (),
             output_path=output_path,
             load_data=load_data,
+            journal=delivery.journal_file,
+            resume=delivery.resume,
+            ray=ray,
             progress=progress,
         )
     delivery.deliver(report)

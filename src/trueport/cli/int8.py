@@ -12,6 +12,7 @@ from trueport.cli.int8_options import option
 from trueport.cli.int8_quantize import quantize_command
 from trueport.cli.int8_review import audit_command, compare_command, diff_command, lint_command
 from trueport.cli.output import Delivery, reporting
+from trueport.cli.probing import Ray
 from trueport.cli.progress import progress_display
 
 app = typer.Typer(
@@ -71,6 +72,7 @@ def calibrate_command(
     ] = None,
     provider: shared.Provider = "cpu",
     jobs: shared.Jobs = None,
+    ray: Ray = None,
 ) -> None:
     """Write a TensorRT calibration cache, with no GPU.
 
@@ -98,6 +100,7 @@ def calibrate_command(
             save_statistics=save_statistics,
             provider=provider,
             jobs=jobs,
+            ray=ray,
             progress=progress,
         )
     delivery.deliver(report)

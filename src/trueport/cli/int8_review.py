@@ -7,13 +7,13 @@ import typer
 
 from trueport.cli import int8_options as shared
 from trueport.cli.int8_options import option
-from trueport.cli.output import Delivery, reporting
+from trueport.cli.output import Verdict, reporting
 from trueport.cli.progress import progress_display
 
 
 @reporting
 def audit_command(
-    delivery: Delivery,
+    delivery: Verdict,
     cache: shared.Cache,
     model: Annotated[Path | None, option("MODEL.onnx", "The float model that it is for.")] = None,
     data: shared.Data = None,
@@ -55,7 +55,7 @@ def audit_command(
 
 @reporting
 def diff_command(
-    delivery: Delivery,
+    delivery: Verdict,
     before: shared.Cache,
     after: shared.Cache,
 ) -> None:
@@ -68,7 +68,7 @@ def diff_command(
 
 @reporting
 def lint_command(
-    delivery: Delivery,
+    delivery: Verdict,
     model: Annotated[Path, typer.Argument(metavar="MODEL.onnx", help="Any tool's Q/DQ model.")],
 ) -> None:
     """Hold a Q/DQ model against what TensorRT accepts and fuses.
@@ -83,7 +83,7 @@ def lint_command(
 
 @reporting
 def compare_command(
-    delivery: Delivery,
+    delivery: Verdict,
     model: Annotated[Path, typer.Argument(metavar="FLOAT.onnx", help="The float model.")],
     quantized: Annotated[Path, typer.Argument(metavar="QUANTIZED.onnx", help="From any tool.")],
     data: Annotated[list[Path], option("PATH", shared.DATA)],

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from trueport.cli.output import Delivery, reporting
+from trueport.cli.output import Delivery, Verdict, reporting
 from trueport.errors import InputError
 
 app = typer.Typer(
@@ -79,7 +79,7 @@ def generate_command(
 @app.command("audit")
 @reporting
 def audit_command(
-    delivery: Delivery,
+    delivery: Verdict,
     layer: Annotated[
         Path, typer.Argument(metavar="LAYER.cpp", help="A layer from torchgen or from trueport.")
     ],
@@ -101,7 +101,7 @@ def audit_command(
 @app.command("lint")
 @reporting
 def lint_command(
-    delivery: Delivery,
+    delivery: Verdict,
     schemas: Schemas = None,
     namespace: Namespace = None,
     load: Load = None,

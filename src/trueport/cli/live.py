@@ -8,7 +8,7 @@ import typer
 
 from trueport.check import record, watch
 from trueport.check.live.run import FINDINGS_FOLDER
-from trueport.cli.output import Delivery, check_destinations, reporting
+from trueport.cli.output import Delivery, Verdict, check_destinations, reporting
 from trueport.cli.probing import DEFAULT_MEMORY, Load, MaxMemory, option, size_in_bytes, split
 
 # What follows the script is the script's own.
@@ -30,7 +30,7 @@ def record_command(
 
 @reporting
 def watch_command(
-    delivery: Delivery,
+    delivery: Verdict,
     script: Script,
     arguments: Arguments = None,
     backend: Annotated[

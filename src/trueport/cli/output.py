@@ -4,8 +4,10 @@ import functools
 import inspect
 import os
 import signal
+import stat
+import sys
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Concatenate, NoReturn
 
@@ -14,7 +16,7 @@ import typer
 from trueport.errors import InputError
 
 if TYPE_CHECKING:
-    from trueport.report import Report
+    from trueport.report import Finding, Report
 
 
 def _file(name: str, text: str) -> Any:
@@ -23,11 +25,12 @@ def _file(name: str, text: str) -> Any:
 
 @dataclass(frozen=True, kw_only=True)
 class Delivery:
-    """Where a report goes. Each field is an option of every command marked `@reporting`."""
+    """Where a report goes. Its fields are options of the commands marked `@reporting`."""
 
     json: Annotated[Path | None, _file("--json", "Also write the report as JSON.")] = None
     junit: Annotated[Path | None, _file("--junit", "Also write the report as JUnit XML.")] = None
     html: Annotated[Path | None, _file("--html", "Also write the report as a web page.")] = None
+    has_defaults: bool = False  # no option: whether pyproject.toml has set any
 
     def check(self, others: Sequence[Path]) -> None:
         """`others` are the files that the command reads or writes besides its report."""
@@ -40,32 +43,107 @@ class Delivery:
 
         if report.interrupted:  # a second Ctrl-C must not cost the partial report
             signal.signal(signal.SIGINT, signal.SIG_IGN)
+        if self.has_defaults:
+            report = replace(report, findings=[*map(_isolated, report.findings)])
         try:
-            if self.json:
-                report.write_json(self.json)
-            if self.junit:
-                report.write_junit(self.junit)
-            if self.html:
-                report.write_html(self.html)
+            self._write(report)
         finally:
             show(report, Console(highlight=False), judges)
         raise typer.Exit(report.exit_status)
 
+    def _write(self, report: "Report") -> None:
+        if self.json:
+            report.write_json(self.json)
+        if self.junit:
+            report.write_junit(self.junit)
+        if self.html:
+            report.write_html(self.html)
 
-def reporting(command: Callable[Concatenate[Delivery, ...], None]) -> Callable[..., None]:
-    """Show Typer the fields of `Delivery` in place of the command's first parameter."""
-    shared = inspect.signature(Delivery).parameters
-    _, *own = inspect.signature(command).parameters.values()
-    parameters = [*own, *shared.values()]
+
+@dataclass(frozen=True, kw_only=True)
+class Verdict(Delivery):
+    """For a command that only judges. An error of any other means that its work is not done."""
+
+    baseline: Annotated[Path | None, _file("--baseline", "Accept the findings listed there.")] = (
+        None
+    )
+    update_baseline: Annotated[
+        bool, typer.Option("--update-baseline", help="First write this run's findings there.")
+    ] = False
+
+    def check(self, others: Sequence[Path]) -> None:
+        super().check([*others, *filter(None, [self.baseline])])
+        if self.update_baseline:
+            if not self.baseline:
+                raise InputError("--update-baseline: name the file with --baseline")
+            check_destinations([self.baseline], others)
+        if self.baseline and (self.baseline.exists() or not self.update_baseline):
+            from trueport.report.baseline import read_baseline
+
+            read_baseline(self.baseline)
+
+    def deliver(self, report: "Report", judges: bool = True) -> NoReturn:
+        if self.baseline and self.update_baseline and not report.interrupted:
+            report.write_baseline(self.baseline)
+        if self.baseline and self.baseline.exists():
+            report = report.with_baseline(self.baseline)
+        super().deliver(report, judges)
+
+
+@dataclass(frozen=True, kw_only=True)
+class LongRun(Verdict):
+    """For a command that can be resumed."""
+
+    journal: Annotated[
+        Path | None,
+        _file("--journal", "Write results there as they come. Default: beside the report's file."),
+    ] = None
+    resume: Annotated[
+        bool, typer.Option("--resume", help="Go on from the journal of a run that was cut short.")
+    ] = False
+
+    @property
+    def journal_file(self) -> Path | None:
+        reports = filter(None, (self.json, self.junit, self.html))
+        # A pipe or /dev/stdout has no folder of its own.
+        files = (
+            each for each in reports if not each.exists() or stat.S_ISREG(each.lstat().st_mode)
+        )
+        return self.journal or next((Path(f"{each}.journal") for each in files), None)
+
+    def check(self, others: Sequence[Path]) -> None:
+        super().check([*others, *filter(None, [self.journal])])
+        check_destinations([self.journal_file], others)
+        if self.resume and self.journal_file and not self.journal_file.exists():
+            print(f"trueport: no {self.journal_file} yet, so every case runs", file=sys.stderr)
+
+    def _write(self, report: "Report") -> None:
+        super()._write(report)
+        if self.journal_file and not (self.journal or report.interrupted):
+            self.journal_file.unlink(missing_ok=True)
+
+
+def reporting(command: Callable[Concatenate[Any, ...], None]) -> Callable[..., None]:
+    """Show Typer the fields of the command's first parameter, a `Delivery`, in its place."""
+    first, *own = inspect.signature(command).parameters.values()
+    shared = inspect.signature(first.annotation).parameters
+    context = inspect.Parameter("context", first.KEYWORD_ONLY, annotation=typer.Context)
+    parameters = [*own, *(each for each in shared.values() if each.name != "has_defaults"), context]
 
     @functools.wraps(command)
-    def run(**options: Any) -> None:
-        delivery = Delivery(**{name: options.pop(name) for name in shared})
-        command(delivery, **options)
+    def run(context: typer.Context, **options: Any) -> None:
+        own = {name: options.pop(name) for name in shared if name in options}
+        command(first.annotation(**own, has_defaults=bool(context.default_map)), **options)
 
     run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     run.__annotations__ = {each.name: each.annotation for each in parameters}
     return run
+
+
+def _isolated(finding: "Finding") -> "Finding":
+    """Its command spells out every option, and the project's defaults would add others."""
+    command = finding.repeat and finding.repeat.replace("trueport ", "trueport --isolated ", 1)
+    return replace(finding, repeat=command)
 
 
 def check_destinations(destinations: Sequence[Path | None], inputs: Sequence[Path]) -> None:

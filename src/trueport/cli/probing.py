@@ -39,7 +39,14 @@ Probes = Annotated[
     option("LIST", "Some of values,memory,layout,contract,state,special,gradients. Default: all."),
 ]
 Jobs = Annotated[
-    int | None, option("N", "Workers. Default: one for each core, or one on an accelerator.")
+    int | None,
+    option(
+        "N",
+        "Workers, spread over the devices. Default: one for each core, or one on an accelerator.",
+    ),
+]
+Ray = Annotated[
+    str | None, option("ADDRESS", "Run on this Ray cluster: auto, HOST:PORT or ray://HOST:PORT.")
 ]
 Timeout = Annotated[float, option("SECONDS", "How long one call may take.")]
 MaxMemory = Annotated[str, option("SIZE", "Skip a case that needs more memory than this to check.")]

@@ -5,14 +5,14 @@ from typing import Annotated
 
 from trueport.check import sweep
 from trueport.check.settings import SweepSettings
-from trueport.cli.output import Delivery, reporting
-from trueport.cli.probing import Backend, Jobs, Load, Probes, Shrink, Timeout, option, split
+from trueport.cli.output import LongRun, reporting
+from trueport.cli.probing import Backend, Jobs, Load, Probes, Ray, Shrink, Timeout, option, split
 from trueport.cli.progress import progress_display
 
 
 @reporting
 def sweep_command(
-    delivery: Delivery,
+    delivery: LongRun,
     op: Annotated[
         list[str] | None,
         option("NAME", "Only these: gelu, aten::gelu.out or 'aten::_foreach_*'. Repeatable."),
@@ -32,6 +32,7 @@ def sweep_command(
     ] = SweepSettings.calls,
     seed: Annotated[int, option("N", "Selects the input data.")] = SweepSettings.seed,
     jobs: Jobs = None,
+    ray: Ray = None,
     timeout: Timeout = SweepSettings.timeout,
     shrink: Shrink = None,
 ) -> None:
@@ -54,6 +55,9 @@ def sweep_command(
             jobs=jobs,
             timeout=timeout,
             shrink=shrink,
+            journal=delivery.journal_file,
+            resume=delivery.resume,
+            ray=ray,
             progress=progress,
         )
     delivery.deliver(report)

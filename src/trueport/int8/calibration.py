@@ -35,6 +35,7 @@ def calibrate(
     save_statistics: PathLike | None = None,
     provider: str = "cpu",
     jobs: int | None = None,
+    ray: str | None = None,
     progress: Callable[[int, int], None] | None = None,
 ) -> Report:
     """Measure a float ONNX model on data, and write the range of each tensor to `output`.
@@ -75,13 +76,19 @@ def calibrate(
             dataset = Dataset(data, inputs, preprocess=preprocess, batch=batch, limit=limit)
             sources += dataset.files
         check_outputs([Path(p) for p in (output, save_statistics) if p is not None], sources)
-        if output is not None and run.method.like_tensorrt and len(shards) + bool(dataset) > 1:
+        if (
+            output is not None
+            and run.method.like_tensorrt
+            and (ray or len(shards) + bool(dataset) > 1)
+        ):
             raise run.unmergeable()
 
         run.load(shards)
         if dataset:
             keep_all = save_statistics is not None
-            run.measure(dataset, provider, jobs, keep_all, progress or (lambda done, total: None))
+            run.measure(
+                dataset, provider, jobs, ray, keep_all, progress or (lambda done, total: None)
+            )
         if not run.has_failed():
             if save_statistics is not None:
                 run.save(Path(save_statistics))

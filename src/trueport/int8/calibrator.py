@@ -19,6 +19,7 @@ from trueport.int8.remarks import of_data
 from trueport.int8.statistics import store
 from trueport.int8.statistics.collect import Collector
 from trueport.int8.statistics.model import HistogramKind, Statistics
+from trueport.int8.statistics.shards import ClusterCollector
 from trueport.int8.wording import counted, listed
 from trueport.report import Report
 from trueport.report.model import Status
@@ -48,12 +49,17 @@ class Calibrator:
         dataset: Dataset,
         provider: str,
         jobs: int | None,
+        ray: str | None,
         keep_all: bool,
         progress: Callable[[int, int], None],
     ) -> None:
         """With `keep_all`, collect what any method needs."""
         kinds = [k for k in get_args(HistogramKind) if keep_all or k == self.method.histogram]
-        collector = Collector(self._catalogue, kinds, provider)
+        collector = (
+            ClusterCollector(ray, self._path, self._catalogue, kinds, provider)
+            if ray
+            else Collector(self._catalogue, kinds, provider)
+        )
         fresh = collector.statistics
         fresh.preprocessing = dataset.preprocessing
         with closing(collector.run(dataset, jobs)) as steps:
@@ -113,7 +119,7 @@ class Calibrator:
     def unmergeable() -> InputError:
         return InputError(
             "--method tensorrt depends on the order of the batches, so it cannot use merged "
-            "statistics: give all the data in one run, or use --method entropy"
+            "statistics: give all the data in one local run, or use --method entropy"
         )
 
     @cached_property

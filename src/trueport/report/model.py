@@ -28,6 +28,8 @@ class Finding:
     severity: Severity
     subject: str
     message: str
+    cause: str | None = None  # tells apart findings with one code and subject
+    accepted: str | None = None  # its severity before a baseline made it a note, and why
     why: str | None = None
     fix: str | None = None
     where: str | None = None
@@ -74,6 +76,7 @@ class Report:
     interrupted: bool = False
     probes: tuple[str, ...] | None = None  # all that there are, whether or not they ran
     profile: Profile | None = None
+    stable_ids: bool = False  # a result's id names the same case in every run
 
     @property
     def summary(self) -> dict[str, int]:
@@ -87,7 +90,7 @@ class Report:
             return 130
         if any(finding.severity == "error" for finding in self.findings):
             return 1
-        return 0 if self.summary["passed"] else 2
+        return 0 if self.summary["passed"] or any(each.accepted for each in self.findings) else 2
 
     def with_findings(self, more: Iterable[Finding]) -> "Report":
         """With further findings, each after those that are as severe."""
@@ -99,6 +102,18 @@ class Report:
         results = [each.renumbered(moved) for each in self.results]
         return replace(self, findings=[merged[at] for at in order], results=results)
 
+    def with_baseline(self, path: str | os.PathLike[str]) -> "Report":
+        """With each finding that the baseline accepts made a note."""
+        from trueport.report.baseline import apply_baseline
+
+        return apply_baseline(self, Path(path))
+
+    def write_baseline(self, path: str | os.PathLike[str]) -> None:
+        """Accept its errors and warnings. What the file holds of other cases stays."""
+        from trueport.report.baseline import write_baseline
+
+        write_baseline(self, Path(path))
+
     def write_json(self, path: str | os.PathLike[str]) -> None:
         findings = TypeAdapter(list[Finding])
         head = {
@@ -106,6 +121,7 @@ class Report:
             "summary": self.summary,
             "interrupted": self.interrupted,
             **({"probes": self.probes} if self.probes else {}),
+            "stable_ids": self.stable_ids,
             "findings": findings.dump_python(self.findings, exclude_none=True),
         }
         with replacing(Path(path)) as file:

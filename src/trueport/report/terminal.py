@@ -14,11 +14,14 @@ _LABEL_WIDTH = 9
 
 def show(report: Report, console: Console, judges: bool = True) -> None:
     for finding in report.findings:
-        _show_finding(finding, console)
-        console.print()
+        if not finding.accepted:
+            _show_finding(finding, console)
+            console.print()
     if not judges and report.results:
         return
     summary = ", ".join(f"{count} {status}" for status, count in report.summary.items())
+    if accepted := sum(bool(finding.accepted) for finding in report.findings):
+        summary += f"; the baseline accepts {accepted:,} finding{'s' * (accepted > 1)}"
     if report.interrupted:
         summary += "; interrupted, so the other cases were not run"
     elif report.exit_status == 2:

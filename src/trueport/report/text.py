@@ -24,6 +24,7 @@ def details(finding: Finding) -> list[tuple[str, str]]:
         "why": finding.why,
         "fix": finding.fix,
         "repeat": finding.repeat,
+        "accepted": finding.accepted,
         "saved": ", ".join(finding.saved or ()),
     }
     return [(label, printable(text)) for label, text in lines.items() if text]

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from trueport.check.settings import Settings
+from trueport.check.settings import Settings, require_torch
 from trueport.errors import InputError
 
 if TYPE_CHECKING:
@@ -20,7 +20,7 @@ FINDINGS_FOLDER = "trueport-findings"
 
 def record(script: PathLike, arguments: Sequence[str] = (), *, output: PathLike) -> "Report":
     """Run a script in this process, and write its distinct operator calls as a case file."""
-    Settings().validate()
+    require_torch()
     _require(Path(script))
     from trueport.check.live.recording import record_script
 
@@ -46,6 +46,7 @@ def watching(
         backend=backend or "", load=tuple(load), probes=chosen, max_memory=max_memory
     )
     settings.validate()
+    require_torch()
     from trueport.check.live.watcher import Watcher
 
     return Watcher(settings, None if shrink is None else Path(shrink), alert)

@@ -23,8 +23,8 @@ from trueport.check.live.omissions import omissions
 from trueport.check.messages import Done, Observation, Task
 from trueport.check.operators.loading import UserCode, find_operator
 from trueport.check.oracle.reference import RefusedError, lacks_support
-from trueport.check.pool.processes import Nursery
-from trueport.check.pool.scheduler import Outcome, Scheduler
+from trueport.check.pool.scheduler import Outcome
+from trueport.check.pool.sites import open_site
 from trueport.check.probing import choose_probes
 from trueport.check.settings import Settings, exactly
 from trueport.check.shrinking.saving import save
@@ -129,7 +129,7 @@ class Watcher:
         return f"{place} ({task.case.summary})".strip(), None
 
     def _save(self, subject: str, error: Observation, task: Task) -> tuple[Path, ...]:
-        """In workers, since a kernel that does not check its shapes may not survive smaller ones."""
+        """In workers, since a kernel that trusts its shapes may not survive smaller ones."""
         assert self._folder
         backend = self._backends[task.position]
         settings = replace(
@@ -142,10 +142,8 @@ class Watcher:
             backend=backend,
             probes=tuple(self._probes(backend)),
         )
-        with Nursery() as nursery:
-            return save(
-                subject, error, task, self._folder, Scheduler(nursery, settings, 1).run_alone
-            )
+        with open_site(settings) as site:
+            return save(subject, error, task, self._folder, site.scheduler(settings).run_alone)
 
 
 def _device_of(values: Sequence[Any]) -> str:

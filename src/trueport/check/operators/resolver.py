@@ -156,7 +156,8 @@ def _given(function: Any, name: str, arguments: Arguments) -> Reference:
     bound = bind(function, call, names.aten_twin(spelled) if "::" not in name else None)
     if bound is None:
         raise _misfit(function, name, call)
-    return Reference(bound, bound.overload.name() if bound.overload else name)
+    # With no folder, so that it is the same on every machine.
+    return Reference(bound, bound.overload.name() if bound.overload else name.rpartition("/")[2])
 
 
 def _derived(case: Case, call: Sequence[Named]) -> Reference:

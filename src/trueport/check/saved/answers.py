@@ -29,7 +29,7 @@ def facts_of(oracle: Oracle) -> dict[str, Any]:
 
 
 def restore(oracle: Oracle, facts: dict[str, Any], destinations: range) -> None:
-    """`oracle` has its plan and inputs. The results go into the `destinations`, if there are any."""
+    """`oracle` has its plan and inputs. Results go into the `destinations`, if there are any."""
     if destinations:
         facts = facts | {"echoes": list(destinations), "viewed": set()}
         facts |= {name: facts[name] | set(destinations) for name in ("bumped", "written")}

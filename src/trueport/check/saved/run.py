@@ -5,8 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from trueport.cases.model import Case
-from trueport.check.pool.processes import Nursery
-from trueport.check.pool.scheduler import Scheduler
+from trueport.check.pool.sites import Site
 from trueport.check.saved.folder import check_items, read_index
 from trueport.check.settings import Settings, cores
 from trueport.check.spool import Spool
@@ -17,7 +16,7 @@ from trueport.report import Finding, Report
 def prepare(
     settings: Settings,
     spool: Spool,
-    nursery: Nursery,
+    site: Site,
     jobs: int,
     advance: Callable[[int, int], None],
 ) -> None:
@@ -31,7 +30,7 @@ def prepare(
         except OSError as error:
             raise InputError(f"--output_path {settings.output_path}: {error.strerror}") from None
         on_host = replace(settings, backend="cpu", time=False)
-        scheduler = Scheduler(nursery, on_host, threads=max(1, cores() // jobs))
+        scheduler = site.scheduler(on_host, threads=max(1, cores() // jobs))
         # One case goes first and alone, so that a kernel is compiled only once.
         tasks = iter(spool)
         for done, _ in enumerate(scheduler.run([next(tasks)], 1), 1):

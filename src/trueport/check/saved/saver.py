@@ -42,9 +42,9 @@ def question(plan: Plan, inputs: Sequence[torch.Tensor]) -> str:
 
 
 class Saver(Examiner):
-    def __init__(self, settings: Settings, send: Callable[[Message], None]) -> None:
+    def __init__(self, settings: Settings, send: Callable[[Message], None], seat: int = 0) -> None:
         self._send = send
-        super().__init__(settings, self._hear)
+        super().__init__(settings, self._hear, seat)
         self.resolver.kernel = None  # it was loaded, since it may register the case's operator
         self._has_outputs = any(item.startswith("output") for item in settings.save_data)
 

@@ -1,5 +1,6 @@
 """Gathering samples from every source, and choosing some for each operator."""
 
+import os
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
@@ -27,7 +28,7 @@ class Harvest:
 
     def samples(self, listing: Listing, scripts: Sequence[str], most: int) -> list[Sample]:
         """An operator gets the same samples whichever others are swept with it."""
-        self._draw(Source("script", script) for script in scripts)
+        self._draw(Source("script", os.path.relpath(script)) for script in scripts)
         aten = [name for name in listing.operators if name.startswith("aten::")]
         unseen = set(listing.operators) - self._candidates.keys() - set(aten)
         self._draw(Source("schema", name) for name in sorted(unseen))

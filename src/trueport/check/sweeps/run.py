@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from trueport.cases.dtypes import tensor_dtype
-from trueport.check.pool.processes import Nursery
+from trueport.check.pool.sites import open_site
 from trueport.check.settings import SweepSettings
 from trueport.errors import InputError
 
@@ -29,6 +29,9 @@ def sweep(
     jobs: int | None = None,
     timeout: float = SweepSettings.timeout,
     shrink: str | os.PathLike[str] | None = None,
+    journal: str | os.PathLike[str] | None = None,
+    resume: bool = False,
+    ray: str | None = None,
     progress: Callable[[int, int], None] | None = None,
 ) -> "Report":
     """Run the probes on registered operators, with no case file.
@@ -57,37 +60,41 @@ def sweep(
         raise InputError(f"--examples {missing[0]}: no such file")
 
     with ExitStack() as stack:
-        nursery = stack.enter_context(Nursery())
+        site = stack.enter_context(open_site(settings, jobs, ray))
         # Imported late, so that this happens while the nursery imports torch.
+        from trueport.check.journal import open_journal
         from trueport.check.messages import Task
-        from trueport.check.pool.scheduler import Scheduler
+        from trueport.check.rounds import facts_of, settle
         from trueport.check.shrinking.saving import make_folder
         from trueport.check.sweeps.harvest import Harvest, list_operators
         from trueport.check.sweeps.ledger import Ledger
+        from trueport.check.sweeps.samples import keys_of
         from trueport.check.sweeps.saving import save_sample
-        from trueport.check.triage import Triage
 
         if shrink is not None:
             make_folder(Path(shrink))
-        ledger, triage = Ledger(settings), Triage()
-        advance, jobs = progress or (lambda done, total: None), jobs or settings.usual_jobs
+        ledger, kept = Ledger(settings), stack.enter_context(open_journal(journal, resume))
+        advance, jobs = progress or (lambda done, total: None), site.jobs
         try:
-            scheduler = Scheduler(nursery, settings, threads=1)
+            scheduler = site.scheduler(settings)
+            facts = facts_of(settings, scheduler) if kept else {}
             listing = list_operators(scheduler)
+            if kept:
+                kept.begin(facts)
             ledger.operators = listing.operators
             if settings.load and backend == "cpu":
                 # Guesses crash often. The libraries are known to load, so workers can inherit them.
-                stack.close()
-                nursery = stack.enter_context(Nursery(preload=settings.load))
-                scheduler = Scheduler(nursery, settings, threads=1)
+                site.preload(settings.load)
+                scheduler = site.scheduler(settings)
             samples = Harvest(scheduler, jobs, advance).samples(listing, settings.examples, calls)
             scheduler.dismiss()  # PyTorch's tables change its global settings
-            tasks = (Task(Path(), sample, sample.id) for sample in samples)
-            for done, outcome in enumerate(scheduler.run(tasks, jobs, triage.second_try), 1):
-                ledger.add(triage.settle(outcome))
+            tasks, keys = [Task(Path(), each, each.id) for each in samples], keys_of(samples)
+            outcomes = settle(tasks, scheduler, jobs, kept, lambda task: keys[task.position])
+            for done, outcome in enumerate(outcomes, 1):
+                ledger.add(outcome)
                 advance(done, len(samples))
             if shrink is not None:
-                save = partial(save_sample, folder=Path(shrink), nursery=nursery, settings=settings)
+                save = partial(save_sample, folder=Path(shrink), site=site, settings=settings)
                 ledger.tally.save_errors(save)
         except KeyboardInterrupt:
             return ledger.report(interrupted=True)

@@ -4,14 +4,19 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
+from itertools import groupby
+from pathlib import Path
 from typing import Literal
 
 
 @dataclass(frozen=True)
 class Source:
-    """An entry of PyTorch's tables, a user's script, or the schema of one operator."""
+    """An entry of PyTorch's tables, a user's script, or the schema of one operator.
 
-    kind: Literal["listing", "table", "script", "schema"]
+    The kinds `code` and `listing` only ask what a worker has loaded, and what it would sweep.
+    """
+
+    kind: Literal["code", "listing", "table", "script", "schema"]
     name: str = ""
     id: int = 0
     fatal_guesses: tuple[int, ...] = ()  # these ended a worker, and are not tried again
@@ -27,7 +32,9 @@ class Source:
     def __str__(self) -> str:
         if self.kind == "schema":
             return "a call guessed from the schema"
-        return f"a call in {self.name}" if self.kind == "script" else f"a sample of {self.name}"
+        if self.kind == "script":
+            return f"a call in {Path(self.name).name}"
+        return f"a sample of {self.name}"
 
 
 @dataclass(frozen=True)
@@ -79,6 +86,15 @@ def choose(candidates: Iterable[Sample], most: int) -> list[Sample]:
             if level < richest:
                 break
     return chosen
+
+
+def keys_of(samples: Iterable[Sample]) -> list[str]:
+    """A name for each, which holds even if another operator gets other samples next time."""
+    return [
+        f"{name} {number}: {each.source} ({each.summary})"
+        for name, alike in groupby(samples, lambda each: each.name)
+        for number, each in enumerate(alike)
+    ]
 
 
 @cache

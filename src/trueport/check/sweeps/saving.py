@@ -5,14 +5,13 @@ from pathlib import Path
 
 from trueport.cases.model import Case
 from trueport.check.messages import Observation, Task
-from trueport.check.pool.processes import Nursery
-from trueport.check.pool.scheduler import Scheduler
+from trueport.check.pool.sites import Site
 from trueport.check.settings import Settings, exactly
 from trueport.check.shrinking.saving import save
 
 
 def save_sample(
-    subject: str, error: Observation, task: Task, folder: Path, nursery: Nursery, settings: Settings
+    subject: str, error: Observation, task: Task, folder: Path, site: Site, settings: Settings
 ) -> tuple[Path, ...]:
     for_cases = Settings(
         reference=exactly(subject),
@@ -21,7 +20,7 @@ def save_sample(
         probes=settings.probes,
         timeout=settings.timeout,
     )
-    sweeping, checking = (Scheduler(nursery, each, threads=1) for each in (settings, for_cases))
+    sweeping, checking = site.scheduler(settings), site.scheduler(for_cases)
     try:
         for case in sweeping.run_alone(replace(task, script_for=error.code)).yields:
             assert isinstance(case, Case)

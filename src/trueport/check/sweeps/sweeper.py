@@ -40,9 +40,9 @@ _GUESSED_FLOATS = torch.float32, torch.bfloat16, torch.float16
 class Sweeper(Examiner):
     settings: SweepSettings
 
-    def __init__(self, settings: SweepSettings, send: Callable[[Message], None]) -> None:
+    def __init__(self, settings: SweepSettings, send: Callable[[Message], None], seat: int) -> None:
         load_libraries(settings.load)
-        super().__init__(settings, send)
+        super().__init__(settings, send, seat)
         self.dtypes = [torch_dtype(name) for name in settings.dtype]
         if settings.backend == "cpu":
             # Both sides would run the same code on the same special values.

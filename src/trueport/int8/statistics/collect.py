@@ -30,18 +30,21 @@ class Collector:
     def __init__(
         self, catalogue: Catalogue, kinds: Collection[HistogramKind], provider: str
     ) -> None:
-        self.statistics = Statistics()
         self._catalogue, self._kinds = catalogue, kinds
         # TensorRT's histogram has no signs, and its bins depend on each tensor's own first batch.
         self._shortcuts = {} if "doubling" in kinds else find_shortcuts(catalogue)
         self._signed = {each.source for each in self._shortcuts.values() if each.halvings is None}
-        for name, weight in catalogue.weights():
-            self._tensor(name).add(weight, samples=["the weights"])
         self._runner = Runner(
             catalogue.model, catalogue.measured - self._shortcuts.keys(), provider
         )
-        self._turns: dict[int, int] = {}  # for each segment, the batch that it waits for
         self._moved = threading.Condition()
+        self.restart()
+
+    def restart(self) -> None:
+        self.statistics = Statistics()
+        for name, weight in self._catalogue.weights():
+            self._tensor(name).add(weight, samples=["the weights"])
+        self._turns: dict[int, int] = {}  # for each segment, the batch that it waits for
         self._first_failure = math.inf
 
     def run(self, batches: Iterable[Batch], jobs: int | None) -> Generator[None]:

@@ -1,0 +1,1 @@
+"""Running a job's parts on a Ray cluster."""

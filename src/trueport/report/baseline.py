@@ -1,0 +1,164 @@
+"""Known findings, accepted where they were seen, so that only new ones fail a run."""
+
+import json
+from collections import defaultdict
+from dataclasses import replace
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from trueport.errors import InputError, describe
+from trueport.report.files import replacing
+from trueport.report.model import CaseResult, Finding, Report
+
+FORMAT = 1
+
+_Key = tuple[str, str, str, str]
+
+
+class _Entry(BaseModel):
+    """Accepts one finding. `places` are its cases or subjects, if more than its own subject."""
+
+    model_config = ConfigDict(extra="forbid", populate_by_name=True)
+
+    subject: str
+    code: str
+    severity: Literal["error", "warning"]
+    cause: str = ""
+    reason: str = ""
+    places: list[str] = Field([], alias="in")
+
+    @property
+    def key(self) -> _Key:
+        return self.subject, self.code, self.severity, self.cause
+
+    @property
+    def covered(self) -> list[str]:
+        return self.places or [self.subject]
+
+
+class _File(BaseModel):
+    format: Literal[1]
+    accepted: list[_Entry]
+
+
+def read_baseline(path: Path) -> list[_Entry]:
+    try:
+        return _File.model_validate(json.loads(path.read_bytes())).accepted
+    except FileNotFoundError:
+        raise InputError(f"{path}: no such baseline; --update-baseline writes it") from None
+    except ValidationError as error:
+        first = error.errors()[0]
+        problem = ": ".join([".".join(map(str, first["loc"])), first["msg"]]).removeprefix(": ")
+        raise InputError(f"{path}: not a baseline of format {FORMAT}: {problem}") from None
+    except (OSError, ValueError, RecursionError) as error:
+        raise InputError(f"{path}: not a baseline: {describe(error)}") from None
+
+
+def write_baseline(report: Report, path: Path) -> None:
+    """Reasons are kept, and so is what was accepted for cases that this report has not run."""
+    ran, known = _places_run(report), _by_key(read_baseline(path) if path.exists() else [])
+    entries = []
+    for finding, places in zip(report.findings, _places(report), strict=True):
+        if finding.severity != "note":
+            old = _take(known[_key(finding)], places)
+            places = [*(each for each in (old.places if old else ()) if each not in ran), *places]
+            entries.append(_entry(_key(finding), old.reason if old else "", places))
+    for old in (each for alike in known.values() for each in alike):
+        if unrun := [each for each in old.covered if each not in ran]:
+            entries.append(_entry(old.key, old.reason, unrun))
+    lines = [
+        json.dumps(each.model_dump(by_alias=True, exclude_defaults=True))
+        for each in sorted(entries, key=lambda each: each.key)
+    ]
+    with replacing(path) as file:
+        file.write(f'{{"format": {FORMAT}, "accepted": [\n' + ",\n".join(lines) + "\n]}\n")
+
+
+def apply_baseline(report: Report, path: Path) -> Report:
+    known, findings = _by_key(read_baseline(path)), []
+    for finding, places in zip(report.findings, _places(report), strict=True):
+        entry = _take(known[_key(finding)], places)
+        findings.append(_judged(finding, places, entry, path) if entry else finding)
+    results = [
+        replace(each, status="skipped") if _is_excused(each, findings) else each
+        for each in report.results
+    ]
+    ran = _places_run(report)
+    unseen = [each for alike in known.values() for each in alike if ran.issuperset(each.covered)]
+    notes = [_outdated(unseen, path)] if unseen else []
+    return replace(report, findings=findings, results=results).with_findings(notes)
+
+
+def _judged(finding: Finding, places: list[str], entry: _Entry, path: Path) -> Finding:
+    covered = set(entry.covered)
+    if new := [each for each in places if each not in covered]:
+        more = f" and {len(new) - 1:,} more" if len(new) > 1 else ""
+        message = f"{finding.message}; the baseline has it, but not in {new[0]}{more}"
+        return replace(finding, message=message)
+    reason = f": {entry.reason}" if entry.reason else ""
+    return replace(finding, severity="note", accepted=f"{finding.severity}, by {path}{reason}")
+
+
+def _is_excused(result: CaseResult, findings: list[Finding]) -> bool:
+    """Such a case has not passed, so it counts as skipped, like an expected failure in pytest."""
+    own = [findings[position] for position in result.findings]
+    has_error = any(each.severity == "error" for each in own)
+    return result.status == "failed" and not has_error and any(each.accepted for each in own)
+
+
+def _outdated(unseen: list[_Entry], path: Path) -> Finding:
+    shown = ", ".join(f"{each.code} of {each.subject}" for each in unseen[:5])
+    return Finding(
+        code="baseline-outdated",
+        severity="note",
+        subject=str(path),
+        message=f"{len(unseen):,} of its findings did not show: {shown}",
+        why="If one came back, it would be accepted.",
+        fix="Run again with --update-baseline.",
+        count=len(unseen),
+    )
+
+
+def _entry(key: _Key, reason: str, places: list[str]) -> _Entry:
+    fields = dict(zip(("subject", "code", "severity", "cause"), key, strict=True))
+    places = [] if set(places) == {fields["subject"]} else [*dict.fromkeys(places)]
+    return _Entry.model_validate(fields | {"reason": reason, "places": places})
+
+
+def _key(finding: Finding) -> _Key:
+    return finding.subject, finding.code, finding.severity, finding.cause or ""
+
+
+def _by_key(entries: list[_Entry]) -> defaultdict[_Key, list[_Entry]]:
+    grouped = defaultdict(list)
+    for each in entries:
+        grouped[each.key].append(each)
+    return grouped
+
+
+def _take(alike: list[_Entry], places: list[str]) -> _Entry | None:
+    """Removes the entry that fits best."""
+    if not alike:
+        return None
+    alike.remove(best := min(alike, key=lambda each: len(set(places) - set(each.covered))))
+    return best
+
+
+def _place(result: CaseResult, report: Report) -> str:
+    return f"{Path(result.file).name}:{result.id}" if report.stable_ids else result.subject
+
+
+def _places(report: Report) -> list[list[str]]:
+    """For each finding, where it was seen."""
+    places: list[list[str]] = [[] for _ in report.findings]
+    for result in report.results:
+        for position in result.findings:
+            places[position].append(_place(result, report))
+    return [seen or [each.subject] for each, seen in zip(report.findings, places, strict=True)]
+
+
+def _places_run(report: Report) -> set[str]:
+    ran = [each for each in report.results if each.status != "skipped"]
+    return {_place(each, report) for each in ran} | {each.subject for each in ran}
