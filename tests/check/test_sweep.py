@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from trueport.check import sweep
+from trueport.check import check, sweep
 from trueport.errors import InputError
 
 KERNELS = Path(__file__).parent / "kernels"
@@ -79,6 +79,14 @@ def test_an_error_is_saved_as_a_script(tmp_path):
     (finding,) = sweep(["hidden_view"], load=LIBRARY, shrink=tmp_path).findings
     alone = subprocess.run([sys.executable, finding.saved[1]], capture_output=True, text=True)
     assert "AssertionError: x was written unnoticed" in alone.stderr
+
+
+def test_a_saved_error_fails_as_a_case_with_no_other_reference(tmp_path):
+    (finding,) = sweep(["rounds_down"], load=LIBRARY, shrink=tmp_path).findings
+    assert "result[(8,)] was never written" in Path(finding.saved[1]).read_text()
+    for kernel in (None, "sweepable::rounds_down"):
+        (again,) = check(finding.saved[0], load=LIBRARY, kernel=kernel).findings
+        assert (again.code, again.index, again.expected) == ("unwritten-output", (8,), "a value")
 
 
 def test_example_calls_reach_what_guesses_do_not(tmp_path):

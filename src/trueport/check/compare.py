@@ -26,6 +26,7 @@ class Discrepancy:
     actual: torch.Tensor | None = None
     expected: torch.Tensor | None = None
     site: tuple[str, Site] | None = None  # of a tensor between guards, with its name
+    is_undefined: bool = False  # `expected` was never written either
 
     def evidence(self) -> dict[str, Any]:
         """The fields of a finding that show the first wrong element, the pattern and the maps."""
@@ -35,7 +36,7 @@ class Discrepancy:
         index = tuple(int(each) for each in np.unravel_index(int(first), self.wrong.shape))
         return {
             "index": index,
-            "expected": _spell(self.expected[index]),
+            "expected": "a value" if self.is_undefined else _spell(self.expected[index]),
             "actual": _spell(self.actual[index]),
             "pattern": describe_pattern(self.wrong, self.actual, self.expected),
             "elements": map_elements(self.wrong.numpy()),

@@ -29,6 +29,7 @@ class _Entry:
     skipped: bool = False
     observations: tuple[Observation, ...] = ()
     timings: tuple[Timing, ...] = ()
+    probes: tuple[str, ...] = ()
 
 
 @contextmanager
@@ -83,12 +84,15 @@ class Journal:
     def outcome(self, key: str, task: Task) -> Outcome:
         self._file.seek(self._offsets[key])
         entry = self._read(self._file.readline())
-        observations = [*entry.observations]
-        return Outcome(task, [], None, entry.subject, observations, [*entry.timings], entry.skipped)
+        seen = [*entry.observations]
+        return Outcome(
+            task, [], None, entry.subject, seen, [*entry.timings], entry.skipped, entry.probes
+        )
 
     def add(self, key: str, outcome: Outcome) -> None:
         timings = tuple(each for each in outcome.yields if isinstance(each, Timing))
-        entry = _Entry(key, outcome.subject, outcome.skipped, (*outcome.observations,), timings)
+        seen = tuple(outcome.observations)
+        entry = _Entry(key, outcome.subject, outcome.skipped, seen, timings, outcome.probes)
         self._write(self._entries.dump_python(entry, exclude_defaults=True))
 
     def _refuse_changes(self, first: bytes, facts: Mapping[str, str]) -> None:

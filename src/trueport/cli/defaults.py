@@ -37,7 +37,7 @@ def _table(command: Any, table: Any, path: Path, title: str) -> dict[str, Any]:
         raise InputError(f"{path}: {title} must be a table")
     inner = getattr(command, "commands", None)
     known = inner or {_key(flag): each for each in command.params for flag in each.opts}
-    defaults = {}
+    defaults: dict[str, Any] = {}
     for key, value in table.items():
         if not (found := known.get(_key(key))):
             kind = f"command; there are {', '.join(inner)}" if inner else "option of that command"

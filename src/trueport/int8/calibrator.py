@@ -138,7 +138,7 @@ class Calibrator:
                 f"but the other statistics as {known.preprocessing}"
             )
         else:
-            known.merge(more)
+            known.merge(more, self._catalogue.constant)
 
     def _floats(self, statistics: Statistics) -> list[Tensor]:
         return [t for t in self._catalogue.tensors.values() if t.measured in statistics.tensors]

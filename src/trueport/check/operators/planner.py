@@ -53,10 +53,15 @@ def plan_case(case: Case, arguments: Arguments, reference: Reference, resolver: 
     if is_module(bound.function):
         return _with_module(plan, case, arguments, bound, resolver)
     function = resolver.kernel or reference.wanted
-    if function is None:
-        return replace(plan, contract=contract_of(bound, bound), call=bound.arguments)
-    kernel = resolver.bind_kernel(bound.arguments, len(plan.operands), function)
-    return with_kernel(replace(plan, contract=contract_of(bound, kernel)), kernel)
+    slots = len(plan.operands)
+    kernel = bound if function is None else resolver.bind_kernel(bound.arguments, slots, function)
+    is_own_reference = (kernel.overload or kernel.function) == (bound.overload or bound.function)
+    plan = replace(
+        plan,
+        contract=contract_of(bound, kernel),
+        excuses_unwritten=reference.is_stock or not is_own_reference,
+    )
+    return replace(plan, call=bound.arguments) if function is None else with_kernel(plan, kernel)
 
 
 def _operands(case: Case, arguments: Arguments, bound: Bound) -> list[Operand]:

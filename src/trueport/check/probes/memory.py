@@ -42,6 +42,7 @@ def _report_unwritten_results(trial: Trial) -> None:
             continue
         if (unwritten := trial.oracle.freedom.undefined(key)).any():
             found = wrong_elements(trial.oracle, key, actual, unwritten, "never written")
+            found = replace(found, is_undefined=True)
             # An operator that only allocates is meant to do this.
             severity: Severity = "warning" if unwritten.all() else "error"
             trial.report("unwritten-output", found.message, severity, found)

@@ -29,7 +29,7 @@ def write_script(scene: Scene, callees: Callees, backend: Backend, message: str)
         *callees.loading(),
         f"\n\ndef kernel({listed}):\n    return {callees.kernel_call(given, backend.device)}\n\n",
     ]
-    if scene.code not in DEMONSTRATIONS and scene.code != "crash":
+    if scene.code not in DEMONSTRATIONS and scene.code != "crash" and not _is_undefined(scene):
         lines[-1] = lines[-1].removesuffix("\n")
         lines.append(f"\ndef reference({listed}):\n    return {callees.reference_call(given)}\n\n")
     lines += backend.script_lines()
@@ -60,8 +60,27 @@ def _body(scene: Scene, callees: Callees, names: list[str], backend: Backend) ->
         yield from scene.placing(names, backend)
         before, check = DEMONSTRATIONS[scene.code](scene, names)
         yield from (*before, f"result = {call}", check)
+    elif _is_undefined(scene):
+        yield from (*scene.placing(names, backend), *_never_written(scene, call))
     else:
         yield from _values(scene, callees, names, backend)
+
+
+def _is_undefined(scene: Scene) -> bool:
+    return bool(scene.evidence and scene.evidence.is_undefined)
+
+
+def _never_written(scene: Scene, call: str) -> Iterator[str]:
+    """For an operator that is its own reference. New integers are the largest, and not NaN."""
+    found = scene.evidence
+    assert found
+    assert found.key
+    assert found.actual is not None
+    yield f"result = {call}{scene.pick(found.key.position)}"
+    element = f"result[{found.evidence()['index']}]"
+    largest = f"{element} == torch.iinfo(result.dtype).max"
+    is_new = f"{element}.isnan()" if is_inexact(found.actual) else largest
+    yield f'assert not {is_new}, "{element} was never written"'
 
 
 def _values(scene: Scene, callees: Callees, names: list[str], backend: Backend) -> Iterator[str]:

@@ -34,6 +34,10 @@ class Collector:
         # TensorRT's histogram has no signs, and its bins depend on each tensor's own first batch.
         self._shortcuts = {} if "doubling" in kinds else find_shortcuts(catalogue)
         self._signed = {each.source for each in self._shortcuts.values() if each.halvings is None}
+        self.statistics = Statistics()
+        for name, weight in catalogue.weights():  # before they move into the runner
+            self._tensor(name).add(weight, samples=["the weights"])
+        self._weights = dict(self.statistics.tensors)
         self._runner = Runner(
             catalogue.model, catalogue.measured - self._shortcuts.keys(), provider
         )
@@ -41,9 +45,7 @@ class Collector:
         self.restart()
 
     def restart(self) -> None:
-        self.statistics = Statistics()
-        for name, weight in self._catalogue.weights():
-            self._tensor(name).add(weight, samples=["the weights"])
+        self.statistics = Statistics(dict(self._weights))
         self._turns: dict[int, int] = {}  # for each segment, the batch that it waits for
         self._first_failure = math.inf
 

@@ -97,9 +97,11 @@ class Statistics:
         known = self.integer_inputs.get(name, (lowest, highest))
         self.integer_inputs[name] = min(known[0], lowest), max(known[1], highest)
 
-    def merge(self, other: "Statistics") -> None:
+    def merge(self, other: "Statistics", constants: Collection[str] = ()) -> None:
+        """Both have counted the `constants`, which are to count once."""
         for name, tensor in other.tensors.items():
-            self.tensors[name].merge(tensor)
+            if name not in constants:
+                self.tensors[name].merge(tensor)
         for name, ends in other.integer_inputs.items():
             self.add_integer_input(name, *ends)
         self.samples += other.samples

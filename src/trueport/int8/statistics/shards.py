@@ -4,6 +4,7 @@ import math
 import os
 from collections.abc import Callable, Collection, Generator, Iterable, Iterator
 from contextlib import contextmanager
+from copy import deepcopy
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -38,7 +39,7 @@ class ClusterCollector:
         kinds: Collection[HistogramKind],
         provider: str,
     ) -> None:
-        self.statistics = Statistics()
+        self.statistics, self._constants = Statistics(), catalogue.constant
         self._address, self._device = address, "cuda" if _needs_gpu(provider) else "cpu"
         parcel = Parcel([path, *weight_files(catalogue.model)])
         self._arguments = parcel, os.path.relpath(path), kinds, provider
@@ -54,7 +55,8 @@ class ClusterCollector:
                 if statistics is None:
                     first = shard.batches[0].title
                     raise InputError(f"--ray: the shard from {first} lost {MOST_LOSSES} workers")
-                early[shard.start] = shard, statistics
+                # Ray lends its arrays read-only, and only while it is connected.
+                early[shard.start] = shard, deepcopy(statistics)
                 while merged in early:
                     shard, statistics = early.pop(merged)
                     self._merge(statistics, shard.start)
@@ -67,7 +69,7 @@ class ClusterCollector:
                 tensor.oddities[oddity] = seen._replace(batch=start + seen.batch)
         known = self.statistics.tensors
         fresh = {name: more.tensors.pop(name) for name in [*more.tensors] if name not in known}
-        self.statistics.merge(more)
+        self.statistics.merge(more, self._constants)
         known |= fresh
 
 
