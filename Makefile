@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: demo test test-heavy test-layer lint bench
+.PHONY: demo test test-heavy test-cluster test-layer lint bench
 
 $(READY): pyproject.toml
 	$(PYTHON) -m venv .venv
@@ -23,6 +23,9 @@ test-heavy: $(READY)
 	$(BIN)/pip install --quiet transformers
 	$(BIN)/pip install --quiet --no-deps fbgemm-gpu-cpu==1.8.0 triton
 	$(BIN)/pytest -q -m heavy tests/check
+
+test-cluster: $(READY)
+	$(BIN)/pytest -q -m heavy tests/cluster
 
 # Compiles whole generated layers, which takes minutes and 5 GB of memory.
 test-layer: $(READY)

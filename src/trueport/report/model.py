@@ -121,7 +121,7 @@ class Report:
             "summary": self.summary,
             "interrupted": self.interrupted,
             **({"probes": self.probes} if self.probes else {}),
-            "stable_ids": self.stable_ids,
+            **({"stable_ids": True} if self.stable_ids else {}),
             "findings": findings.dump_python(self.findings, exclude_none=True),
         }
         with replacing(Path(path)) as file:
