@@ -89,9 +89,10 @@ def test_a_bad_edit_is_named(saved, edit, message):
         ("out.recipe.yaml", b"[" * 2000, "not a recipe"),
         ("out.recipe.yaml", b"!!python/object/apply:os.getpid []", "not a recipe"),
         ("out.recipe.yaml", b"format: 1\nformat: 1", "line 2: 'format' is repeated"),
+        ("out.recipe.yaml", b"format: 1\n```", "line 2: not a recipe: found character '`'"),
         ("out.recipe.npz", b"PK", "of another run"),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_a_broken_file_is_refused(saved, file, content, message):
     (saved / file).write_bytes(content)

@@ -138,6 +138,9 @@ class _Loader(yaml.SafeLoader):
 def _parsed(content: bytes) -> Recipe:
     try:
         document = yaml.load(content, _Loader)
+    except yaml.MarkedYAMLError as error:
+        place = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
+        raise InputError(f"{place}not a recipe: {error.problem}") from None
     except (yaml.YAMLError, RecursionError, ValueError) as error:
         raise InputError(f"not a recipe: {' '.join(str(error).split())[:200]}") from None
     if not isinstance(document, dict) or not isinstance(document.get("format"), int):
