@@ -20,6 +20,7 @@ from onnx.reference import ReferenceEvaluator
 from trueport.errors import InputError
 from trueport.int8 import calibrate, read_ranges
 from trueport.int8.graph import runner
+from trueport.int8.graph.loading import load_model
 
 NETWORK = """(float[N, 3, 8, 8] x) => (float[N, 5] y) {
     [conv] c = Conv <pads = [1, 1, 1, 1]> (x, kernel, offset)
@@ -76,6 +77,21 @@ def test_every_float_tensor_and_constant_has_its_peak(network):
     assert ranges == {name: peak(values) for name, values in expected.items()}
     assert report.summary == {"passed": len(expected), "failed": 0, "skipped": 0}
     assert not doubts(report)
+
+
+def test_work_on_constants_is_in_the_segment_that_reads_it(tmp_path, monkeypatch):
+    graph = """(float[N, 4] x) => (float[N, 4] y, float[4] unread) {
+        unread = Neg(w)
+        a = Exp(w)
+        r = Relu(x)
+        b = Sqrt(a)
+        s = Add(r, b)
+        y = Mul(s, a)
+    }"""
+    monkeypatch.setattr(runner, "NODES_IN_SEGMENT", 1)
+    model = load_model(save_model(tmp_path, graph, {"w": normal(4)}))
+    shown = runner.Runner(model, ["unread", *"arbsy"], "cpu").run({"x": normal(1, 4)})
+    assert [*map(set, shown)] == [{"x"}, {"r"}, {"a", "b", "s"}, {"unread", "y"}]
 
 
 def test_only_tensorrt_clips_constants_and_lets_pooling_inherit(network):

@@ -12,6 +12,7 @@ import onnx_ir as ir
 import onnxruntime
 
 from trueport.errors import InputError
+from trueport.int8.graph.constants import constant_values
 from trueport.int8.graph.loading import operands, weight_folder
 from trueport.int8.graph.tensors import FLOATS
 
@@ -40,13 +41,12 @@ class Runner:
         self.peak_bytes = 0  # the most that a run has held
         self._model, self._wanted, self._folder = model, wanted, weight_folder(model)
         self._provider = _provider(provider)
-        nodes = list(model.graph)
-        last_read = {value: place for place, node in enumerate(nodes) for value in operands(node)}
+        groups = _grouped(model)
+        last_read = {v: n for n, nodes in enumerate(groups) for v in _all_operands(nodes)}
         self._segments = []
-        for start in range(0, len(nodes), NODES_IN_SEGMENT):
-            end = start + NODES_IN_SEGMENT
-            kept = {str(value.name) for value, place in last_read.items() if place >= end}
-            self._segments.append(self._segment(nodes[start:end], kept))
+        for number, nodes in enumerate(groups):
+            kept = {str(value.name) for value, place in last_read.items() if place > number}
+            self._segments.append(self._segment(nodes, kept))
 
     def run(self, feeds: dict[str, Any]) -> Iterator[dict[str, Any]]:
         """The feeds, then each segment's tensors."""
@@ -63,7 +63,7 @@ class Runner:
 
     def _segment(self, nodes: list[ir.Node], kept: set[str]) -> _Segment:
         made = [value for node in nodes for value in node.outputs if value.name]
-        read = [*dict.fromkeys(each for node in nodes for each in operands(node))]
+        read = _all_operands(nodes)
         inputs = [value for value in read if not value.is_initializer() and value not in made]
         for value in made:  # ONNX Runtime infers these, and stored shapes are often stale
             value.type = value.shape = None
@@ -105,6 +105,26 @@ class Runner:
             raise InputError(f"ONNX Runtime cannot load the model: {_cause(error)}") from None
         session._model_bytes = None  # a second copy of the weights, kept to change providers
         return session
+
+
+def _grouped(model: ir.Model) -> list[list[ir.Node]]:
+    """A node that no input affects joins its first reader, where ONNX Runtime computes it once."""
+    constant = constant_values(model)
+    varying = [node for node in model.graph if not constant.issuperset(node.outputs)]
+    places = {node: number // NODES_IN_SEGMENT for number, node in enumerate(varying)}
+    last = max(places.values(), default=0)
+    for node in reversed(model.graph):
+        place = places.setdefault(node, last)
+        for source in filter(None, (value.producer() for value in operands(node))):
+            places[source] = min(place, places.get(source, last))
+    groups: list[list[ir.Node]] = [[] for _ in range(last + 1)]
+    for node in model.graph:
+        groups[places[node]].append(node)
+    return groups
+
+
+def _all_operands(nodes: list[ir.Node]) -> list[ir.Value]:
+    return [*dict.fromkeys(each for node in nodes for each in operands(node))]
 
 
 def _options(folder: str) -> onnxruntime.SessionOptions:

@@ -40,6 +40,10 @@ def count_logarithmic(
     bits, bins, flat = values.view(np.int32), np.empty(_BLOCK, np.uint16), counts.reshape(-1)
     lowest, highest = _NO_LOWEST, _NO_HIGHEST
     second_row = np.uint16(flat.size - counts.shape[1])
+    if bits.size > flat.size:  # the model has pushed the counters out of the cache since last time
+        for row in counts:
+            for line in range(row.size // 2, row.size, _LINE // 2):
+                prefetch(row.ctypes.data + 8 * line)
     for start in range(0, bits.size, _BLOCK):
         block = bits[start : start + _BLOCK]
         lowest, highest = _widened(block, lowest, highest)
