@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: demo test test-heavy test-cluster test-layer lint bench
+.PHONY: demo test test-heavy test-cluster test-install test-layer lint bench
 
 $(READY): pyproject.toml
 	$(PYTHON) -m venv .venv
@@ -26,6 +26,10 @@ test-heavy: $(READY)
 
 test-cluster: $(READY)
 	$(BIN)/pytest -q -m heavy tests/cluster
+
+# Installs the last commit, and a wheel, with each extra alone.
+test-install: $(READY)
+	$(BIN)/pytest -q -m heavy tests/test_install.py
 
 # Compiles whole generated layers, which takes minutes and 5 GB of memory.
 test-layer: $(READY)
