@@ -10,6 +10,7 @@ import onnx
 import pytest
 
 ROOT = Path(__file__).parents[1]
+GIT_URL = f"git+file://localhost{ROOT}"  # older pips need the host
 CACHE = "TRT-8601-EntropyCalibration2\nimages: 3c010a14\nfeatures: 0\n"
 
 pytestmark = pytest.mark.heavy
@@ -46,10 +47,10 @@ def install(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_the_bare_package(install, wheel, source):
-    trueport = install(wheel if source == "wheel" else f"git+{ROOT.as_uri()}")
+    trueport = install(wheel if source == "wheel" else GIT_URL)
     Path("model.cache").write_text(CACHE)
     status, output = trueport("int8", "audit", "model.cache", "--html", "page.html")
-    assert (status, "features" in output) == (1, True)
+    assert (status, "zero-scale  features" in output) == (0, True)
     assert "<script>" in Path("page.html").read_text()
     assert trueport("layer", "generate", ROOT / "examples/ops.cpp", "-o", "layer.cpp")[0] == 0
     assert trueport("layer", "audit", "layer.cpp", "--schemas", ROOT / "examples/ops.cpp")[0] == 0
@@ -72,7 +73,7 @@ def test_the_extra_torch(install, wheel):
 
 
 def test_the_extra_onnx(install):
-    trueport = install(f"trueport[onnx] @ git+{ROOT.as_uri()}")
+    trueport = install(f"trueport[onnx] @ {GIT_URL}")
     model = onnx.parser.parse_model("""<ir_version: 9, opset_import: ["" : 18]>
         test (float[N, 2] x) => (float[N, 2] y) <float[2, 2] w = {1, -2, 3, 4}> {
             y = MatMul(x, w) }""")
