@@ -335,6 +335,14 @@ def others():
     layer |= dict.fromkeys(["reverse", "bidirectional", "batch_first", "train"], False)
     yield from both(aten.mkldnn_rnn_layer, layer, strided("input"))
 
+    *results, workspace = aten.mkldnn_rnn_layer(**layer | {"train": True})
+    names = [each.name for each in aten.mkldnn_rnn_layer_backward.default._schema.arguments]
+    tensors = [*list(layer.values())[:7], *results, rand(4, 3, 7), None, None]
+    backward = dict(zip(names, tensors, strict=False)) | {"train": True, "workspace": workspace}
+    backward |= {name: layer[name] for name in names if name not in backward}
+    for show in (strided("input"), written("workspace")):
+        yield from both(aten.mkldnn_rnn_layer_backward, backward, show)
+
     signal, operator = {"self": rand(5, 6, 7), "s": [8]}, aten.fft_ihfftn.out
     yield operator, out(operator, signal), left_alone("out", lambda _: aten.fft_ihfftn(**signal))
 

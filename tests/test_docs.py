@@ -1,12 +1,44 @@
-"""The manual's links lead somewhere, and the Python examples that need no files run."""
+"""The manual's links lead somewhere, its commands exist, and its examples run."""
 
 import re
+import shlex
+import shutil
 from pathlib import Path
 
 import pytest
+from int8_networks import resnet
+from int8_support import picture
+from typer.main import get_command
+from typer.testing import CliRunner
+
+from trueport import int8
+from trueport.cli import app
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+# These need a device, a cluster, a library, a real model or minutes, so they are only parsed.
+ONLY_PARSED = re.compile(r"--(backend|ray|load)\b|^sweep|triton|resnet50|pasted\.md --preprocess")
+
+
+def blocks(page, language):
+    return re.findall(rf"^```(?:{language})\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
+
+
+def commands(page):
+    """The words after `trueport`, and the lines that the page shows it printing."""
+    for block in blocks(page, "sh|console"):
+        folder = re.search(r"^cd (\S+)", block, re.MULTILINE)
+        shown = block.splitlines()[1:] if block.startswith("$ ") else []
+        for line in re.findall(r"^(?:\$ |\w+=\S+ )?trueport (.*)", block, re.MULTILINE):
+            yield folder[1] if folder else ".", shlex.split(line, comments=True), shown
+
+
+def runnable(page):
+    return [each for each in commands(page) if not ONLY_PARSED.search(" ".join(each[1]))]
+
+
+def pages_with(parts):
+    return pytest.mark.parametrize("page", [*filter(parts, PAGES)], ids=lambda page: page.name)
 
 
 def anchors(page):
@@ -14,7 +46,37 @@ def anchors(page):
     return {re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings}
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.fixture(scope="module")
+def readers_files(tmp_path_factory):
+    """Small stand-ins for what the examples take to be the reader's own."""
+    home = tmp_path_factory.mktemp("reader")
+    shutil.copytree(ROOT / "examples", home / "examples")
+    shutil.copy(ROOT / "examples/add.json", home / "cases.json")
+    shutil.copy(ROOT / "examples/atk/plugins.py", home / "executor.py")
+    for name in ("ops.py", "my_ops.py"):
+        (home / name).write_text("def f(x, y):\n    return x + y\n\nrms_norm = f")
+    (home / "train.py").write_text("import torch\ntorch.ones(3).sin()")
+    (home / "csrc").mkdir()
+    bindings = 'TORCH_LIBRARY(_C, m) { m.def("f_(Tensor(a!) x) -> ()"); }'
+    (home / "csrc/bindings.cpp").write_text(bindings)
+    (home / "ops.txt").write_text(
+        "my::lookup_(Tensor(a!) x) -> ()\nmy::indices(Tensor(a) x) -> Tensor(a)"
+    )
+    for at, folder in enumerate(("images", "other-images", "part1", "part2")):
+        (home / folder).mkdir()
+        for number in range(16):
+            picture(16, 16, seed=16 * at + number).save(home / folder / f"{number}.png")
+    model, cache = resnet(home), home / "model.cache"
+    int8.calibrate(model, home / "images", cache, preprocess="imagenet")
+    int8.convert(cache, home / "calibration.json", to="ort-json")
+    for name in ("good.cache", "bad.cache", "pasted.md"):
+        shutil.copy(cache, home / name)
+    for name in ("model.int8.onnx", "qat.onnx"):
+        int8.quantize(model, home / name, ranges=cache)
+    return home
+
+
+@pages_with(bool)
 def test_links(page):
     prose = re.sub(r"```.*?```|`[^`]*`", "", page.read_text(), flags=re.DOTALL)
     for path, anchor in re.findall(r"\]\((?!https?:)([^)#\s]*)#?([^)\s]*)\)", prose):
@@ -23,11 +85,38 @@ def test_links(page):
         assert not anchor or anchor in anchors(target)
 
 
-@pytest.mark.parametrize("name", ["backends", "check", "models", "pytest", "sweep"])
-def test_examples(name, monkeypatch):
+def test_every_page_can_be_reached_from_the_readme():
+    def linked(page):
+        return re.findall(r"\]\((?:docs/)?([\w-]+\.md)", page.read_text())
+
+    first = linked(PAGES[0])
+    second = [each for name in first for each in linked(ROOT / "docs" / name)]
+    assert {*first, *second} == {page.name for page in PAGES[1:]}
+
+
+@pages_with(lambda page: any(commands(page)))
+def test_commands_parse(page):
+    for _, words, _ in commands(page):
+        command = get_command(app)
+        while hasattr(command, "commands"):
+            command = command.commands[words.pop(0)]
+        assert command.make_context("trueport", words).params
+
+
+@pages_with(runnable)
+def test_commands_run(page, readers_files, tmp_path, monkeypatch):
+    shutil.copytree(readers_files, tmp_path, dirs_exist_ok=True)
+    for folder, words, shown in runnable(page):
+        monkeypatch.chdir(tmp_path / folder)
+        run = CliRunner().invoke(app, words, catch_exceptions=False)
+        assert run.exit_code == ("faulty" in str(words)), run.output
+        assert {line for line in shown if line.strip(" .")} <= {*run.output.splitlines()}
+
+
+@pytest.mark.parametrize("name", ["backends", "check", "long-runs", "models", "pytest", "sweep"])
+def test_python_runs(name, monkeypatch):
     monkeypatch.chdir(ROOT)
-    examples = re.findall(r"```python\n(.*?)```", (ROOT / f"docs/{name}.md").read_text(), re.DOTALL)
-    assert examples
+    assert (examples := blocks(ROOT / f"docs/{name}.md", "python"))
     for example in examples:
         exec(example, names := {})
         for test in (each for key, each in names.items() if key.startswith("test_")):

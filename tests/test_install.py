@@ -51,7 +51,7 @@ def test_the_bare_package(install, wheel, source):
     Path("model.cache").write_text(CACHE)
     status, output = trueport("int8", "audit", "model.cache", "--html", "page.html")
     assert (status, "zero-scale  features" in output) == (0, True)
-    assert "<script>" in Path("page.html").read_text()
+    assert "addEventListener" in Path("page.html").read_text()
     assert trueport("layer", "generate", ROOT / "examples/ops.cpp", "-o", "layer.cpp")[0] == 0
     assert trueport("layer", "audit", "layer.cpp", "--schemas", ROOT / "examples/ops.cpp")[0] == 0
     for extra, words in {

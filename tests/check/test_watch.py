@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import torch
 
-from trueport.check import check, record, watch, watching
+from trueport.check import check, watch, watching
 
 KERNELS = Path(__file__).parent / "kernels"
 TRAINING_STEP = Path(__file__).parents[2] / "benchmarks/training_step.py"
@@ -150,10 +150,14 @@ def test_an_error_of_the_program_is_its_own():
 @needs_transformers
 @pytest.mark.parametrize("model", ["resnet18", "distilbert"])
 def test_a_real_training_step_replays(tmp_path, model):
-    recorded = record(TRAINING_STEP, [model], output=tmp_path / "cases.json")
-    assert (recorded.exit_status, len(recorded.results) > 150) == (0, True)
-    replay = check(tmp_path / "cases.json", max_memory=12 << 30)
-    assert replay.summary == {"passed": len(recorded.results), "failed": 0, "skipped": 0}
+    # In a process of its own, where transformers does not find this folder's `kernels`.
+    command = [sys.executable, "-m", "trueport", "record", "-o", "cases.json", TRAINING_STEP, model]
+    subprocess.run(command, cwd=tmp_path, check=True)
+    recorded = len(json.loads((tmp_path / "cases.json").read_text()))
+    replay = check(tmp_path / "cases.json", max_memory=12 << 30, jobs=1)
+    assert recorded > 150
+    assert replay.summary == {"passed": recorded, "failed": 0, "skipped": 0}
+    assert {each.severity for each in replay.findings} <= {"note"}
 
 
 @pytest.mark.heavy

@@ -96,7 +96,7 @@ def test_traps_are_warned_of(tmp_path):
     assert codes(report) == [("composite-bypass", "ns::composite"), ("hidden-write", "ns")]
     options = {"composite": "fallthrough", "*": "checked"}
     report = generate(EXTENSION, tmp_path / "layer.cpp", namespace="ns", options=options)
-    assert report.findings == []
+    assert [each.code for each in report.findings] == ["written"]
 
     text = "f(Tensor! x, Tensor out) -> ()\nf(Tensor! x) -> ()\ng(Tensor! x, Any y) -> ()"
     report, layer = layer_for(tmp_path, text, typed=True)

@@ -18,7 +18,7 @@ _NO_BUMP = """
 """
 _UNDECLARED = """
     batch_norm_update_stats batch_norm_update_stats.out cudnn_batch_norm miopen_batch_norm
-    native_batch_norm native_batch_norm.out
+    mkldnn_rnn_layer_backward mkldnn_rnn_layer_backward.out native_batch_norm native_batch_norm.out
 """
 _CPU_KERNELS = """
     _batch_norm_with_update.out _embedding_bag _embedding_bag.out _embedding_bag_backward
@@ -36,6 +36,7 @@ _CPU_KERNELS = """
     huber_loss.out linalg_lu.out linalg_matmul.out linear.out log_sigmoid_forward.output
     lu_unpack.out max_pool3d_with_indices.out max_pool3d_with_indices_backward.grad_input
     max_unpool2d.out median.dim median.dim_values mkldnn_rnn_layer mkldnn_rnn_layer.out
+    mkldnn_rnn_layer_backward mkldnn_rnn_layer_backward.out
     nanmedian.dim nanmedian.dim_values narrow_copy.out native_batch_norm.out native_group_norm
     native_group_norm.out native_group_norm_backward native_group_norm_backward.out
     native_layer_norm_backward native_layer_norm_backward.out reflection_pad2d.out

@@ -13,6 +13,7 @@ ADVICE: dict[str, tuple[str | None, str | None]] = {
         "Look for undeclared writes with trueport sweep. Mark them, or give the option "
         "writes:ARGUMENT; then the option checked ends this warning.",
     ),
+    "written": (None, "Build it into the library, or as one that is loaded afterwards."),
     "boxed-instead": (None, None),
     "left-alone": (None, None),
     "excluded": (None, None),

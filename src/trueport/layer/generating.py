@@ -46,4 +46,6 @@ def generate(
         selection.ledger.add(finding("boxed-instead", "note", name, message, at, len(boxed)))
     with replacing(target) as file:
         file.write(write_layer(selection.plans, selection.excluded, typed))
+    kernels = some([plan.schema.local_name for plan in selection.plans])
+    selection.ledger.add(finding("written", "note", str(output), f"the layer for {kernels}", None))
     return selection.ledger.report()
