@@ -116,7 +116,8 @@ def test_commands_run(page, readers_files, tmp_path, monkeypatch):
 @pytest.mark.parametrize("name", ["backends", "check", "long-runs", "models", "pytest", "sweep"])
 def test_python_runs(name, monkeypatch):
     monkeypatch.chdir(ROOT)
-    assert (examples := blocks(ROOT / f"docs/{name}.md", "python"))
+    examples = blocks(ROOT / f"docs/{name}.md", "python")
+    assert examples
     for example in examples:
         exec(example, names := {})
         for test in (each for key, each in names.items() if key.startswith("test_")):
