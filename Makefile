@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: demo test test-heavy test-cluster test-install test-layer lint bench
+.PHONY: demo test test-browser test-heavy test-cluster test-install test-layer lint bench
 
 $(READY): pyproject.toml
 	$(PYTHON) -m venv .venv
@@ -34,6 +34,11 @@ test-install: $(READY)
 # Compiles whole generated layers, which takes minutes and 5 GB of memory.
 test-layer: $(READY)
 	$(BIN)/pytest -q -m heavy tests/layer
+
+# Opens the HTML report in the Chromium on PATH.
+test-browser: $(READY)
+	$(BIN)/pip install --quiet playwright
+	$(BIN)/pytest -q -m heavy tests/report
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -52,7 +52,7 @@ class Histogram:
     """Counts of magnitudes, in equal bins from 0 to the tensor's peak."""
 
     counts: tuple[int, ...]
-    clipped: float  # the share of the values that lie beyond the range
+    clipped: float  # the share of the values that lie over half a step beyond the range
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)

@@ -54,8 +54,10 @@ function gridTable(rows) {
   const each = (cell) => shown.map((dtype) => columns.map((_, column) => cell(dtype, column)));
   const heading = (_, column) =>
     html("th", { class: column ? "probe" : "probe edge" }, html("span", {}, columns[column]));
+  // The name has the colour too, since the cell may be scrolled out of sight.
+  const alarm = (row) => (gravity(row.findings[0]) < 2 ? row.findings[0].severity : "");
   const line = (row) => html("tr", {},
-    html("th", { class: "name", scope: "row" }, subjectLink(row.subject)),
+    html("th", { class: `name ${alarm(row)}`, scope: "row" }, subjectLink(row.subject)),
     html("td", { class: "number" }, whole(row.calls)),
     each((dtype, column) => gridCell(row, dtype, column)),
     html("td", { class: "codes edge" },

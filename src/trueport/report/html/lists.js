@@ -4,7 +4,10 @@ const OPEN_AT_FIRST = 3;
 
 function findingBody(finding) {
   const tensor = tensorNamed.get(finding.subject);
-  const line = ([label, text]) => [html("dt", {}, label), html("dd", { class: label }, text)];
+  const words = (command) =>
+    command.split(/( )/).map((word) => word.trim() ? html("span", {}, word) : word);
+  const line = ([label, text]) =>
+    [html("dt", {}, label), html("dd", { class: label }, label === "repeat" ? words(text) : text)];
   const only = () => {
     choose({ finding: String(finding.position) });
     document.getElementById("results").scrollIntoView();

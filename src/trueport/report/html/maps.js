@@ -40,15 +40,16 @@ function patchPicture({ origin, step, rows }, size) {
 
 function elementFigure({ shape, wrong, patches: [all, close] }) {
   const total = shape.reduce((product, size) => product * size, 1);
-  const width = shape.findLast((size) => size > 1) ?? 1;
+  if (total === 1) return null; // the message has said it all
+  const width = shape.findLast((size) => size > 1);
   const size = [total / width, width];
   const seenAs = shape.length > 2 ? `, as ${counted(size[0], "row")} of ${whole(width)}` : "";
   const cell = close ? `; a cell is ${all.step.map(whole).join(" × ")}` : "";
   return html("figure", { class: "elements" },
-    caption("Elements", `${whole(wrong)} of ${whole(total)} in [${shape.join(", ")}]`
+    caption("Elements", `${whole(wrong)} wrong of ${whole(total)} in [${shape.join(", ")}]`
       + seenAs + cell),
-    patchPicture(all, size),
-    close && [html("p", { class: "hint" }, "One by one, near the first:"), patchPicture(close, size)],
+    html("div", { class: "body" }, patchPicture(all, size), close && [
+      html("p", { class: "hint" }, "One by one, near the first:"), patchPicture(close, size)]),
     legend([
       ["own", "right"],
       /[1-4]/.test(all.rows) && ["wrong few", "under half wrong"],
@@ -75,7 +76,7 @@ function stripPicture({ start, step, cells }, span, isCoarse) {
   return picture(right + 2, 50, "memory", paths.drawn(),
     bound(0, "0"), span > 0 && bound(span, `end, ${whole(span)}`),
     tick(0, 47, "start", whole(start)),
-    tick(right / 2, 47, "middle", `${counted(step, "byte")} to a cell${isCoarse ? ", by its worst" : ""}`),
+    tick(right / 2, 47, "middle", `${counted(step, "byte")} to a cell${isCoarse ? ", showing its worst" : ""}`),
     tick(right, 47, "end", whole(start + step * cells.length)));
 }
 
@@ -83,6 +84,7 @@ function memoryFigure({ tensor, span, strips }) {
   const isUsed = ([letter]) => strips.some((strip) => strip.cells.includes(letter));
   return html("figure", { class: "memory" },
     caption("Memory", `of ${tensor}, in bytes from its first element`),
-    strips.map((strip, at) => stripPicture(strip, span, !at && strips.length > 1)),
+    html("div", { class: "body" },
+      strips.map((strip, at) => stripPicture(strip, span, !at && strips.length > 1))),
     legend([...BYTE_KINDS].filter(isUsed).map(([, entry]) => entry)));
 }

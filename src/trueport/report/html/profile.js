@@ -88,9 +88,10 @@ function sensitivitySection() {
     kind,
     describe: (layer) => `${percent(layer.sensitivity)} of the error, in ${layer.precision}`,
   });
+  const hasFloat = layers.some((layer) => layer.precision === "float");
   const note = aside("each layer's share of the error, if all were in INT8");
   return section("sensitivity", "Sensitivity", [note, pages.controls], chart,
-    legend([["round plain", "in INT8"], ["round kept", "left in float"]]), pages.body);
+    legend([["round plain", "in INT8"], hasFloat && ["round kept", "left in float"]]), pages.body);
 }
 
 function histogramFigure(tensor) {
