@@ -65,6 +65,14 @@ def test_in_what_a_command_prints(tmp_path, command):
     assert (run.stdout + run.stderr).replace("\n", "").isprintable()
 
 
+def test_beyond_the_terminals_encoding(tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
+    (path := tmp_path / "c").write_bytes("TRT-8601-MinMaxCalibration\nzoë: 00000000".encode())
+    command = [sys.executable, "-m", "trueport", "int8", "audit", path]
+    run = subprocess.run(command, capture_output=True, text=True)
+    assert (r"zo\xeb" in run.stdout, run.stderr) == (True, "")
+
+
 def code_of(layer):
     """What a compiler would see of it, after joining continued lines and dropping comments."""
     return re.sub(r"//.*", "", re.sub(r"(\\|\?\?/)[ \t]*\r?\n", "", layer.read_bytes().decode()))

@@ -1,5 +1,6 @@
 """The command line: arguments in, report out."""
 
+import io
 import signal
 import sys
 from typing import Annotated
@@ -54,6 +55,8 @@ def main() -> None:
     # A CI server's SIGTERM leaves a partial report too, and so does SIGINT to a background job.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.default_int_handler)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a name may be beyond the terminal's encoding
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="trueport")
     except InputError as error:
