@@ -34,6 +34,7 @@ from trueport.cases.ranges import (
 )
 
 MAX_RANK = 64
+MAX_OUTPUTS = 1024
 RECORDING_FORMAT: Final = 1
 
 ArgumentType = Literal[
@@ -206,7 +207,7 @@ class Case(_Record):
     method_inputs: tuple[WrittenArgument, ...] = ()
     tensor_input: WrittenArgument | None = None
     standard: Annotated[Accuracy, BeforeValidator(_as_accuracy)] = Field(default_factory=Accuracy)
-    outputs: tuple[int | str, ...] = ()
+    outputs: Annotated[tuple[int | str, ...], Field(max_length=MAX_OUTPUTS)] = ()
     backward: bool = False
     expected_error_msg: Annotated[str, Field(coerce_numbers_to_str=True)] = ""
     default_seed: int | None = None

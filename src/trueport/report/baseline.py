@@ -9,10 +9,11 @@ from typing import Literal
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from trueport.errors import InputError, describe
-from trueport.report.files import replacing
+from trueport.report.files import read_within, replacing
 from trueport.report.model import CaseResult, Finding, Report
 
 FORMAT = 1
+MAX_BYTES = 64 << 20
 
 _Key = tuple[str, str, str, str]
 
@@ -45,7 +46,9 @@ class _File(BaseModel):
 
 def read_baseline(path: Path) -> list[_Entry]:
     try:
-        return _File.model_validate(json.loads(path.read_bytes())).accepted
+        return _File.model_validate(json.loads(read_within(path, MAX_BYTES, "a baseline"))).accepted
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
     except FileNotFoundError:
         raise InputError(f"{path}: no such baseline; --update-baseline writes it") from None
     except ValidationError as error:

@@ -1,4 +1,4 @@
-"""Writing a file so that a failure leaves the old one whole."""
+"""Whole files: read within a limit, and written so that a failure leaves the old one."""
 
 import os
 from collections.abc import Iterator
@@ -7,6 +7,23 @@ from pathlib import Path
 from typing import TextIO
 
 from trueport.errors import InputError
+
+
+def read_within(path: Path, most: int, kind: str) -> bytes:
+    """`most` is in bytes, and `kind` names the file in the refusal. OSError is the caller's."""
+    refuse_over(most, path.stat().st_size, kind)
+    content = bytearray()
+    with path.open("rb") as file:
+        while piece := file.read(1 << 20):  # a pipe has no size
+            content += piece
+            refuse_over(most, len(content), kind)
+    return bytes(content)
+
+
+def refuse_over(most: int, size: int, kind: str) -> None:
+    if size > most:
+        limit = f"{most >> 30} GiB" if most >> 30 else f"{most >> 20} MiB"
+        raise InputError(f"larger than {limit}, the limit for {kind}")
 
 
 @contextmanager

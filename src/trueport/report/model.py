@@ -8,13 +8,14 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal, TextIO, get_args
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import TypeAdapter
 
 from trueport.errors import InputError, describe
-from trueport.report.files import replacing
+from trueport.report.files import read_within, replacing
 from trueport.report.pictures import ElementMap, LayerProfile, MemoryMap, Profile, TensorProfile
 
 FORMAT = 1
+MAX_BYTES = 256 << 20  # of one that is read; 100,000 cases take under a tenth
 
 Severity = Literal["error", "warning", "note"]
 Status = Literal["passed", "failed", "skipped"]
@@ -150,12 +151,18 @@ class Report:
     def read_json(cls, path: str | os.PathLike[str]) -> "Report":
         """Open a report that this release or an earlier one wrote."""
         try:
-            document = json.loads(Path(path).read_bytes())
+            document = json.loads(read_within(Path(path), MAX_BYTES, "a report"))
             if not isinstance(document, dict) or document.get("format") != FORMAT:
-                raise InputError(f"{path}: not a trueport report of format {FORMAT}")
-            return TypeAdapter(cls).validate_python(document)
-        except (OSError, ValueError, ValidationError) as error:
+                raise InputError(f"not a trueport report of format {FORMAT}")
+            report = TypeAdapter(cls).validate_python(document)
+            results = (one for each in report.results for one in (each, *(each.calls or ())))
+            if any(not 0 <= at < len(report.findings) for one in results for at in one.findings):
+                raise InputError("a result names a finding that the report lacks")
+        except InputError as error:
+            raise InputError(f"{path}: {error}") from None
+        except (OSError, ValueError, RecursionError) as error:
             raise InputError(f"{path}: {describe(error)}") from None
+        return report
 
 
 def _write_list(file: TextIO, key: str, kind: type, members: Iterable[Any]) -> None:

@@ -10,6 +10,7 @@ from trueport.schema.parser import parse_schema
 
 _IMPLICIT = {"", "CatchAll", "CompositeImplicitAutograd"}
 _WRAPPERS = {"TORCH_SELECTIVE_SCHEMA", "TORCH_SELECTIVE_NAME", "schema"}
+_MOST_MACROS = 8  # one inside another
 
 
 @dataclass(frozen=True)
@@ -114,8 +115,12 @@ def _string(nodes: Sequence[Node], source: Source, depth: int = 0) -> str | None
     text = ""
     for node in nodes:
         piece = node.text if node.kind == "string" else None
-        if node.kind == "name" and node.text in source.macros and depth < 2:
-            piece = _string(parse_cpp(source.macros[node.text], "").nodes, source, depth + 1)
+        if node.kind == "name" and node.text in source.macros and depth < _MOST_MACROS:
+            if node.text not in source.strings:
+                body = parse_cpp(source.macros[node.text], "").nodes
+                source.strings[node.text] = None  # should it use itself
+                source.strings[node.text] = _string(body, source, depth + 1)
+            piece = source.strings[node.text]
         if piece is None or len(text) > 1 << 16:
             return None
         text += piece

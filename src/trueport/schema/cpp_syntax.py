@@ -10,7 +10,7 @@ from trueport.errors import InputError
 MAX_DEPTH = 100
 
 _TOKEN = re.compile(
-    r"""(?P<directive>^[ \t]*\#(?:\\\n|/\*.*?\*/|[^\n])*+)
+    r"""(?P<directive>^[ \t]*\#(?:\\\n|/\*.*?(?:\*/|\Z)|[^\n])*+)
       | (?P<blank>[^\S\n]+|\n|\\\n)
       | (?P<comment>//(?:\\\n|[^\n])*+|/\*.*?(?:\*/|\Z))
       | (?P<raw>(?:u8)?R"(?P<fence>[^()\s"]{0,16})\((?P<content>.*?)(?:\)(?P=fence)"|\Z))
@@ -47,6 +47,7 @@ class Source:
     nodes: list[Node] = field(default_factory=list)
     comments: list[Node] = field(default_factory=list)
     macros: dict[str, str] = field(default_factory=dict)
+    strings: dict[str, str | None] = field(default_factory=dict)  # of macros, once they are used
     # The first bracket with no partner. Both branches of an #ifdef are read, so it can be legal.
     unbalanced: Node | None = None
 
@@ -55,7 +56,7 @@ def parse_cpp(text: str, file: str) -> Source:
     source = Source()
     groups: list[Node] = []
     levels = [source.nodes]
-    for token in _live_tokens(text, source):
+    for token in _live_tokens(text, file, source):
         if token.kind != "sign":
             levels[-1].append(token)
         elif token.text in _CLOSERS:
@@ -75,7 +76,7 @@ def parse_cpp(text: str, file: str) -> Source:
     return source
 
 
-def _live_tokens(text: str, source: Source) -> Iterator[Node]:
+def _live_tokens(text: str, file: str, source: Source) -> Iterator[Node]:
     """The tokens outside `#if 0`. Comments and macros go to `source`."""
     line = 1
     branches: list[bool | None] = []  # None where the condition is not a constant
@@ -83,6 +84,8 @@ def _live_tokens(text: str, source: Source) -> Iterator[Node]:
         kind, spelling = match.lastgroup or "", match[0]
         if kind == "directive":
             _follow(spelling, branches, source.macros)
+            if len(branches) > MAX_DEPTH:
+                raise InputError(f"{file}:{line}: #if is nested more than {MAX_DEPTH} deep")
         elif kind == "blank" or False in branches:
             pass
         elif kind == "comment":

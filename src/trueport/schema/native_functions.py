@@ -8,7 +8,7 @@ import yaml
 
 from trueport.errors import InputError
 from trueport.schema.model import Alias, Argument, Position, Schema, Type
-from trueport.schema.parser import MAX_DEPTH, parse_schema
+from trueport.schema.parser import MAX_BYTES, MAX_DEPTH, parse_schema
 
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _IMPLICIT = "CompositeImplicitAutograd"
@@ -44,12 +44,7 @@ def read_native_functions(text: str, file: str, namespace: str | None) -> list[S
 
 def _compose(text: str, file: str) -> yaml.Node | None:
     try:
-        depth = 0
-        for event in yaml.parse(text, _LOADER):  # libyaml would overflow its stack
-            depth += isinstance(event, yaml.CollectionStartEvent)
-            depth -= isinstance(event, yaml.CollectionEndEvent)
-            if depth > MAX_DEPTH:
-                raise InputError(f"{file}: nested more than {MAX_DEPTH} deep")
+        _measure(text, file)
         document: yaml.Node | None = yaml.compose(text, _LOADER)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
@@ -57,6 +52,26 @@ def _compose(text: str, file: str) -> yaml.Node | None:
     except yaml.YAMLError as error:
         raise InputError(f"{file}: not YAML: {str(error).splitlines()[0]}") from None
     return document
+
+
+def _measure(text: str, file: str) -> None:
+    """Before libyaml builds anything, since it would overflow its stack."""
+    size, sizes, opened = 0, dict[str | None, int](), []
+    for event in yaml.parse(text, _LOADER):
+        if isinstance(event, yaml.CollectionStartEvent):
+            opened.append((event.anchor, size))
+        elif isinstance(event, yaml.CollectionEndEvent):
+            anchor, start = opened.pop()
+            sizes[anchor] = size - start
+        elif isinstance(event, yaml.ScalarEvent):
+            sizes[event.anchor] = 1 + len(event.value)
+            size += sizes[event.anchor]
+        elif isinstance(event, yaml.AliasEvent):
+            size += sizes.get(event.anchor, 0)
+        if len(opened) > MAX_DEPTH:
+            raise InputError(f"{file}: nested more than {MAX_DEPTH} deep")
+        if size > MAX_BYTES:
+            raise InputError(f"{file}: over {MAX_BYTES >> 20} MiB with its aliases written out")
 
 
 def _fields(node: yaml.Node | None) -> dict[str, yaml.Node]:

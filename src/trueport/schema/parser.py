@@ -10,6 +10,7 @@ from trueport.schema.model import LIST, OPTIONAL, TUPLE, Alias, Argument, Positi
 
 T = TypeVar("T")
 
+MAX_BYTES = 16 << 20
 MAX_DEPTH = 32
 
 _TOKEN = re.compile(

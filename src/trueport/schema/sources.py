@@ -8,9 +8,7 @@ from trueport.errors import InputError
 from trueport.schema.cpp_library import read_cpp_library
 from trueport.schema.model import Schema
 from trueport.schema.native_functions import read_native_functions
-from trueport.schema.parser import parse_schemas
-
-MAX_BYTES = 16 << 20
+from trueport.schema.parser import MAX_BYTES, parse_schemas
 
 _CPP_SUFFIXES = {".c", ".cc", ".cpp", ".cxx", ".cu", ".cuh", ".h", ".hpp", ".hip", ".inc", ".mm"}
 

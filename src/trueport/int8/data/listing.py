@@ -8,7 +8,10 @@ from pathlib import Path
 
 from trueport.errors import InputError
 from trueport.int8.data import images, npy
-from trueport.int8.wording import counted, listed
+from trueport.int8.wording import counted, listed, located
+from trueport.report.files import read_within
+
+MAX_LIST_BYTES = 256 << 20
 
 
 @dataclass(frozen=True)
@@ -67,7 +70,8 @@ def _walk(folder: Path, seen: set[Path]) -> Iterator[Path]:
 
 def _named_in(index: Path) -> Iterator[Path]:
     """One path to a line, relative to the list or else to the working folder."""
-    content = index.read_bytes()
+    with located(index):
+        content = read_within(index, MAX_LIST_BYTES, "a list of paths")
     lines = content.decode(json.detect_encoding(content), "replace").splitlines()
     for number, name in enumerate(map(str.strip, lines), 1):
         if name:

@@ -11,13 +11,18 @@ from onnx_ir.passes.common import LiftConstantsToInitializersPass
 
 from trueport.errors import InputError, describe
 from trueport.int8.data.inputs import Input
+from trueport.int8.wording import located
+from trueport.report.files import refuse_over
 
+MAX_BYTES = 2 << 30  # protobuf's own
 _QUANTIZED = {"QuantizeLinear", "DequantizeLinear", "DynamicQuantizeLinear"}
 
 
 def load_model(path: Path, *, may_be_quantized: bool = False) -> ir.Model:
     """The model in running order, with every constant an initializer and none an input."""
     try:
+        with located(path):
+            refuse_over(MAX_BYTES, path.stat().st_size, "ONNX without external data")
         model = ir.load(path.absolute(), format="protobuf")
         model.graph.sort()
         LiftConstantsToInitializersPass(lift_all_constants=True, size_limit=0)(model)

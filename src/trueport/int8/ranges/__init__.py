@@ -6,9 +6,9 @@ from pathlib import Path
 from trueport.errors import InputError
 from trueport.int8.ranges import aimet, dynamic_range, ort_json, ort_text, tensorrt
 from trueport.int8.ranges.model import Format, Ranges
-from trueport.int8.ranges.text import Source
+from trueport.int8.ranges.text import Source, shortened
 from trueport.int8.wording import located
-from trueport.report.files import replacing
+from trueport.report.files import read_within, replacing
 
 # A file belongs to the first format that recognises it.
 FORMATS: dict[str, Format] = {
@@ -19,6 +19,8 @@ FORMATS: dict[str, Format] = {
     "dynamic-range": dynamic_range.FORMAT,
 }
 MAX_BYTES = 256 << 20
+MAX_LINES = 4_000_000
+MAX_NAME = 10_000
 
 
 def read(path: Path) -> tuple[str, Ranges]:
@@ -33,6 +35,8 @@ def read(path: Path) -> tuple[str, Ranges]:
         ranges = FORMATS[name].read(source)
         if not ranges.amax:
             raise InputError("holds no range of an activation")
+        if len(longest := max(ranges.amax, key=len)) > MAX_NAME:
+            raise InputError(f"the name {shortened(longest)} has over {MAX_NAME:,} characters")
     return name, ranges
 
 
@@ -53,10 +57,9 @@ def target_header(to: str, tensorrt_version: str | None) -> str | None:
 
 def _text(path: Path) -> str:
     try:
-        with path.open("rb") as file:
-            content = file.read(MAX_BYTES + 1)
-        if len(content) > MAX_BYTES:
-            raise InputError(f"larger than {MAX_BYTES >> 20} MiB, the limit for a range file")
+        content = read_within(path, MAX_BYTES, "a range file")
+        if max(content.count(b"\n"), content.count(b"\r")) > MAX_LINES:
+            raise InputError(f"longer than {MAX_LINES:,} lines, the limit for a range file")
         return content.decode(json.detect_encoding(content))
     except OSError as error:
         raise InputError(f"cannot read: {error.strerror}") from None

@@ -12,8 +12,8 @@ from trueport.errors import InputError
 
 T = TypeVar("T")
 
-_FENCE = re.compile(r"(`{3,}|~{3,})[^`]*")
-_TABLE_RULE = re.compile(r"\|[\s:|-]*-[\s:|-]*")
+_FENCE = re.compile(r"(`{3,}+|~{3,}+)[^`]*")
+_TABLE_RULE = re.compile(r"\|[\s:|]*-[\s:|-]*")
 _CELL_EDGE = re.compile(r"(?<!\\)\|")
 _ESCAPED = re.compile(r"\\([\\`*_{}\[\]()#+\-.!|<>~])")
 
@@ -27,7 +27,7 @@ class Source:
 
     @classmethod
     def parse(cls, text: str) -> "Source":
-        lines = _unfenced(dict(enumerate(map(str.strip, re.split(r"\r*\n|\r", text)), 1)))
+        lines = _unfenced(dict(enumerate(map(str.strip, re.split(r"\r{0,8}\n|\r", text)), 1)))
         start = next((number for number, line in lines.items() if line), None)
         if start and lines[start].startswith(("{", "// ", "/*")):  # JSON, be it with a comment
             return cls(_json("\n" * (start - 1) + "\n".join(lines.values()).lstrip()), {})

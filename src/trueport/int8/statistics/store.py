@@ -10,9 +10,10 @@ from pydantic import BaseModel, Field, ValidationError
 from trueport.errors import InputError
 from trueport.int8.statistics.histograms import DoublingHistogram, LogHistogram
 from trueport.int8.statistics.model import Oddity, Sighting, Statistics, TensorStatistics
-from trueport.report.files import replacing
+from trueport.report.files import refuse_over, replacing
 
 FORMAT = 1
+MAX_BYTES = 4 << 30  # unpacked
 
 _Finite = Annotated[float, Field(allow_inf_nan=False)]
 
@@ -65,10 +66,13 @@ def load(path: Path, fingerprint: str) -> Statistics:
     """Open statistics that this release or an earlier one saved for this model."""
     try:
         with zipfile.ZipFile(path) as archive:
+            refuse_over(MAX_BYTES, sum(each.file_size for each in archive.infolist()), "statistics")
             text, *tables = (
                 np.lib.format.read_array(archive.open(f"{key}.npy"), allow_pickle=False)
                 for key in ("index", "logarithmic", "doubling")
             )
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
     except OSError as error:
         raise InputError(f"{path}: cannot read: {error.strerror or error}") from None
     except Exception:  # zipfile, zlib and NumPy's header parser raise a dozen kinds

@@ -13,9 +13,11 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, ValidationError, field_validator
 
 from trueport.errors import InputError, describe
-from trueport.report.files import replacing
+from trueport.report.files import read_within, refuse_over, replacing
 
 FORMAT = 1
+MAX_BYTES = 8 << 20
+MAX_ARRAY_BYTES = 8 << 30
 Arrays = dict[tuple[str, str], NDArray[Any]]  # by kind, and by tensor or layer
 
 _HEAD = """\
@@ -106,25 +108,31 @@ def write_recipe(recipe: Recipe, arrays: Arrays, path: Path) -> None:
 
 def read_recipe(path: Path) -> tuple[Recipe, Arrays]:
     try:
-        recipe = _parsed(path.read_bytes())
-        packed = arrays_file(path).read_bytes()
+        recipe = _parsed(read_within(path, MAX_BYTES, "a recipe"))
+        packed = read_within(arrays_file(path), MAX_ARRAY_BYTES, "a recipe's arrays")
         if recipe.seal(packed) != recipe.arrays:
             raise InputError(
                 f"its smoothing was edited, or {arrays_file(path).name} is of another run. "
                 "Ranges and weights depend on both: undo that, or quantize with --data again"
             )
         with np.load(io.BytesIO(packed), allow_pickle=False) as stored:
+            size = sum(each.file_size for each in stored.zip.infolist())
+            refuse_over(MAX_ARRAY_BYTES, size, "a recipe's arrays")
             parts = {name: name.partition(":") for name in stored.files}
             return recipe, {(kind, of): stored[name] for name, (kind, _, of) in parts.items()}
     except OSError as error:
         raise InputError(f"{error.filename}: cannot read: {error.strerror}") from None
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
-    except (ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+    except (ValueError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
         raise InputError(f"{arrays_file(path)}: not readable: {describe(error)}") from None
 
 
 class _Loader(yaml.SafeLoader):
+    def fetch_alias(self) -> None:
+        # A few lines of them can stand for more values than memory holds.
+        raise InputError(f"line {self.line + 1}: an alias; write its value out")
+
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         seen: set[str] = set()
         for name, _ in node.value:
@@ -141,7 +149,9 @@ def _parsed(content: bytes) -> Recipe:
     except yaml.MarkedYAMLError as error:
         place = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
         raise InputError(f"{place}not a recipe: {error.problem}") from None
-    except (yaml.YAMLError, RecursionError, ValueError) as error:
+    except InputError:
+        raise
+    except Exception as error:  # PyYAML raises many kinds for a tag that its value does not fit
         raise InputError(f"not a recipe: {' '.join(str(error).split())[:200]}") from None
     if not isinstance(document, dict) or not isinstance(document.get("format"), int):
         raise InputError("not a recipe: it has no number under 'format'")
