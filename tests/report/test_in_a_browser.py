@@ -131,7 +131,7 @@ def test_a_menu_filters_and_the_address_keeps_it(show, label, value, codes, ids)
     page.reload()
     assert listed(page) == (codes, ids)
     page.click("#clear")
-    assert listed(page)[1] == [10, 13, 15, 14, 11, 12]
+    assert listed(page)[1] == [10, 13, 14, 15, 11, 12]
 
 
 @pytest.mark.parametrize(("typed", "ids"), [("ZER", [10, 11, 12]), ("crash!", [13]), ("12", [12])])
@@ -147,6 +147,15 @@ def test_a_cell_leads_to_its_findings_and_back(show):
     assert listed(page) == (["out-of-bounds-write"], [10])
     page.keyboard.press("Enter")
     assert len(listed(page)[1]) == 6
+
+
+def test_what_a_baseline_accepts_is_not_green(show, tmp_path):
+    crashed = replace(KERNELS.results[3], probes=PROBES[:1])
+    report = replace(KERNELS, results=[crashed])
+    report.write_baseline(tmp_path / "known.json")
+    page = show(report.with_baseline(tmp_path / "known.json"))
+    assert page.inner_text("h1") == "No new errors, 3 accepted by the baseline"
+    assert cell(page, "sort, fp32, call").get_attribute("class") == "mark note"
 
 
 def test_a_real_fault_is_drawn_where_it_lies(show, tmp_path):

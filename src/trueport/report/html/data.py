@@ -47,6 +47,7 @@ def _finding(finding: Finding) -> dict[str, Any]:
         "severity": finding.severity,
         "subject": printable(finding.subject),
         "message": printable(finding.message),
+        "accepted": bool(finding.accepted),
         "count": finding.count,
         "probe": finding.probe,
         "details": details(finding),

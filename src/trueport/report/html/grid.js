@@ -19,7 +19,7 @@ function gridRows() {
       group.cells.forEach((cell, column) => {
         const found = call.findings.filter((each) => each.probe === columns[column]);
         // A note about the call, such as which reference was chosen, says nothing of the kernel.
-        const worst = gravest(column ? found : found.filter((each) => each.severity !== "note"));
+        const worst = gravest(column ? found : found.filter(isFault));
         if (call.probes.includes(columns[column])) cell.ran += kind.count;
         if (worst) cell.hit += kind.count;
         cell.worst = graver(cell.worst, worst);
@@ -61,7 +61,7 @@ function gridTable(rows) {
     html("td", { class: "number" }, whole(row.calls)),
     each((dtype, column) => gridCell(row, dtype, column)),
     html("td", { class: "codes edge" },
-      codeList(row.findings.filter((finding) => finding.severity !== "note"))));
+      codeList(row.findings.filter(isFault))));
   return html("table", { class: "grid" },
     html("thead", {},
       html("tr", {},
@@ -94,7 +94,9 @@ function gridSection() {
     [...pages.body.querySelectorAll("button")].find((each) => each.title === focused)?.focus();
   });
   return section("grid", "Operators", pages.controls, pages.body, legend([
-    ...SEVERITIES.map((each) => [each, each]),
+    ["error", "error"],
+    ["warning", "warning"],
+    ["note", findings.some((each) => each.accepted) ? "accepted, or a note" : "note"],
     ["passed", "passed every case"],
     ["partly", "passed, but ran on only some"],
     ["idle", "did not run, or was cut short"],

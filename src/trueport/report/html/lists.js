@@ -70,8 +70,8 @@ function resultTable(rows) {
 }
 
 function resultSection() {
-  const ranks = kinds.map((kind) => 4 * STATUSES.indexOf(kind.status)
-    + Math.min(2, gravity(gravest(kind.findings))));
+  const ranks = kinds.map((kind) => 4 * Math.min(2, gravity(gravest(kind.findings)))
+    + STATUSES.indexOf(kind.status));
   const ordered = [...data.kindOf.keys()];
   ordered.sort((a, b) => ranks[data.kindOf[a]] - ranks[data.kindOf[b]]);
   const options = [["", "any status"], ...STATUSES.map((each) => [each, each])];

@@ -1,6 +1,8 @@
 // The pictures of one finding: its wrong elements, and the memory around a tensor.
 
-const MAP_WIDTH = 600;
+const mapWidth = (most) => Math.min(most, Math.max(280, document.body.clientWidth - 30));
+const cellWidth = (room, most) => (room < 4 ? room : Math.min(most, Math.floor(room)));
+const spaced = (width) => (width < 4 ? width : width - 1); // thin cells have no room for a gap
 const BYTE_KINDS = new Map([
   ["o", ["own", "element"]],
   ["x", ["wrong", "wrong element"]],
@@ -24,11 +26,11 @@ function shade(letter) {
 
 function patchPicture({ origin, step, rows }, size) {
   const [left, top] = [52, 16];
-  const width = Math.min(16, Math.floor(MAP_WIDTH / rows[0].length));
-  const height = rows.length === 1 ? 16 : Math.min(width, Math.max(6, 200 / rows.length) | 0);
+  const width = cellWidth((mapWidth(660) - left) / rows[0].length, 16);
+  const height = rows.length === 1 ? 16 : Math.max(4, Math.min(width, 200 / rows.length) | 0);
   const paths = new Paths();
   rows.forEach((row, down) => [...row].forEach((letter, across) => paths.add(
-    shade(letter), box(left + across * width, top + down * height, width - 1, height - 1))));
+    shade(letter), box(left + across * width, top + down * height, spaced(width), height - 1))));
   const [right, bottom] = [left + rows[0].length * width, top + rows.length * height];
   const last = (axis, cells) => whole(Math.min(size[axis], origin[axis] + cells * step[axis]) - 1);
   return picture(right + 2, bottom + 2, "wrong elements", paths.drawn(),
@@ -48,8 +50,8 @@ function elementFigure({ shape, wrong, patches: [all, close] }) {
   return html("figure", { class: "elements" },
     caption("Elements", `${whole(wrong)} wrong of ${whole(total)} in [${shape.join(", ")}]`
       + seenAs + cell),
-    html("div", { class: "body" }, patchPicture(all, size), close && [
-      html("p", { class: "hint" }, "One by one, near the first:"), patchPicture(close, size)]),
+    patchPicture(all, size),
+    close && [html("p", { class: "hint" }, "One by one, near the first:"), patchPicture(close, size)],
     legend([
       ["own", "right"],
       /[1-4]/.test(all.rows) && ["wrong few", "under half wrong"],
@@ -59,11 +61,11 @@ function elementFigure({ shape, wrong, patches: [all, close] }) {
 }
 
 function stripPicture({ start, step, cells }, span, isCoarse) {
-  const width = Math.min(12, Math.floor(MAP_WIDTH * 1.1 / cells.length));
+  const width = cellWidth(mapWidth(660) / cells.length, 12);
   const right = cells.length * width;
   const paths = new Paths();
   [...cells].forEach((letter, place) =>
-    paths.add(BYTE_KINDS.get(letter)?.[0], box(place * width, 16, width - 1, 18)));
+    paths.add(BYTE_KINDS.get(letter)?.[0], box(place * width, 16, spaced(width), 18)));
   const bound = (offset, text) => {
     const x = Math.max(0.5, ((offset - start) / step) * width - 0.5);
     const isInside = offset >= start && offset <= start + step * cells.length;
@@ -84,7 +86,6 @@ function memoryFigure({ tensor, span, strips }) {
   const isUsed = ([letter]) => strips.some((strip) => strip.cells.includes(letter));
   return html("figure", { class: "memory" },
     caption("Memory", `of ${tensor}, in bytes from its first element`),
-    html("div", { class: "body" },
-      strips.map((strip, at) => stripPicture(strip, span, !at && strips.length > 1))),
+    strips.map((strip, at) => stripPicture(strip, span, !at && strips.length > 1)),
     legend([...BYTE_KINDS].filter(isUsed).map(([, entry]) => entry)));
 }

@@ -10,6 +10,7 @@ const NO_DTYPE = "no tensor";
 const gravity = (finding) => (finding ? SEVERITIES.indexOf(finding.severity) : SEVERITIES.length);
 const graver = (one, other) => (gravity(other) < gravity(one) ? other : one);
 const gravest = (list) => list.reduce(graver, null);
+const isFault = (finding) => finding.severity !== "note" || finding.accepted;
 const distinct = (list) => [...new Set(list)];
 
 const findings = data.findings.map((each, position) => {

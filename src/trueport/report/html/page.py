@@ -46,7 +46,10 @@ def _verdict(report: Report) -> str:
         for severity in ("error", "warning")
         if counts[severity]
     ]
-    lead = {0: ["no errors"], 2: ["nothing was checked"], 130: ["interrupted"]}
+    if accepted := sum(bool(finding.accepted) for finding in report.findings):
+        found.append(f"{accepted:,} accepted by the baseline")
+    sound = "no new errors" if accepted else "no errors"
+    lead = {0: [sound], 2: ["nothing was checked"], 130: ["interrupted"]}
     return ", ".join([*lead.get(report.exit_status, ()), *found]).capitalize()
 
 
