@@ -24,7 +24,7 @@ from int8_tuning_networks import (
 )
 
 from trueport.errors import InputError
-from trueport.int8 import calibrate, lint, quantize
+from trueport.int8 import calibrate, compare, lint, quantize
 from trueport.int8.graph.loading import load_model
 from trueport.int8.tuning.layout import Layout
 from trueport.int8.tuning.recipe import read_recipe
@@ -62,6 +62,18 @@ def test_it_beats_plain_ranges_on_new_data_and_passes_lint(tmp_path, network, da
     assert error(model, output, fresh) < 0.04
     assert not alarms(lint(output))
     onnx.checker.check_model(output, full_check=True)
+
+
+@pytest.mark.parametrize("projections", ["separate", "split", None])
+def test_compare_pairs_only_the_tensors_that_smoothing_left_alone(tmp_path, projections):
+    model, data = (
+        (encoder(tmp_path, projections), tokens) if projections else (mobile(tmp_path), images)
+    )
+    output, recipe, _ = tuned(model, data(), effort="fast", min_int8_share=1)
+    ratios = found(compare(model, output, data(seed=1)), "signal-to-noise").measures
+    assert min(ratios.values()) > 15
+    assert any(folds(recipe).values())
+    assert ratios.keys() >= ({"p", "o", "sum", "u", "a", "y"} if projections else {"c2", "y"})
 
 
 @pytest.mark.parametrize("target", ["tensorrt", "onnxruntime"])

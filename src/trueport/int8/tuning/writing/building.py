@@ -17,6 +17,7 @@ from trueport.int8.qdq.plan import Plan, Reason, key
 from trueport.int8.ranges.limits import FP16_MAX
 from trueport.int8.tuning.layout import Layout
 from trueport.int8.tuning.recipe import Arrays, Recipe
+from trueport.int8.tuning.writing.renaming import rename_smoothed
 from trueport.int8.tuning.writing.rewriting import Rewriter
 
 _HEADROOM = 4  # for data that calibration did not see
@@ -78,6 +79,7 @@ def build(layout: Layout, recipe: Recipe, arrays: Arrays) -> Built:
         }
         unsigned.InsertUnsignedPass(layers, written, written | by_value)(model)
     RemoveUnusedNodesPass()(model)
+    rename_smoothed(model, layout, recipe, plan.inputs)
     return Built(model, outcome_of(layout, recipe, plan.floats), unhalved)
 
 
