@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from support import case, tensor, write_cases
 
 from trueport.check import check, sweep
 from trueport.errors import InputError
@@ -75,18 +76,27 @@ def test_a_finding_can_be_repeated(library, tmp_path):
     assert (again["message"], again["actual"]) == (finding.message, finding.actual)
 
 
-def test_an_error_is_saved_as_a_script(tmp_path):
-    (finding,) = sweep(["hidden_view"], load=LIBRARY, shrink=tmp_path).findings
-    alone = subprocess.run([sys.executable, finding.saved[1]], capture_output=True, text=True)
-    assert "AssertionError: x was written unnoticed" in alone.stderr
+@pytest.mark.parametrize(
+    ("operator", "complaint"),
+    [
+        ("hidden_view", "x was written unnoticed"),
+        ("rounds_down", "result[(8,)] was never written"),
+        pytest.param("rounds_down_into", "out[(8,)] was never written", marks=pytest.mark.heavy),
+        pytest.param("rounds_up", "memory outside x has changed", marks=pytest.mark.heavy),
+        pytest.param("writes_when_asked", "x was written", marks=pytest.mark.heavy),
+        pytest.param("reuses_its_result", "a later call has changed", marks=pytest.mark.heavy),
+    ],
+)
+def test_an_error_is_saved_as_a_case_and_a_script(tmp_path, operator, complaint):
+    finding = sweep([operator], load=LIBRARY, shrink=tmp_path).findings[0]
+    assert f', "{complaint}' in Path(finding.saved[1]).read_text()  # which was seen to fail
+    assert errors(check(finding.saved[0], load=LIBRARY)) == {(finding.subject, finding.code)}
 
 
-def test_a_saved_error_fails_as_a_case_with_no_other_reference(tmp_path):
-    (finding,) = sweep(["rounds_down"], load=LIBRARY, shrink=tmp_path).findings
-    assert "result[(8,)] was never written" in Path(finding.saved[1]).read_text()
-    for kernel in (None, "sweepable::rounds_down"):
-        (again,) = check(finding.saved[0], load=LIBRARY, kernel=kernel).findings
-        assert (again.code, again.index, again.expected) == ("unwritten-output", (8,), "a value")
+def test_an_operator_is_no_excuse_for_itself(tmp_path):
+    cases = write_cases(tmp_path / "c.json", case("torch.ops.sweepable.rounds_down", tensor([9])))
+    (finding,) = check(cases, load=LIBRARY, kernel="sweepable::rounds_down").findings
+    assert (finding.code, finding.index, finding.expected) == ("unwritten-output", (8,), "a value")
 
 
 def test_example_calls_reach_what_guesses_do_not(tmp_path):

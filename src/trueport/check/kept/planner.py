@@ -7,16 +7,13 @@ import torch
 
 from trueport.backends.base import Backend
 from trueport.cases.draw import generator
-from trueport.check.call import POISONS
+from trueport.check.guarding import HOST, on_copies
 from trueport.check.kept.call import KeptCall
 from trueport.check.kept.rehearsal import rehearse
 from trueport.check.operators.planner import contract_of
-from trueport.check.placement import DENSE, Placed
 from trueport.check.plan import Function, Operand, Plan
-from trueport.check.tensors import flatten, is_inexact, position_among, same_bytes, snapshot
-from trueport.torch_private import outside_modes, runs_on_host, schema_of
-
-HOST = torch.device("cpu")
+from trueport.check.tensors import is_inexact
+from trueport.torch_private import runs_on_host, schema_of
 
 
 def plan_call(
@@ -55,23 +52,3 @@ def rescaled(tensors: Sequence[torch.Tensor], seed: int, number: int) -> list[to
         return list(tensors)
     factor = generator(seed, number).uniform(0.5, 0.9)
     return [each * factor if is_inexact(each) and each.itemsize > 1 else each for each in tensors]
-
-
-def on_copies(function: Function, device: torch.device) -> Function:
-    """Run on a device, and between guards, so that an overrun does no harm before it is found."""
-
-    def run(tensors: Sequence[torch.Tensor]) -> list[torch.Tensor]:
-        with outside_modes():  # or placing would pass for the operator's own work
-            copies = [Placed(each, device, DENSE, POISONS[0], True).tensor for each in tensors]
-        results = flatten(function(copies))
-        with outside_modes():
-            for tensor, now in zip(tensors, map(snapshot, copies), strict=True):
-                if not same_bytes(tensor, now):
-                    tensor.resize_(now.shape).copy_(now)
-        places = [position_among(result, copies) for result in results]
-        return [
-            snapshot(result) if place is None else tensors[place]
-            for result, place in zip(results, places, strict=True)
-        ]
-
-    return run

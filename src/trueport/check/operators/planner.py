@@ -10,6 +10,7 @@ import torch
 from trueport.cases.draw import draw_tensor, generator
 from trueport.cases.model import Case
 from trueport.cases.ranges import Uniform
+from trueport.check.guarding import HOST, on_copies
 from trueport.check.operators.arguments import Arguments
 from trueport.check.operators.binding import Bound, declared_aliases, declared_writes
 from trueport.check.operators.matching import Named, Slot, slots_in
@@ -55,12 +56,12 @@ def plan_case(case: Case, arguments: Arguments, reference: Reference, resolver: 
     function = resolver.kernel or reference.wanted
     slots = len(plan.operands)
     kernel = bound if function is None else resolver.bind_kernel(bound.arguments, slots, function)
+    plan = replace(plan, contract=contract_of(bound, kernel))
     is_own_reference = (kernel.overload or kernel.function) == (bound.overload or bound.function)
-    plan = replace(
-        plan,
-        contract=contract_of(bound, kernel),
-        excuses_unwritten=reference.is_stock or not is_own_reference,
-    )
+    if is_own_reference and not reference.is_stock:
+        plan = replace(plan, excuses_unwritten=False)
+        if plan.contract.is_binding and not case.backward:  # copies hide aliases and gradients
+            plan = replace(plan, reference=on_copies(bound, HOST))
     return replace(plan, call=bound.arguments) if function is None else with_kernel(plan, kernel)
 
 

@@ -1,13 +1,21 @@
 """For each fault that is not one of values: the lines before the call, and the assertion after."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import TypeVar
 
 from trueport.check.shrinking.callees import UnspellableError
-from trueport.check.shrinking.scene import Scene, once
-from trueport.check.tensors import same_bytes, share_memory
+from trueport.check.shrinking.scene import Scene, once, tensor_source
+from trueport.check.tensors import is_inexact, same_bytes, share_memory
 
 Item = TypeVar("Item")
+Demonstration = Callable[[Scene, list[str]], tuple[list[str], str]]
+
+
+def demonstration_for(scene: Scene) -> Demonstration | None:
+    """None for a fault that takes the reference to show."""
+    if scene.code == "unwritten-output" and not scene.oracle.plan.excuses_unwritten:
+        return _never_written
+    return _overwritten if scene.cause == "overwrites" else _BY_CODE.get(scene.code)
 
 
 def _stray_write(scene: Scene, names: list[str]) -> tuple[list[str], str]:
@@ -30,8 +38,12 @@ def _stray_write(scene: Scene, names: list[str]) -> tuple[list[str], str]:
 
 def _undeclared_write(scene: Scene, names: list[str]) -> tuple[list[str], str]:
     assert scene.call
-    slot = _first(at for at in _changed(scene) if at not in scene.oracle.plan.contract.writes)
+    changed, declared = _changed(scene), scene.oracle.plan.contract.writes
+    slot = _first(at for at in (*changed, *scene.call.bumped) if at not in declared)
     name = names[slot]
+    if slot not in changed:
+        check = f'assert {name}._version == version, "{name} was written"'
+        return [f"version = {name}._version"], check
     return [f"before = {name}.clone()"], f'assert torch.equal({name}, before), "{name} has changed"'
 
 
@@ -61,6 +73,33 @@ def _alias(scene: Scene, names: list[str]) -> tuple[list[str], str]:
     return [], f'assert {same}, "the result shares memory with {name}"'
 
 
+def _never_written(scene: Scene, names: list[str]) -> tuple[list[str], str]:
+    """For an operator that is its own reference. New integers are the largest, and not NaN."""
+    found = scene.evidence
+    if not (found and found.key) or found.actual is None:
+        raise UnspellableError
+    place = found.key.position
+    tensor = names[place] if found.key.is_operand else f"result{scene.pick(place)}"
+    element = f"{tensor}[{found.evidence()['index']}]"
+    if found.key.is_operand:
+        before, is_stale = [f"before = {element}.clone()"], f"{element} == before"
+    elif is_inexact(found.actual):
+        before, is_stale = [], f"{element}.isnan()"
+    else:
+        before, is_stale = [], f"{element} == torch.iinfo({tensor}.dtype).max"
+    return before, f'assert not {is_stale}, "{element} was never written"'
+
+
+def _overwritten(scene: Scene, names: list[str]) -> tuple[list[str], str]:
+    key = scene.evidence and scene.evidence.key
+    if not key or key.is_operand:
+        raise UnspellableError
+    pairs = zip(scene.oracle.plan.draw(1), names, strict=True)
+    others = ", ".join(f"{tensor_source(each)}.to({name}.device)" for each, name in pairs)
+    before = [f"actual = kernel({others}){scene.pick(key.position)}", "before = actual.clone()"]
+    return before, 'assert torch.equal(actual, before), "a later call has changed the result"'
+
+
 def _changed(scene: Scene) -> list[int]:
     assert scene.call
     pairs = enumerate(zip(scene.oracle.inputs, scene.call.values, strict=True))
@@ -73,7 +112,7 @@ def _first(items: Iterator[Item]) -> Item:
     raise UnspellableError
 
 
-DEMONSTRATIONS = {
+_BY_CODE: dict[str, Demonstration] = {
     "out-of-bounds-write": _stray_write,
     "undeclared-write": _undeclared_write,
     "missing-version-bump": _missing_bump,

@@ -34,6 +34,7 @@ class Scene:
     call: Call | None = None
     evidence: Discrepancy | None = None
     first: Call | None = None
+    cause: str = ""
 
     @cached_property
     def geometries(self) -> dict[int, Geometry]:

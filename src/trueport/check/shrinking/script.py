@@ -9,7 +9,7 @@ import torch
 from trueport.backends.base import Backend
 from trueport.check.compare import Discrepancy
 from trueport.check.shrinking.callees import Callees, UnspellableError
-from trueport.check.shrinking.contracts import DEMONSTRATIONS
+from trueport.check.shrinking.contracts import demonstration_for
 from trueport.check.shrinking.scene import Scene, moved, tensor_source, variables
 from trueport.check.tensors import is_inexact, widen
 from trueport.report.text import printable
@@ -29,7 +29,8 @@ def write_script(scene: Scene, callees: Callees, backend: Backend, message: str)
         *callees.loading(),
         f"\n\ndef kernel({listed}):\n    return {callees.kernel_call(given, backend.device)}\n\n",
     ]
-    if scene.code not in DEMONSTRATIONS and scene.code != "crash" and not _is_undefined(scene):
+    needs_reference = scene.code != "crash" and not demonstration_for(scene)
+    if needs_reference:
         lines[-1] = lines[-1].removesuffix("\n")
         lines.append(f"\ndef reference({listed}):\n    return {callees.reference_call(given)}\n\n")
     lines += backend.script_lines()
@@ -37,7 +38,7 @@ def write_script(scene: Scene, callees: Callees, backend: Backend, message: str)
         lines.append(
             "torch.use_deterministic_algorithms(True, warn_only=True)  # new memory is NaN"
         )
-    if scene.code == "stateful" and scene.first:
+    if scene.code == "stateful" and scene.first and needs_reference:
         earlier = (tensor_source(each) + moved(backend) for each in scene.first.oracle.inputs)
         lines.append(f"kernel({', '.join(earlier)})  # an earlier call")
     lines.append("torch.manual_seed(0)")
@@ -56,31 +57,12 @@ def _body(scene: Scene, callees: Callees, names: list[str], backend: Backend) ->
         yield from _gradients(scene, names, given, backend)
     elif scene.code == "crash":
         yield from (*scene.placing(names, backend), call)
-    elif scene.code in DEMONSTRATIONS:
+    elif demonstration := demonstration_for(scene):
         yield from scene.placing(names, backend)
-        before, check = DEMONSTRATIONS[scene.code](scene, names)
+        before, check = demonstration(scene, names)
         yield from (*before, f"result = {call}", check)
-    elif _is_undefined(scene):
-        yield from (*scene.placing(names, backend), *_never_written(scene, call))
     else:
         yield from _values(scene, callees, names, backend)
-
-
-def _is_undefined(scene: Scene) -> bool:
-    return bool(scene.evidence and scene.evidence.is_undefined)
-
-
-def _never_written(scene: Scene, call: str) -> Iterator[str]:
-    """For an operator that is its own reference. New integers are the largest, and not NaN."""
-    found = scene.evidence
-    assert found
-    assert found.key
-    assert found.actual is not None
-    yield f"result = {call}{scene.pick(found.key.position)}"
-    element = f"result[{found.evidence()['index']}]"
-    largest = f"{element} == torch.iinfo(result.dtype).max"
-    is_new = f"{element}.isnan()" if is_inexact(found.actual) else largest
-    yield f'assert not {is_new}, "{element} was never written"'
 
 
 def _values(scene: Scene, callees: Callees, names: list[str], backend: Backend) -> Iterator[str]:

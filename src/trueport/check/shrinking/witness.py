@@ -71,9 +71,8 @@ class Witness(Trial):
             self._wanted = ""
             if code != "crash":
                 call = self._culprit(code, evidence)
-                self._write(
-                    Scene(call.oracle, call.setup, code, call, evidence, self._first), message
-                )
+                scene = Scene(call.oracle, call.setup, code, call, evidence, self._first, cause)
+                self._write(scene, message)
         super().report(code, message, severity, evidence, cause)
 
     def _culprit(self, code: str, evidence: Discrepancy | None) -> Call:

@@ -3,8 +3,9 @@
 import pickle
 
 from trueport.backends.base import Backend
+from trueport.check.guarding import HOST, on_copies
 from trueport.check.kept.call import KeptCall
-from trueport.check.kept.planner import HOST, on_copies, plan_call
+from trueport.check.kept.planner import plan_call
 from trueport.check.plan import Function, Plan
 from trueport.check.sweeps.samples import Sample
 from trueport.check.sweeps.scope import overload_named
