@@ -49,6 +49,7 @@ lint: $(READY)
 bench: $(READY)
 	$(BIN)/python benchmarks/speed.py
 	$(BIN)/python benchmarks/memory.py
+	$(BIN)/python benchmarks/scale.py
 	$(BIN)/pip install --quiet transformers
 	$(BIN)/python benchmarks/watch_overhead.py
 	$(BIN)/python benchmarks/layer_overhead.py
