@@ -62,10 +62,11 @@ class CaseResult:
     probes: tuple[str, ...] | None = None  # those that ran on it, and had something to judge
     calls: "tuple[CaseResult, ...] | None" = None  # that a sweep's result for an operator sums up
 
-    def renumbered(self, moved: Mapping[int, int]) -> "CaseResult":
-        """For findings that have moved from one position to another."""
-        calls = self.calls and tuple(each.renumbered(moved) for each in self.calls)
-        return replace(self, findings=tuple(moved[at] for at in self.findings), calls=calls)
+
+def _renumbered(result: CaseResult, moved: Mapping[int, int]) -> CaseResult:
+    """For findings that have moved from one position to another."""
+    calls = result.calls and tuple(_renumbered(each, moved) for each in result.calls)
+    return replace(result, findings=tuple(moved[at] for at in result.findings), calls=calls)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -100,7 +101,7 @@ class Report:
             range(len(merged)), key=lambda at: get_args(Severity).index(merged[at].severity)
         )
         moved = {old: new for new, old in enumerate(order)}
-        results = [each.renumbered(moved) for each in self.results]
+        results = [_renumbered(each, moved) for each in self.results]
         return replace(self, findings=[merged[at] for at in order], results=results)
 
     def with_baseline(self, path: str | os.PathLike[str]) -> "Report":
