@@ -29,6 +29,7 @@ from trueport.int8.graph.loading import load_model
 from trueport.int8.tuning.layout import Layout
 from trueport.int8.tuning.recipe import read_recipe
 from trueport.int8.tuning.writing.rewriting import Rewriter
+from trueport.int8.wording import beside
 
 
 def floats(recipe):
@@ -141,6 +142,14 @@ def test_a_missed_target_is_said_and_the_model_written(tmp_path, least, status):
     output, recipe, report = tuned(model, normal(64, 8, 32), min_cosine=least, min_int8_share=0.99)
     assert alarms(report) == [("target-missed", "cosine")]
     assert (report.exit_status, floats(recipe), output.exists()) == (status, [], True)
+
+
+@pytest.mark.parametrize(
+    ("score", "goal", "shown"),
+    [(0.9994927, 0.9995, "0.99949"), (0.99994, 0.99993, "0.99994"), (0.93214, 0.95, "0.9321")],
+)
+def test_a_score_is_not_rounded_across_its_target(score, goal, shown):
+    assert beside(score, goal) == shown
 
 
 def test_exclusions_count_against_the_share(tmp_path):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from itertools import count as count_from
 
 from trueport.errors import InputError
 
@@ -32,6 +33,12 @@ def detailed(details: Mapping[str, str], most: int = 3) -> str:
 def figure(value: float) -> str:
     """Three digits, or a whole number."""
     return f"{value:,.0f}" if 100 <= abs(value) < 1e6 else f"{value:.3g}"
+
+
+def beside(value: float, bound: float) -> str:
+    """Four decimals, or as many as keep the value on its side of the bound."""
+    places = next(n for n in count_from(4) if (round(value, n) < bound) == (value < bound))
+    return f"{value:.{places}f}"
 
 
 def span(values: Iterable[float]) -> str:

@@ -9,7 +9,7 @@ from trueport.int8.fidelity.scores import EXACT, Score
 from trueport.int8.findings import Concern, finding
 from trueport.int8.graph.loading import operands
 from trueport.int8.graph.walks import operator_of
-from trueport.int8.wording import counted
+from trueport.int8.wording import beside, counted
 
 _GOOD_COSINE, _GOOD_AGREEMENT = 0.99, 0.9
 # INT8 leaves a tensor 30 to 40 dB at best, so a fall counts from there.
@@ -38,7 +38,7 @@ def of_output(name: str, score: Score, samples: int, bounds: Bounds) -> Concern:
     if score.agreement is not None:
         measures["agreement"] = score.agreement
     unmet = [
-        f"; below --min-{measure} {least:g}"
+        f"; {beside(measures[measure], least)} is below --min-{measure} {least:g}"
         for measure, least in bounds._asdict().items()
         if least is not None and measures.get(measure, least) < least
     ]

@@ -16,7 +16,7 @@ from trueport.int8.tuning.options import Options
 from trueport.int8.tuning.recipe import Recipe
 from trueport.int8.tuning.search import Trial
 from trueport.int8.tuning.writing.building import Built
-from trueport.int8.wording import counted, listed
+from trueport.int8.wording import beside, counted, listed
 from trueport.report import Report
 
 _FEW = 16  # samples
@@ -64,7 +64,8 @@ def of_tuning(
         yield verdict.of_output(name, score, found.held, verdict.Bounds(-1.0, None))
     share = built.outcome.share
     if options.min_int8_share is not None and share < options.min_int8_share - 1e-9:
-        message = f"{share:.1%} of the multiply-adds are INT8: below {options.min_int8_share:g}"
+        least = options.min_int8_share
+        message = f"{beside(share, least)} of the multiply-adds are INT8: below {least:g}"
         yield from about("target-missed/share", ["--min-int8-share"], message)
     if found.fitted < _FEW:
         yield (
@@ -93,7 +94,7 @@ def of_tuning(
 def _of_goal(found: Verdict, options: Options) -> Concern:
     trial, is_met = found.trial, found.trial.score >= found.goal
     message = (
-        f"{found.measure} {trial.score:.4f} (standard error {trial.doubt:.4f}) on "
+        f"{found.measure} {beside(trial.score, found.goal)} (standard error {trial.doubt:.4f}) on "
         f"{counted(found.held, 'sample')} held aside, which {'meets' if is_met else 'misses'} the "
         f"{'default ' * (options.goal is None)}target of {found.goal:g}; calibrated on "
         f"{found.fitted:,}, and tried {counted(found.trials, 'model')}"
