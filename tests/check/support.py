@@ -36,7 +36,7 @@ class Seen:
     subject: str
     observations: list
     skipped: bool
-    probes: tuple
+    probes: tuple = ()
 
     def codes(self, *severities):
         wanted = severities or ("error", "warning")

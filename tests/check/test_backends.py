@@ -5,7 +5,7 @@ import pytest
 import torch
 from support import attr, case, examine, tensor
 
-from trueport.check import check
+from trueport.check import check, sweep
 from trueport.errors import InputError
 
 X = tensor([7, 13])
@@ -82,6 +82,19 @@ def test_meta_holds_shapes_dtypes_and_strides():
     widened = examine(case("torch.relu", X), "torch:Tensor.double", backend="meta")
     assert widened.the("wrong-metadata").message == "the result is fp64 [7, 13], not fp32 [7, 13]"
     assert examine(case("torch.clone", X), "backends::no_fake", backend="meta").skipped
+
+
+def test_a_librarys_fake_kernels_are_held_against_its_real_strides(tmp_path):
+    (tmp_path / "fakes.py").write_text(
+        "import torch\n"
+        "def doubled(x: torch.Tensor) -> torch.Tensor: return x * 2\n"
+        "def define(name): return torch.library.custom_op(name, doubled, mutates_args=())\n"
+        "define('fakes::follows').register_fake(lambda x: torch.empty_like(x))\n"
+        "define('fakes::dense').register_fake(lambda x: x.new_empty(x.shape))\n"
+    )
+    report = sweep(load=[str(tmp_path / "fakes.py")], backend="meta")
+    assert {(f.subject, f.code) for f in report.findings} == {("fakes::dense", "wrong-metadata")}
+    assert report.summary["passed"] == 1
 
 
 @pytest.mark.parametrize("backend", ["compile:nonesuch", "onnxruntime:Nonesuch", "nonesuch"])

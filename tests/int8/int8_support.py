@@ -48,7 +48,10 @@ def write_cache(path, ranges, header="TRT-100300-EntropyCalibration2"):
 def run(model, **feeds):
     import onnxruntime
 
-    return onnxruntime.InferenceSession(model).run(None, feeds)
+    options = onnxruntime.SessionOptions()
+    # Fused integer kernels saturate on an x86 processor without VNNI.
+    options.add_session_config_entry("session.disable_quant_qdq", "1")
+    return onnxruntime.InferenceSession(model, options).run(None, feeds)
 
 
 def alarms(report):

@@ -101,7 +101,11 @@ def test_traps_are_warned_of(tmp_path):
     text = "f(Tensor! x, Tensor out) -> ()\nf(Tensor! x) -> ()\ng(Tensor! x, Any y) -> ()"
     report, layer = layer_for(tmp_path, text, typed=True)
     assert {("hidden-write", "ns::f"), ("duplicate-operator", "ns::f")} < set(codes(report))
-    assert codes(report, "note") == [("boxed-instead", "ns::g"), ("composite-bypass", "ns")]
+    assert codes(report, "note") == [
+        ("boxed-instead", "ns::g"),
+        ("composite-bypass", "ns"),
+        ("written", str(tmp_path / "layer.cpp")),
+    ]
     assert layer.count('m.impl("f"') == 1
 
 

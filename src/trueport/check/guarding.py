@@ -1,6 +1,7 @@
 """A safe way to run a reference that cannot be trusted, such as the kernel under test itself."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import torch
 
@@ -13,13 +14,17 @@ from trueport.torch_private import outside_modes
 HOST = torch.device("cpu")
 
 
-def on_copies(function: Function, device: torch.device) -> Function:
+@dataclass(frozen=True)
+class OnCopies:
     """Run on a device, and between guards, so that an overrun does no harm before it is found."""
 
-    def run(tensors: Sequence[torch.Tensor]) -> list[torch.Tensor]:
+    function: Function
+    device: torch.device
+
+    def __call__(self, tensors: Sequence[torch.Tensor]) -> list[torch.Tensor]:
         with outside_modes():  # or placing would pass for the operator's own work
-            copies = [Placed(each, device, DENSE, POISONS[0], True).tensor for each in tensors]
-        results = flatten(function(copies))
+            copies = [Placed(each, self.device, DENSE, POISONS[0], True).tensor for each in tensors]
+        results = flatten(self.function(copies))
         with outside_modes():
             for tensor, now in zip(tensors, map(snapshot, copies), strict=True):
                 if not same_bytes(tensor, now):
@@ -29,5 +34,3 @@ def on_copies(function: Function, device: torch.device) -> Function:
             snapshot(result) if place is None else tensors[place]
             for result, place in zip(results, places, strict=True)
         ]
-
-    return run

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 import torch
 
+from trueport.check.guarding import HOST, OnCopies
 from trueport.check.messages import Done, Message, Observation
 from trueport.check.oracle.reference import Answer, MisfitError, Outputs, lacks_support
 from trueport.check.placement import DENSE, LAYOUTS, Placed
@@ -19,13 +20,16 @@ _ORDERS = ("transposed", "channels-last")  # which results are expected to follo
 def examine(plan: Plan, inputs: Sequence[torch.Tensor], send: Callable[[Message], None]) -> Done:
     """Raises RefusedError if the reference does not take the inputs."""
     answer = Answer(plan, inputs)
-    for when, tensors in _arrangements(answer):
+    reference, device = plan.reference, HOST
+    if isinstance(reference, OnCopies):  # whose copies are dense, in and out
+        reference, device = reference.function, reference.device
+    for when, tensors in _arrangements(answer, device):
         empty = [
             torch.empty_strided(each.shape, each.stride(), dtype=each.dtype, device="meta")
             for each in tensors
         ]
         try:
-            wanted = answer.pair(flatten(plan.reference(tensors)), tensors)
+            wanted = answer.pair(flatten(reference(tensors)), tensors)
         except Exception:
             continue  # the reference refuses this layout
         try:
@@ -47,13 +51,16 @@ def examine(plan: Plan, inputs: Sequence[torch.Tensor], send: Callable[[Message]
     return Done()
 
 
-def _arrangements(answer: Answer) -> Iterator[tuple[str, list[torch.Tensor]]]:
-    yield "", [each.clone() for each in answer.inputs]
-    for layout in (each for each in LAYOUTS if each.name in _ORDERS and not answer.reshaped):
+def _arrangements(answer: Answer, device: torch.device) -> Iterator[tuple[str, list[torch.Tensor]]]:
+    if answer.reshaped:  # a tensor between guards cannot grow
+        yield "", [each.to(device, copy=True) for each in answer.inputs]
+        return
+    yield "", [Placed(each, device, DENSE, 0, True).tensor for each in answer.inputs]
+    for layout in (each for each in LAYOUTS if each.name in _ORDERS):
         chosen = [layout if layout.changes(each.shape) else DENSE for each in answer.inputs]
         if layout in chosen:
             pairs = zip(answer.inputs, chosen, strict=True)
-            tensors = [Placed(each, each.device, order, 0, True).tensor for each, order in pairs]
+            tensors = [Placed(each, device, order, 0, True).tensor for each, order in pairs]
             yield f"with every argument {layout.name}, ", tensors
 
 

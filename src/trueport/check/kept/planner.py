@@ -7,7 +7,7 @@ import torch
 
 from trueport.backends.base import Backend
 from trueport.cases.draw import generator
-from trueport.check.guarding import HOST, on_copies
+from trueport.check.guarding import HOST, OnCopies
 from trueport.check.kept.call import KeptCall
 from trueport.check.kept.rehearsal import rehearse
 from trueport.check.operators.planner import contract_of
@@ -27,7 +27,7 @@ def plan_call(
             receivers = rehearse(call, Backend(home)).destinations
     reference = reference or kernel.on(home)
     if not is_stock or home != HOST:
-        reference = on_copies(reference, home)
+        reference = OnCopies(reference, home)
     outs = {each.name for each in schema_of(call.operator).arguments if each.is_out}
     return Plan(
         subject=call.operator.name(),

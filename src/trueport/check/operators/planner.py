@@ -10,7 +10,7 @@ import torch
 from trueport.cases.draw import draw_tensor, generator
 from trueport.cases.model import Case
 from trueport.cases.ranges import Uniform
-from trueport.check.guarding import HOST, on_copies
+from trueport.check.guarding import HOST, OnCopies
 from trueport.check.operators.arguments import Arguments
 from trueport.check.operators.binding import Bound, declared_aliases, declared_writes
 from trueport.check.operators.matching import Named, Slot, slots_in
@@ -61,7 +61,7 @@ def plan_case(case: Case, arguments: Arguments, reference: Reference, resolver: 
     if is_own_reference and not reference.is_stock:
         plan = replace(plan, excuses_unwritten=False)
         if plan.contract.is_binding and not case.backward:  # copies hide aliases and gradients
-            plan = replace(plan, reference=on_copies(bound, HOST))
+            plan = replace(plan, reference=OnCopies(bound, HOST))
     return replace(plan, call=bound.arguments) if function is None else with_kernel(plan, kernel)
 
 

@@ -3,7 +3,7 @@
 import pickle
 
 from trueport.backends.base import Backend
-from trueport.check.guarding import HOST, on_copies
+from trueport.check.guarding import HOST, OnCopies
 from trueport.check.kept.call import KeptCall
 from trueport.check.kept.planner import plan_call
 from trueport.check.plan import Function, Plan
@@ -23,5 +23,5 @@ def plan_sample(sample: Sample, backend: Backend, seed: int) -> Plan:
     """Raises whatever the operator raises, if it does not take the sample."""
     call, functional = call_of(sample, seed)
     if sample.sibling and runs_on_host(call.operator):  # it may refuse what its sibling takes
-        on_copies(call.bound(), HOST)([each.clone() for each in call.tensors])
+        OnCopies(call.bound(), HOST)([each.clone() for each in call.tensors])
     return plan_call(call, backend.device, seed, functional)
