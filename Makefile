@@ -15,8 +15,9 @@ demo: $(READY)
 	$(BIN)/trueport check examples/softmax.json --kernel examples/softmax.py:sound
 	$(BIN)/trueport check examples/softmax.json --kernel examples/softmax.py:faulty; test $$? -eq 1
 
+# The files run side by side, so thread pools would only compete.
 test: $(READY)
-	$(BIN)/pytest -q
+	OMP_NUM_THREADS=1 $(BIN)/pytest -q --numprocesses auto --maxprocesses 4 --dist loadfile
 
 # Sweeps all of ATen, and runs real models, Inductor, Triton and FBGEMM. It installs over 1 GB.
 test-heavy: $(READY)

@@ -259,6 +259,7 @@ def test_a_bad_list_of_ids(text):
         window(None, None, text, None)
 
 
+@pytest.mark.heavy
 def test_the_example_from_its_design_with_atks_flags(tmp_path):
     def trueport(*words):
         command = [sys.executable, "-m", "trueport", *map(str, words)]

@@ -55,7 +55,7 @@ def test_the_demo_and_its_reports(tmp_path):
     assert "0 passed, 1 failed" in again.stdout
 
 
-@pytest.mark.parametrize("start_method", ["fork", "exec"])
+@pytest.mark.parametrize("start_method", ["fork", pytest.param("exec", marks=pytest.mark.heavy)])
 def test_a_crash_or_a_hang_costs_one_case(tmp_path, monkeypatch, start_method):
     monkeypatch.setattr(processes, "START_METHOD", start_method)
     report = check(

@@ -66,6 +66,7 @@ def test_every_change_is_named_and_the_journal_is_kept(words):
     assert Path("run.journal").read_text() == before
 
 
+@pytest.mark.heavy
 def test_a_sweep_goes_on(tmp_path):
     options = {"load": [str(ROOT / "tests/check/kernels/library.py")], "journal": tmp_path / "j"}
     whole = sweep(["rounds_down"], **options)

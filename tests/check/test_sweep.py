@@ -79,7 +79,7 @@ def test_a_finding_can_be_repeated(library, tmp_path):
 @pytest.mark.parametrize(
     ("operator", "complaint"),
     [
-        ("hidden_view", "x was written unnoticed"),
+        pytest.param("hidden_view", "x was written unnoticed", marks=pytest.mark.heavy),
         ("rounds_down", "result[(8,)] was never written"),
         pytest.param("rounds_down_into", "out[(8,)] was never written", marks=pytest.mark.heavy),
         pytest.param("rounds_up", "memory outside x has changed", marks=pytest.mark.heavy),
@@ -99,6 +99,7 @@ def test_an_operator_is_no_excuse_for_itself(tmp_path):
     assert (finding.code, finding.index, finding.expected) == ("unwritten-output", (8,), "a value")
 
 
+@pytest.mark.heavy
 def test_example_calls_reach_what_guesses_do_not(tmp_path):
     script = tmp_path / "calls.py"
     script.write_text(

@@ -84,6 +84,7 @@ def test_a_planted_fault_is_named_and_its_script_fails_alone(tmp_path):
     assert shrunk["inputs"][0]["shape"] == [1]
 
 
+@pytest.mark.heavy
 def test_a_contract_is_held_in_a_with_block(tmp_path):
     x = torch.randn(5, 7)
     with watching(shrink=tmp_path) as watcher:

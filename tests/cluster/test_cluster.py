@@ -141,7 +141,8 @@ def test_bad_input_gets_one_line(cluster, tmp_path, words, message):
         cluster("check", "cases.json", *words, cwd=tmp_path)
 
 
-@pytest.mark.parametrize("fault", [False, pytest.param(True, marks=pytest.mark.heavy)])
+@pytest.mark.heavy
+@pytest.mark.parametrize("fault", [False, True])
 def test_shards_give_the_same_cache(cluster, tmp_path, fault):
     model = onnx.parser.parse_model("""<ir_version: 9, opset_import: ["" : 18]>
         test (float[N, 2] x) => (float[N, 2] y) <float[2, 2] w = {1, -2, 3, 4}> {
