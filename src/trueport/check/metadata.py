@@ -21,8 +21,8 @@ def examine(plan: Plan, inputs: Sequence[torch.Tensor], send: Callable[[Message]
     """Raises RefusedError if the reference does not take the inputs."""
     answer = Answer(plan, inputs)
     reference, device = plan.reference, HOST
-    if isinstance(reference, OnCopies):  # whose copies are dense, in and out
-        reference, device = reference.function, reference.device
+    if isinstance(plan.reference, OnCopies):  # whose copies are dense, in and out
+        reference, device = plan.reference.function, plan.reference.device
     for when, tensors in _arrangements(answer, device):
         empty = [
             torch.empty_strided(each.shape, each.stride(), dtype=each.dtype, device="meta")
