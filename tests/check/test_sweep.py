@@ -89,7 +89,9 @@ def test_a_finding_can_be_repeated(library, tmp_path):
 )
 def test_an_error_is_saved_as_a_case_and_a_script(tmp_path, operator, complaint):
     finding = sweep([operator], load=LIBRARY, shrink=tmp_path).findings[0]
-    assert f', "{complaint}' in Path(finding.saved[1]).read_text()  # which was seen to fail
+    alone = subprocess.run([sys.executable, finding.saved[1]], capture_output=True, text=True)
+    assert f"AssertionError: {complaint}" in alone.stderr
+    assert f', "{complaint}' in Path(finding.saved[1]).read_text()
     assert errors(check(finding.saved[0], load=LIBRARY)) == {(finding.subject, finding.code)}
 
 
