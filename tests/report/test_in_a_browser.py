@@ -240,6 +240,12 @@ def test_a_phone_needs_no_sideways_scrolling_of_the_whole_page(show):
     assert page.evaluate("document.documentElement.scrollWidth") <= 360
 
 
+def test_open_findings_need_no_sideways_scrolling(show):
+    body = show(KERNELS).locator("#findings .body")
+    assert body.locator("[open]").count()
+    assert body.evaluate("(node) => node.scrollWidth - node.clientWidth") == 0
+
+
 def test_many_cases_make_no_larger_document(show):
     many = [replace(KERNELS.results[at % 6], id=at) for at in range(100_000)]
     page = show(replace(KERNELS, results=many))
