@@ -45,6 +45,7 @@ def reviews(half: int, count: int) -> list[str]:
 
 
 def main(folder: Path) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
     tokenizer = transformers.AutoTokenizer.from_pretrained(MODEL)
     names = ["input_ids", "attention_mask"]
     texts = {"manual": manual(), "reviews": [reviews(0, CALIBRATION), reviews(1, EVALUATION)]}
