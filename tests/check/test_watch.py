@@ -86,7 +86,7 @@ def test_a_planted_fault_is_named_and_its_script_fails_alone(tmp_path):
 
 @pytest.mark.heavy
 def test_a_contract_is_held_in_a_with_block(tmp_path):
-    x = torch.randn(5, 7)
+    x = -torch.arange(1.0, 36).view(5, 7)  # so that the write shows in any element that is kept
     with watching(shrink=tmp_path) as watcher:
         careless(x.clone())
         careless(x.clone())
