@@ -383,6 +383,35 @@ def reads_a_zero_stride_as_dense(a, b):
     return a * (raw(b).view(b.shape) if 0 in b.stride() else b)
 
 
+def misread_if_expanded(x):
+    return x + torch.linspace(0, 1, x.numel()).view(x.shape) ** 2 if 0 in x.stride() else x
+
+
+@on(unary("torch.linalg.svd", [5, 5]), code="layout-dependent")
+def misreads_a_matrix_whose_vectors_are_noise(x):
+    return torch.linalg.svd(misread_if_expanded(x))
+
+
+@on(unary("torch.linalg.pinv", [5, 5]), code="layout-dependent")
+def misreads_a_singular_matrix_that_has_an_answer(x):
+    return torch.linalg.pinv(misread_if_expanded(x))
+
+
+@on(unary("torch.logdet", [4, 5, 5]), code="layout-dependent")
+def misreads_a_repeated_batch_of_matrices(x):
+    return torch.logdet(misread_if_expanded(x))
+
+
+@on(case("torch.var", tensor([7, 13]), attr(0)), code="layout-dependent")
+def misreads_rows_whose_variance_is_zero(x, dim):
+    return misread_if_expanded(x).var(dim)
+
+
+@on(unary("torch.bernoulli", [64, 64], values=(0, 0.2)), code="layout-dependent")
+def misreads_repeated_probabilities(x):
+    return misread_if_expanded(x).clamp(max=1).bernoulli()
+
+
 @on(unary("torch.relu", [3, 4, 8]), code="layout-dependent")
 def has_one_stride_for_all_rows(x):
     x = x if x.stride(-1) == 1 and 0 not in x.stride() else x.contiguous()

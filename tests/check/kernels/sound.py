@@ -317,6 +317,26 @@ def eigenvectors_with_other_signs(x):
     return values, vectors * vectors[0].sign()
 
 
+def moved_unless_dense(x):
+    """A second code path rounds otherwise, and an expanded matrix, being singular, shows it."""
+    return x if x.is_contiguous() else x.nextafter(x.mT)
+
+
+@on(*(unary("torch.logdet", [size, size]) for size in (2, 5, 12)))
+def logdet_with_a_last_bit_moved_unless_dense(x):
+    return torch.logdet(moved_unless_dense(x))
+
+
+@on(*(unary("torch.linalg.slogdet", [5, 5]) | {"id": each} for each in range(4)))
+def slogdet_with_a_last_bit_moved_unless_dense(x):
+    return torch.linalg.slogdet(moved_unless_dense(x))
+
+
+@on(*(unary("torch.linalg.svd", [3, 3]) | {"id": each} for each in range(3)))
+def svd_with_a_last_bit_moved_unless_dense(x):
+    return torch.linalg.svd(moved_unless_dense(x))
+
+
 @on(*(MULTINOMIAL | {"id": each} for each in range(4)))
 def multinomial_by_gumbel_noise(weights, count):
     return (weights.log() - (-torch.rand(weights.shape).log()).log()).topk(count).indices

@@ -1,6 +1,6 @@
 """Runs of the reference in fp64, which show the true result and how much rounding can move it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -60,21 +60,34 @@ class Precision:
     def _movement(self) -> Outputs:
         """The furthest that each element goes when every input is nudged at random."""
         furthest = {key: torch.zeros(each.shape).double() for key, each in self._best[1].items()}
+        for inputs in self._nudged(NUDGE, 3):
+            for key, change in self._changes(inputs, self._best[1]).items():
+                furthest[key] = torch.maximum(furthest[key], change)
+        return furthest
+
+    def alternatives(self, draws: int) -> Iterator[Outputs]:
+        """Answers as good as the reference's: in fp64, and for inputs that differ in a last bit."""
+        yield self._best[1]
+        inputs = [self.answer.inputs[slot] for slot in self._floats]
+        epsilons = [torch.finfo(each.dtype).eps for each in inputs if not is_narrow(each)]
+        for nudged in self._nudged(max(epsilons), draws) if epsilons else ():
+            with suppress(Exception):
+                yield _as_given(self.answer, nudged)
+
+    def _nudged(self, nudge: float, draws: int) -> Iterator[list[torch.Tensor]]:
         random = generator(self.answer.plan.seed)
-        for _ in range(3):
+        for _ in range(draws):
             steps = {}
             for slot in self._floats:
                 step = torch.from_numpy(
                     random.uniform(-0.5, 0.5, tuple(self.answer.inputs[slot].shape))
                 )
-                steps[slot] = (step + 0.5 * step.sign()) * NUDGE
+                steps[slot] = (step + 0.5 * step.sign()) * nudge
             for sign in (1, -1):  # both ways, so that a tie is broken both ways
                 inputs = list(self.answer.inputs)
                 for slot, step in steps.items():
                     inputs[slot] = widen(inputs[slot]) * (1 + sign * step)
-                for key, change in self._changes(inputs, self._best[1]).items():
-                    furthest[key] = torch.maximum(furthest[key], change)
-        return furthest
+                yield inputs
 
     def spread(self, key: Key) -> Spread:
         return self._spreads[key]

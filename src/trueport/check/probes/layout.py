@@ -5,11 +5,12 @@ from dataclasses import replace
 
 import torch
 
-from trueport.check.call import Setup
+from trueport.check.call import Call, Setup
 from trueport.check.compare import Discrepancy
 from trueport.check.oracle.expected import Oracle
+from trueport.check.oracle.singularities import undetermined
 from trueport.check.placement import EXPANDED, LAYOUTS, Layout
-from trueport.check.tensors import is_inexact, snapshot, widen
+from trueport.check.tensors import is_inexact, patched, snapshot, widen
 from trueport.check.trial import Trial
 from trueport.errors import describe
 
@@ -56,10 +57,27 @@ def _attempt(
     if call.error:
         return describe(call.error), None
     discrepancy = trial.compare(call)
-    # Repeated values round alike, which is no fault of the layout if dense ones do it too.
-    if discrepancy and oracle is not trial.oracle and not trial.is_right(trial.call(oracle)):
-        return None, None
+    if discrepancy and oracle is not trial.oracle:
+        discrepancy = _where_determined(trial, call, discrepancy)
+        # Repeated values round alike, which is no fault of the layout if dense ones do it too.
+        if discrepancy and not trial.is_right(trial.call(oracle)):
+            return None, None
     return None, discrepancy
+
+
+def _where_determined(trial: Trial, call: Call, found: Discrepancy) -> Discrepancy | None:
+    """Repeated rows make a matrix singular. What rounding alone then decides is left out."""
+    if found.key is None or found.wrong is None:
+        return found
+    noise = undetermined(call.oracle, trial.oracle)
+    if not noise:
+        return found
+    outputs = {
+        key: patched(each, noise[key], call.oracle.outputs[key]) if key in noise else each
+        for key, each in call.outputs.items()
+    }
+    remaining = trial.judge(call.oracle, outputs)
+    return remaining and call.locate(remaining)
 
 
 def _groups(trial: Trial, layout: Layout) -> Iterator[tuple[str, list[int]]]:
