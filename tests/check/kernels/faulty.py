@@ -169,6 +169,21 @@ def scatter_adds_what_collides(x, dim, index, source):
     return x.scatter(dim, index, 0.0).scatter_add(dim, index, source)
 
 
+@on(unary("torch.linalg.svd", [12, 12], "fp64"), code="wrong-values")
+def svd_of_an_input_cut_to_ten_digits(x):
+    return torch.linalg.svd(x.round(decimals=10))
+
+
+@on(unary("torch.exp", [64, 64], "fp64"), code="wrong-values")
+def exp_with_a_constant_of_fourteen_digits(x):
+    return torch.exp2(x * 1.4426950408890)
+
+
+@on(unary("torch.floor", dtype="fp64", values=2), code="wrong-values")
+def floor_of_just_less(x):
+    return (x - 1e-9).floor()
+
+
 # Metadata
 
 

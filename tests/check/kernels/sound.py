@@ -337,6 +337,12 @@ def svd_with_a_last_bit_moved_unless_dense(x):
     return torch.linalg.svd(moved_unless_dense(x))
 
 
+@on(*(unary("torch.linalg.eigh", [40, 40], "fp64") | {"id": each} for each in range(3)))
+def eigenvectors_of_a_scaled_matrix(x):
+    values, vectors = torch.linalg.eigh(x / 3)
+    return values * 3, vectors
+
+
 @on(*(MULTINOMIAL | {"id": each} for each in range(4)))
 def multinomial_by_gumbel_noise(weights, count):
     return (weights.log() - (-torch.rand(weights.shape).log()).log()).topk(count).indices

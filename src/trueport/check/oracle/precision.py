@@ -68,6 +68,17 @@ class Precision:
     def alternatives(self, draws: int) -> Iterator[Outputs]:
         """Answers as good as the reference's: in fp64, and for inputs that differ in a last bit."""
         yield self._best[1]
+        yield from self._a_bit_away(draws)
+
+    def roughness(self, key: Key) -> torch.Tensor:
+        """The reference's own error, where no run is more precise: what a last bit changes."""
+        own = widen(self.answer.outputs[key])
+        furthest = torch.zeros(own.shape).double()
+        for other in self._a_bit_away(2):
+            furthest = torch.maximum(furthest, (widen(other[key]) - own).abs().nan_to_num(0, 0, 0))
+        return furthest
+
+    def _a_bit_away(self, draws: int) -> Iterator[Outputs]:
         inputs = [self.answer.inputs[slot] for slot in self._floats]
         epsilons = [torch.finfo(each.dtype).eps for each in inputs if not is_narrow(each)]
         for nudged in self._nudged(max(epsilons), draws) if epsilons else ():

@@ -96,6 +96,10 @@ class _Errors:
         size = self.size.clamp(min=usual_size)
         self.explained = torch.maximum(self.unit * size, self.inner.eps / 2 * sensitivity)
         self.explained.clamp_(min=max(usual_error, self.least))
+        if self.inner.bits == 64:  # capped like the sensitivity, so that a jump excuses nothing
+            rough = precision.roughness(key)[self.judged] / self.top
+            most = self.unit / NUDGE * size.clamp(min=self.scale)
+            self.own = torch.maximum(self.own, rough.clamp(max=most))
 
         constant = precision.inputs_are_constant
         growth = fan_in / 8 if constant else _SUM_GROWTH * math.sqrt(fan_in)
