@@ -57,12 +57,12 @@ def _attempt(
     if call.error:
         return describe(call.error), None
     discrepancy = trial.compare(call)
-    if discrepancy and oracle is not trial.oracle:
-        discrepancy = _where_determined(trial, call, discrepancy)
-        # Repeated values round alike, which is no fault of the layout if dense ones do it too.
-        if discrepancy and not trial.is_right(trial.call(oracle)):
-            return None, None
-    return None, discrepancy
+    if not discrepancy or oracle is trial.oracle:
+        return None, discrepancy
+    # Repeated values round alike, which is no fault of the layout if dense ones do it too.
+    if not trial.is_right(trial.call(oracle)):
+        return None, None
+    return None, _where_determined(trial, call, discrepancy)
 
 
 def _where_determined(trial: Trial, call: Call, found: Discrepancy) -> Discrepancy | None:
