@@ -53,7 +53,8 @@ def _operator(info: Any, wanted: Sequence[torch.dtype]) -> Iterator[Exercise]:
     for dtype in dtypes if wanted else dtypes[:1]:
         has_gradient = info.supports_autograd and dtype.is_floating_point
         more = {"num_input_tensors": [3]} if info.name.startswith("_foreach") else {}
-        samples = info.sample_inputs("cpu", dtype, has_gradient, set_seed=False, **more)
+        # `sample_inputs` gives the same, after a slow search of the stack for a running test.
+        samples = info.sample_inputs_func(info, "cpu", dtype, has_gradient, **more)
         with suppress(Exception):  # some samples need SciPy, or a GPU
             for number, sample in enumerate(islice(samples, _MOST_SAMPLES)):
                 call = partial(info, sample.input, *sample.args, **sample.kwargs)
