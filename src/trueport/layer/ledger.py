@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from trueport.layer.codes import ADVICE
+from trueport.layer.codes import CODES
 from trueport.report import CaseResult, Finding, Report
 from trueport.report.model import Severity, Status
 from trueport.schema import Position
@@ -13,18 +13,8 @@ _ORDER = {"error": 0, "warning": 1, "note": 2}
 def finding(
     code: str, severity: Severity, subject: str, message: str, at: Position | None, count: int = 1
 ) -> Finding:
-    why, fix = ADVICE[code]
-    return Finding(
-        code=code,
-        severity=severity,
-        subject=subject,
-        message=message,
-        why=why,
-        fix=fix,
-        where=str(at) if at else None,
-        line=at.line if at else None,
-        count=count,
-    )
+    place = {"where": str(at), "line": at.line} if at else {}
+    return CODES.finding(code, subject, message, severity=severity, count=count, **place)
 
 
 def some(names: Sequence[str], limit: int = 5) -> str:
