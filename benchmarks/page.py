@@ -10,7 +10,7 @@ from pathlib import Path
 from scale import write_cache
 from workload import DTYPES
 
-from trueport.check.codes import SOUGHT
+from trueport.check.codes import PROBES
 from trueport.int8 import audit
 from trueport.report import CaseResult, Finding, Report
 
@@ -33,7 +33,7 @@ TYPE = f"""async (text) => {{
 
 def kernels(count: int, folder: Path) -> Report:
     """Made up, since only its size matters: one case in twenty fails, at any operator."""
-    chance, probes = random.Random(0), tuple(SOUGHT)
+    chance, probes = random.Random(0), tuple(PROBES)
     names = [f"ops::kernel_{number}" for number in range(OPERATORS)]
     wrong = {"code": "wrong-values", "severity": "error", "message": "wrong", "probe": "values"}
     results = []

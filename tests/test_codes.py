@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-PAGES = sorted((Path(__file__).parents[1] / "docs").glob("*findings.md"))
+PAGES = sorted((Path(__file__).parents[1] / "docs").glob("*.md"))
 TABLE = re.compile(r"^(<!-- generated from (\S+) -->\n)(?:\|.*\n)*", re.MULTILINE)
 
 
@@ -23,7 +23,9 @@ def generated(page):
     return TABLE.sub(lambda at: at[1] + table(pkgutil.resolve_name(at[2])), page.read_text())
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page", [each for each in PAGES if TABLE.search(each.read_text())], ids=lambda page: page.name
+)
 def test_the_manual_is_up_to_date(page):
     assert page.read_text() == generated(page)
 

@@ -6,8 +6,7 @@ import torch
 from kernels import faulty
 from support import case, examine, tensor, write_cases
 
-from trueport.check import check
-from trueport.check.codes import SOUGHT
+from trueport.check import check, codes
 from trueport.check.maps import Site, View, map_elements, map_memory
 from trueport.check.placement import Placed
 from trueport.check.plan import Geometry
@@ -73,7 +72,7 @@ def test_tensors_that_share_memory_are_both_drawn():
 
 @pytest.mark.parametrize(
     "sample",
-    [each for each in faulty.FAULTY if each.code in SOUGHT["memory"]],
+    [each for each in faulty.FAULTY if each.code in codes.PROBES["memory"]],
     ids=str,
 )
 def test_a_map_agrees_with_its_message(sample):
@@ -115,7 +114,7 @@ def test_a_probe_counts_only_if_it_had_something_to_judge(written, kernel, setti
 
 
 def test_each_probe_has_a_column():
-    assert SOUGHT.keys() == PROBES.keys()
+    assert codes.PROBES.keys() == PROBES.keys()
 
 
 def test_it_all_reaches_the_report_and_its_json(tmp_path):

@@ -1,161 +1,266 @@
-"""Why each kind of finding matters, and what to do about it."""
+"""The findings about kernels: what each means, why it matters, and what to do about it.
 
-from trueport.check.known import KNOWN
+A variant is named after the cause of the observations that it is for.
+"""
 
-# code, or code and cause: why, fix
-ADVICE: dict[str | tuple[str, str], tuple[str | None, str | None]] = {
-    "wrong-values": (
-        "Everything computed from this output is wrong too, with no error.",
-        "Start from the first wrong element. A pattern points to indexing; a small error "
-        "everywhere points to a constant or to low-precision arithmetic.",
-    ),
-    ("wrong-values", "no error"): (
-        "A caller who passes such inputs gets a result instead of an error.",
-        "Check the arguments before computing.",
-    ),
-    "wrong-metadata": (
-        "Callers and compilers rely on the reference's shapes and dtypes.",
-        "Return what the reference returns, including its type promotion.",
-    ),
-    ("wrong-metadata", "copy"): (
-        "In a chain such as x.mul_(2).add_(1), the second write would miss x.",
-        "Return the argument that was written.",
-    ),
-    ("wrong-metadata", "device"): (
-        "The next operator fails, or copies the tensor each time.",
-        "Allocate the result on the device of the inputs.",
-    ),
-    ("wrong-metadata", "meta"): (
-        "Compilers and exporters plan memory and choose kernels from these.",
-        "Make the meta or fake kernel return what the real one does, with its strides.",
-    ),
-    "out-of-bounds-write": (
-        "Those bytes belong to other tensors, which change silently, often far from here.",
-        "Mask the last block, and address elements by the tensor's offset and strides.",
-    ),
-    "out-of-bounds-read": (
-        "The result changes with whatever lies next to the tensor in memory.",
-        "Mask the loads of the last block. Multiplying by zero does not remove a NaN.",
-    ),
-    "unwritten-output": (
-        "Stale memory often looks right in a test, and holds anything in production.",
-        "Write every element on every path, including tails and sums of nothing, and start "
-        "accumulators from zero.",
-    ),
-    "layout-dependent": (
-        "Slices, transposes and chunks reach every operator in a real model.",
-        "Use the strides and offset; or compute on a contiguous copy and copy back; or refuse "
-        "the layout with an error.",
-    ),
-    ("layout-dependent", "accuracy"): (
-        "The same model is less accurate after a transpose or a change of memory format.",
-        "The error is small, so look at the arithmetic on this layout's path, not at its indexing.",
-    ),
-    "undeclared-write": (
-        "The caller's tensor changes, and a compiler may drop or reorder the write.",
-        "Work on a copy, or mark the argument Tensor(a!) in the schema.",
-    ),
-    "undeclared-alias": (
-        "A later write to one tensor changes the other, unknown to autograd and compilers.",
-        "Return a copy, or mark the argument and the result Tensor(a) in the schema.",
-    ),
-    "missing-version-bump": (
-        "If autograd saved this tensor, backward uses the new values and is silently wrong.",
-        "Call torch.autograd.graph.increment_version on it, or add the layer that does so for a "
-        "whole library: trueport layer generate.",
-    ),
-    "untracked-view": (
-        "A write through it changes a tensor that autograd saved, and backward is silently wrong.",
-        "Make it with an ATen view such as as_strided, or add the layer: trueport layer generate.",
-    ),
-    "stateful": (
-        "A test that calls the kernel once passes; a model calls it many times.",
-        "Look for a cached result, a workspace that is not reset, a reused output, or a race.",
-    ),
-    ("stateful", "same draws"): (
-        "Each draw looks random, but every step of training gets the same one.",
-        "Take the seed from torch's generator, and advance its offset in each call.",
-    ),
-    ("special-values", "zero"): (
-        "A zero's sign decides that of 1 / x, of atan2 and of copysign.",
-        "Check fast-math flags, and sums that start from +0.",
-    ),
-    "special-values": (
-        "Masks use infinities, and loss scaling relies on NaN and infinity getting through.",
-        "Check comparisons, minimum and maximum, which drop NaN, and fast-math flags.",
-    ),
-    "wrong-gradient": (
-        "Training goes on with no error, and learns something else.",
-        "Check the backward formula, what it saved, and the strides of the incoming gradient.",
-    ),
-    "crash": (
-        "The reference takes these inputs.",
-        "Handle them, or raise NotImplementedError if they are out of scope.",
-    ),
-    ("crash", "other error"): (None, "Raise the expected error, or correct expected_error_msg."),
-    ("crash", "process"): (
-        "It ends the whole program. SIGKILL mostly means that memory ran out.",
-        "Repeat it under a debugger or an address sanitiser.",
-    ),
-    ("crash", "outside"): (
-        "Either the reference is at fault, or the kernel damaged the process and returned.",
-        "Repeat it under a debugger or an address sanitiser.",
-    ),
-    ("crash", "inherited"): (
-        "An earlier case damaged the process, so the fault shows far from its cause.",
-        "Look for a stray write or kept state in the earlier cases, with an address sanitiser.",
-    ),
-    "timeout": (
-        "The call may never return.",
-        "Look for a loop or a barrier that this shape never leaves, or raise --timeout.",
-    ),
-    ("unsupported", "layout"): (None, "Nothing, if callers always pass layouts that it takes."),
-    ("unsupported", "reference"): (
-        "A skipped case is not a pass.",
-        "Correct the case, or pass a --reference that takes these inputs.",
-    ),
-    ("unsupported", "kernel"): ("A skipped case is not a pass.", None),
-    ("unsupported", "recorded"): (
-        "The program calls it with this layout.",
-        "Take the layout, or make the argument contiguous first.",
-    ),
-    ("unsupported", "not saved"): (
-        None,
-        "If a probe was left out when saving, save again with it.",
-    ),
-    "over-budget": ("A skipped case is not a pass.", "Raise --max-memory."),
-    "loose-standard": (
-        "A fixed tolerance can pass a result that is plainly wrong, such as all zeros.",
-        "If this error is not intended, use --standard default.",
-    ),
-    "rough-reference": (
-        "These values prove little.",
-        "Choose inputs that cancel less, or a reference that means the same in every dtype.",
-    ),
-    "reference-chosen": (None, "If another operator is meant, pass --reference."),
+from trueport.report.codes import Code, Codes
+
+# The table of probes, in the order of a report's columns. Each is a module of `probes/`.
+PROBES = {
+    "values": {
+        "wrong-values": Code(
+            "error",
+            "A result or a written argument fails [its standard](accuracy.md), or an expected "
+            "error was not raised.",
+            why="Everything computed from this output is wrong too, with no error.",
+            fix="Start from the first wrong element. A pattern points to indexing; a small error "
+            "everywhere points to a constant or to low-precision arithmetic.",
+        ),
+        "wrong-values/no error": Code(
+            "error",
+            why="A caller who passes such inputs gets a result instead of an error.",
+            fix="Check the arguments before computing.",
+        ),
+        "wrong-metadata": Code(
+            "error",
+            "A shape, a dtype or the number of results is not the reference's; on `meta`, also the "
+            "strides. A warning if an in-place operator returns a copy, or a result is on another "
+            "device.",
+            why="Callers and compilers rely on the reference's shapes and dtypes.",
+            fix="Return what the reference returns, including its type promotion.",
+        ),
+        "wrong-metadata/meta": Code(
+            "error",
+            why="Compilers and exporters plan memory and choose kernels from these.",
+            fix="Make the meta or fake kernel return what the real one does, with its strides.",
+        ),
+        "loose-standard": Code(
+            "warning",
+            "The case's standard passes what trueport's own fails.",
+            why="A fixed tolerance can pass a result that is plainly wrong, such as all zeros.",
+            fix="If this error is not intended, use --standard default.",
+        ),
+        "rough-reference": Code(
+            "warning",
+            "The reference is over 20% off its own fp64 run, and the kernel was allowed as much.",
+            why="These values prove little.",
+            fix="Choose inputs that cancel less, or a reference that means the same in every "
+            "dtype.",
+        ),
+    },
+    "memory": {
+        "out-of-bounds-write": Code(
+            "error",
+            "Bytes changed before, after or in the gaps of a tensor.",
+            why="Those bytes belong to other tensors, which change silently, often far from here.",
+            fix="Mask the last block, and address elements by the tensor's offset and strides.",
+        ),
+        "out-of-bounds-read": Code(
+            "error",
+            "The result changes with the bytes around a tensor.",
+            why="The result changes with whatever lies next to the tensor in memory.",
+            fix="Mask the loads of the last block. Multiplying by zero does not remove a NaN.",
+        ),
+        "unwritten-output": Code(
+            "error",
+            "Elements keep what the memory held, or the result depends on that.",
+            why="Stale memory often looks right in a test, and holds anything in production.",
+            fix="Write every element on every path, including tails and sums of nothing, and start "
+            "accumulators from zero.",
+        ),
+    },
+    "layout": {
+        "layout-dependent": Code(
+            "error",
+            "Right on dense arguments, and wrong on another layout of the same values. A warning "
+            "if the error is under a thousandth of the output's spread, which is arithmetic and "
+            "not indexing.",
+            why="Slices, transposes and chunks reach every operator in a real model.",
+            fix="Use the strides and offset; or compute on a contiguous copy and copy back; or "
+            "refuse the layout with an error.",
+        ),
+        "layout-dependent/accuracy": Code(
+            "warning",
+            why="The same model is less accurate after a transpose or a change of memory format.",
+            fix="The error is small, so look at the arithmetic on this layout's path, not at its "
+            "indexing.",
+        ),
+        "unsupported/layout": Code(
+            "note", fix="Nothing, if callers always pass layouts that it takes."
+        ),
+        "unsupported/recorded": Code(
+            "warning",
+            why="The program calls it with this layout.",
+            fix="Take the layout, or make the argument contiguous first.",
+        ),
+    },
+    "contract": {
+        "undeclared-write": Code(
+            "error",
+            "An argument changed that the schema, or else the reference, does not write.",
+            why="The caller's tensor changes, and a compiler may drop or reorder the write.",
+            fix="Work on a copy, or mark the argument Tensor(a!) in the schema.",
+        ),
+        "undeclared-alias": Code(
+            "error",
+            "A result shares memory with an argument or another result, undeclared.",
+            why="A later write to one tensor changes the other, unknown to autograd and compilers.",
+            fix="Return a copy, or mark the argument and the result Tensor(a) in the schema.",
+        ),
+        "missing-version-bump": Code(
+            "error",
+            "An argument was written and its version did not move, so autograd can use stale "
+            "values unawares. A warning for a plain function.",
+            why="If autograd saved this tensor, backward uses the new values and is silently "
+            "wrong.",
+            fix="Call torch.autograd.graph.increment_version on it, or add the layer that does so "
+            "for a whole library: trueport layer generate.",
+        ),
+        "untracked-view": Code(
+            "error",
+            "A result is a view, but a write through it does not move its base's version. A "
+            "warning for a plain function.",
+            why="A write through it changes a tensor that autograd saved, and backward is silently "
+            "wrong.",
+            fix="Make it with an ATen view such as as_strided, or add the layer: trueport layer "
+            "generate.",
+        ),
+        "wrong-metadata/copy": Code(
+            "warning",
+            why="In a chain such as x.mul_(2).add_(1), the second write would miss x.",
+            fix="Return the argument that was written.",
+        ),
+        "wrong-metadata/device": Code(
+            "warning",
+            why="The next operator fails, or copies the tensor each time.",
+            fix="Allocate the result on the device of the inputs.",
+        ),
+    },
+    "state": {
+        "stateful": Code(
+            "error",
+            "A later call is wrong or changes an earlier result, two random draws are alike, or a "
+            "case is wrong only after others.",
+            why="A test that calls the kernel once passes; a model calls it many times.",
+            fix="Look for a cached result, a workspace that is not reset, a reused output, or a "
+            "race.",
+        ),
+        "stateful/same draws": Code(
+            "error",
+            why="Each draw looks random, but every step of training gets the same one.",
+            fix="Take the seed from torch's generator, and advance its offset in each call.",
+        ),
+    },
+    "special": {
+        "special-values": Code(
+            "warning",
+            "NaN, infinity or a signed zero does not come out as in the reference.",
+            why="Masks use infinities, and loss scaling relies on NaN and infinity getting "
+            "through.",
+            fix="Check comparisons, minimum and maximum, which drop NaN, and fast-math flags.",
+        ),
+        "special-values/zero": Code(
+            "warning",
+            why="A zero's sign decides that of 1 / x, of atan2 and of copysign.",
+            fix="Check fast-math flags, and sums that start from +0.",
+        ),
+    },
+    "gradients": {
+        "wrong-gradient": Code(
+            "error",
+            "A gradient is not the reference's.",
+            why="Training goes on with no error, and learns something else.",
+            fix="Check the backward formula, what it saved, and the strides of the incoming "
+            "gradient.",
+        ),
+        "unsupported/gradients": Code("note"),
+        "unsupported/other path": Code("warning"),
+    },
 }
 
-# What each probe looks for, in the order of a report's columns.
-SOUGHT = {
-    "values": ("wrong-values", "wrong-metadata", "loose-standard", "rough-reference"),
-    "memory": ("out-of-bounds-write", "out-of-bounds-read", "unwritten-output"),
-    "layout": ("layout-dependent", ("unsupported", "layout"), ("unsupported", "recorded")),
-    "contract": (
-        *("undeclared-write", "undeclared-alias", "missing-version-bump", "untracked-view"),
-        *(("wrong-metadata", "copy"), ("wrong-metadata", "device")),
+OTHERS = {
+    "crash": Code(
+        "error",
+        "The kernel raised an error on inputs that the reference takes, or the process died.",
+        why="The reference takes these inputs.",
+        fix="Handle them, or raise NotImplementedError if they are out of scope.",
     ),
-    "state": ("stateful",),
-    "special": ("special-values",),
-    "gradients": ("wrong-gradient", ("unsupported", "gradients"), ("unsupported", "other path")),
+    "crash/other error": Code(
+        "error", fix="Raise the expected error, or correct expected_error_msg."
+    ),
+    "crash/process": Code(
+        "error",
+        why="It ends the whole program. SIGKILL mostly means that memory ran out.",
+        fix="Repeat it under a debugger or an address sanitiser.",
+    ),
+    "crash/outside": Code(
+        "error",
+        why="Either the reference is at fault, or the kernel damaged the process and returned.",
+        fix="Repeat it under a debugger or an address sanitiser.",
+    ),
+    "crash/inherited": Code(
+        "error",
+        why="An earlier case damaged the process, so the fault shows far from its cause.",
+        fix="Look for a stray write or kept state in the earlier cases, with an address sanitiser.",
+    ),
+    "timeout": Code(
+        "error",
+        "A call took over `--timeout`.",
+        why="The call may never return.",
+        fix="Look for a loop or a barrier that this shape never leaves, or raise --timeout.",
+    ),
+    "too-slow": Code("error", "With `--time`, the speed is under what `standard.perf` asks."),
+    "script-failed": Code(
+        "error",
+        "The script of `record` or `watch` raised an error or exited with one.",
+        why="Only the calls before that point were seen.",
+    ),
+    "unsupported": Code(
+        "warning",
+        "The case was skipped: the kernel is not implemented for it, or the reference refuses it "
+        "and needs another case or `--reference`. A note if only a layout is refused.",
+    ),
+    "unsupported/reference": Code(
+        "warning",
+        why="A skipped case is not a pass.",
+        fix="Correct the case, or pass a --reference that takes these inputs.",
+    ),
+    "unsupported/kernel": Code("warning", why="A skipped case is not a pass."),
+    "unsupported/not saved": Code(
+        "note", fix="If a probe was left out when saving, save again with it."
+    ),
+    "unsupported/operators": Code("warning", why="They were skipped, which is not a pass."),
+    "no-valid-call": Code(
+        "warning",
+        "[`sweep`](sweep.md) found no call that these operators take, and skipped them.",
+        why="They were skipped, which is not a pass.",
+        fix="Call them in a Python script, and pass that with --examples.",
+    ),
+    "over-budget": Code(
+        "warning",
+        "The case was skipped for its size.",
+        why="A skipped case is not a pass.",
+        fix="Raise --max-memory.",
+    ),
+    "speed": Code("note", "With `--time`, the mean ratio to the reference's speed."),
+    "recorded": Code("note", "What `record` wrote."),
+    "standard-replaced": Code("note", "The case's standard has no published formula."),
+    "data-saved": Code("note", "Where `--save_data` wrote."),
+    "reference-chosen": Code(
+        "note",
+        "The reference was derived, is an executor, or was "
+        "[saved](atk.md#saving-on-one-machine-and-comparing-on-another).",
+        fix="If another operator is meant, pass --reference.",
+    ),
 }
-_PROBE_OF = {kind: probe for probe, kinds in SOUGHT.items() for kind in kinds}
+
+CODES = Codes({kind: code for codes in PROBES.values() for kind, code in codes.items()} | OTHERS)
 
 
-def probe_for(code: str, cause: str) -> str | None:
-    return _PROBE_OF.get((code, cause)) or _PROBE_OF.get(code)
+def kind_of(code: str, cause: str) -> str:
+    """The key in CODES."""
+    return f"{code}/{cause}" if f"{code}/{cause}" in CODES else code
 
 
-def advice(code: str, cause: str) -> tuple[str | None, str | None]:
-    if cause == KNOWN:
-        return ADVICE[code][0], None
-    return ADVICE.get((code, cause)) or ADVICE.get(code) or (None, None)
+def probe_of(kind: str) -> str | None:
+    return next((probe for probe, codes in PROBES.items() if kind in codes), None)

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple, get_args
 
-from trueport.check.codes import SOUGHT, advice, probe_for
+from trueport.check.codes import CODES, PROBES, kind_of, probe_of
+from trueport.check.known import KNOWN
 from trueport.check.messages import Observation, Task
 from trueport.check.pool.scheduler import Outcome
 from trueport.report import CaseResult, Finding, Report
@@ -91,12 +92,12 @@ class Tally:
                 for _, case, kind in self._results
             ],
             interrupted=interrupted,
-            probes=tuple(SOUGHT),
+            probes=tuple(PROBES),
         )
 
     def _finding(self, cause: _Cause) -> Finding:
         example, task = cause.example, cause.task
-        why, fix = advice(example.code, example.cause)
+        kind = kind_of(example.code, example.cause)
         where, command = self._locate(example, task)
         return Finding(
             code=example.code,
@@ -104,8 +105,8 @@ class Tally:
             subject=cause.subject,
             message=example.message,
             cause=None if example.severity == "note" else example.cause or None,
-            why=why,
-            fix=fix,
+            why=CODES[kind].why,
+            fix=None if example.cause == KNOWN else CODES[kind].fix,
             where=where,
             count=cause.count,
             index=example.index,
@@ -114,7 +115,7 @@ class Tally:
             pattern=example.pattern,
             repeat=None if example.severity == "note" else command,
             saved=tuple(map(str, cause.saved)) or None,
-            probe=probe_for(example.code, example.cause),
+            probe=probe_of(kind),
             elements=example.elements,
             memory=example.memory,
         )

@@ -9,11 +9,24 @@ from typing import Literal
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from trueport.errors import InputError, describe
+from trueport.report.codes import Code, Codes
 from trueport.report.files import read_within, replacing
-from trueport.report.model import CaseResult, Finding, Report
+from trueport.report.model import CaseResult, Contents, Finding
 
 FORMAT = 1
 MAX_BYTES = 64 << 20
+
+CODES = Codes(
+    {
+        "baseline-outdated": Code(
+            "note",
+            "Findings that [the baseline](long-runs.md#accepting-known-findings) accepts "
+            "did not show.",
+            why="If one came back, it would be accepted.",
+            fix="Run again with --update-baseline.",
+        )
+    }
+)
 
 _Key = tuple[str, str, str, str]
 
@@ -59,7 +72,7 @@ def read_baseline(path: Path) -> list[_Entry]:
         raise InputError(f"{path}: not a baseline: {describe(error)}") from None
 
 
-def write_baseline(report: Report, path: Path) -> None:
+def write_baseline(report: Contents, path: Path) -> None:
     """Reasons are kept, and so is what was accepted for cases that this report has not run."""
     ran, known = _places_run(report), _by_key(read_baseline(path) if path.exists() else [])
     entries = []
@@ -79,7 +92,10 @@ def write_baseline(report: Report, path: Path) -> None:
         file.write(f'{{"format": {FORMAT}, "accepted": [\n' + ",\n".join(lines) + "\n]}\n")
 
 
-def apply_baseline(report: Report, path: Path) -> Report:
+def apply_baseline(
+    report: Contents, path: Path
+) -> tuple[list[Finding], list[CaseResult], list[Finding]]:
+    """The findings and results as the baseline leaves them, and notes about the baseline."""
     known, findings = _by_key(read_baseline(path)), []
     for finding, places in zip(report.findings, _places(report), strict=True):
         entry = _take(known[_key(finding)], places)
@@ -90,8 +106,7 @@ def apply_baseline(report: Report, path: Path) -> Report:
     ]
     ran = _places_run(report)
     unseen = [each for alike in known.values() for each in alike if ran.issuperset(each.covered)]
-    notes = [_outdated(unseen, path)] if unseen else []
-    return replace(report, findings=findings, results=results).with_findings(notes)
+    return findings, results, [_outdated(unseen, path)] if unseen else []
 
 
 def _judged(finding: Finding, places: list[str], entry: _Entry, path: Path) -> Finding:
@@ -113,15 +128,8 @@ def _is_excused(result: CaseResult, findings: list[Finding]) -> bool:
 
 def _outdated(unseen: list[_Entry], path: Path) -> Finding:
     shown = ", ".join(f"{each.code} of {each.subject}" for each in unseen[:5])
-    return Finding(
-        code="baseline-outdated",
-        severity="note",
-        subject=str(path),
-        message=f"{len(unseen):,} of its findings did not show: {shown}",
-        why="If one came back, it would be accepted.",
-        fix="Run again with --update-baseline.",
-        count=len(unseen),
-    )
+    message = f"{len(unseen):,} of its findings did not show: {shown}"
+    return CODES.finding("baseline-outdated", str(path), message, count=len(unseen))
 
 
 def _entry(key: _Key, reason: str, places: list[str]) -> _Entry:
@@ -149,11 +157,11 @@ def _take(alike: list[_Entry], places: list[str]) -> _Entry | None:
     return best
 
 
-def _place(result: CaseResult, report: Report) -> str:
+def _place(result: CaseResult, report: Contents) -> str:
     return f"{Path(result.file).name}:{result.id}" if report.stable_ids else result.subject
 
 
-def _places(report: Report) -> list[list[str]]:
+def _places(report: Contents) -> list[list[str]]:
     """For each finding, where it was seen."""
     places: list[list[str]] = [[] for _ in report.findings]
     for result in report.results:
@@ -162,6 +170,6 @@ def _places(report: Report) -> list[list[str]]:
     return [seen or [each.subject] for each, seen in zip(report.findings, places, strict=True)]
 
 
-def _places_run(report: Report) -> set[str]:
+def _places_run(report: Contents) -> set[str]:
     ran = [each for each in report.results if each.status != "skipped"]
     return {_place(each, report) for each in ran} | {each.subject for each in ran}

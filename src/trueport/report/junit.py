@@ -3,12 +3,12 @@
 from typing import TextIO
 from xml.etree.ElementTree import Element, SubElement, tostring
 
-from trueport.report.model import CaseResult, Finding, Report
+from trueport.report.model import CaseResult, Contents, Finding
 from trueport.report.text import as_text, printable
 
 
-def write_junit(report: Report, file: TextIO) -> None:
-    summary, errors = report.summary, int(report.interrupted)
+def write_junit(report: Contents, summary: dict[str, int], file: TextIO) -> None:
+    errors = int(report.interrupted)
     counts = (
         f'tests="{len(report.results) + errors}" failures="{summary["failed"]}" '
         f'errors="{errors}" skipped="{summary["skipped"]}"'

@@ -5,7 +5,8 @@ import textwrap
 from rich.console import Console
 from rich.text import Text
 
-from trueport.report.model import Finding, Report
+from trueport.report.model import Finding
+from trueport.report.report import Report
 from trueport.report.text import details, printable
 
 _STYLES = {"error": "bold red", "warning": "bold yellow", "note": "bold cyan"}

@@ -15,10 +15,37 @@ from trueport.cases.plugins.seeding import seeded
 from trueport.cases.reader import validate_case
 from trueport.errors import InputError
 from trueport.report import CaseResult, Finding, Report
+from trueport.report.codes import Code, Codes
 from trueport.report.files import replacing
-from trueport.report.model import Severity
 
 MAX_FILE_SIZE = 2 << 30
+
+DESIGNS = {
+    "generator-replaced": Code(
+        "warning",
+        "The design names a generator, and there is no `--plugin`. ATK's own `reduce` and "
+        "`catccos` are not published, and count as such.",
+        why="It draws each input by itself, so their shapes and dtypes may not agree.",
+        fix="Name the generator's file with --plugin.",
+    ),
+    "dtype-replaced": Code(
+        "warning",
+        "In such a design, a misspelt dtype that its generator would have replaced is read as the "
+        "nearest one. Elsewhere that is an error.",
+    ),
+    "boundary-dropped": Code(
+        "warning", "The generator raised an error on boundary cases, which are left out."
+    ),
+    "quota-scaled": Code(
+        "warning", "The quota of sizes could not be met as written, and was scaled."
+    ),
+    "key-ignored": Code(
+        "warning",
+        "A key is misplaced, or ATK publishes no meaning for it, as for `outlier_values`. Any "
+        "other unknown key is an error.",
+    ),
+    "cases-written": Code("note", "What was written."),
+}
 
 
 class Writer:
@@ -46,7 +73,7 @@ class Writer:
             message = f"{len(generated.dropped):,} boundary cases are left out"
             self._say("boundary-dropped", f"{message}: {generated.dropped[0]}")
         message = f"wrote {total:,} cases to {output}, of which {boundary:,} are boundary cases"
-        self._say("cases-written", message, "note", measures={"cases": total, "boundary": boundary})
+        self._say("cases-written", message, measures={"cases": total, "boundary": boundary})
         every = tuple(range(len(self._findings)))
         result = CaseResult(str(self.path), 0, self._subject, "passed", every)
         return Report(findings=self._findings, results=[result])
@@ -58,12 +85,8 @@ class Writer:
             return
         if plugins.paths:
             raise InputError(f"{self.path}: generate: {plugins.lack('generator', key)}")
-        self._say(
-            "generator-replaced",
-            f"the generator {key[:80]} is not loaded, so the default one is used",
-            why="It draws each input by itself, so their shapes and dtypes may not agree.",
-            fix="Name the generator's file with --plugin.",
-        )
+        message = f"the generator {key[:80]} is not loaded, so the default one is used"
+        self._say("generator-replaced", message)
 
     def _respell(self, dtype: str) -> str | None:
         """A design's own generator may replace a dtype, so there it need not be a known one."""
@@ -99,9 +122,7 @@ class Writer:
         except ValueError:
             raise InputError(f'{self.path}: write infinity and NaN as "inf" and "nan"') from None
 
-    def _say(self, code: str, message: str, severity: Severity = "warning", **more: Any) -> None:
-        finding = Finding(
-            code=code, severity=severity, subject=self._subject, message=message, **more
-        )
+    def _say(self, code: str, message: str, **details: Any) -> None:
+        finding = Codes(DESIGNS).finding(code, self._subject, message, **details)
         if finding not in self._findings:
             self._findings.append(finding)

@@ -3,12 +3,12 @@
 from dataclasses import asdict
 from typing import Any
 
-from trueport.report.model import CaseResult, Finding, Report
+from trueport.report.model import CaseResult, Contents, Finding
 from trueport.report.pictures import LayerProfile, TensorProfile
 from trueport.report.text import details, printable
 
 
-def page_data(report: Report) -> dict[str, Any]:
+def page_data(report: Contents) -> dict[str, Any]:
     """Results that differ only in their id and time are of one kind, which is sent once."""
     kinds: dict[tuple[Any, ...], int] = {}
     files: dict[str, int] = {}

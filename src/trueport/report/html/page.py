@@ -9,7 +9,7 @@ from typing import TextIO
 from jinja2 import Environment, StrictUndefined
 
 from trueport.report.html.data import page_data
-from trueport.report.model import Report
+from trueport.report.model import Contents
 from trueport.report.text import as_text, printable
 
 # They share one scope, and each uses only those before it.
@@ -18,7 +18,7 @@ _MOST_PLAIN = 200  # findings that can be read where scripts are forbidden
 _MOST_FILES = 3
 
 
-def write_html(report: Report, file: TextIO) -> None:
+def write_html(report: Contents, summary: dict[str, int], exit_status: int, file: TextIO) -> None:
     environment = Environment(
         autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
@@ -26,7 +26,9 @@ def write_html(report: Report, file: TextIO) -> None:
     style, script = _read("page.css"), "\n".join(_read(f"{name}.js") for name in _SCRIPTS)
     parts = environment.from_string(_read("page.html")).generate(
         report=report,
-        verdict=_verdict(report),
+        summary=summary,
+        exit_status=exit_status,
+        verdict=_verdict(report, exit_status),
         sources=_sources(report),
         plain=map(as_text, report.findings[:_MOST_PLAIN]),
         hidden=max(0, len(report.findings) - _MOST_PLAIN),
@@ -39,7 +41,7 @@ def write_html(report: Report, file: TextIO) -> None:
     file.writelines(parts)
 
 
-def _verdict(report: Report) -> str:
+def _verdict(report: Contents, exit_status: int) -> str:
     counts = Counter(finding.severity for finding in report.findings)
     found = [
         f"{counts[severity]:,} {severity}{'s' * (counts[severity] > 1)}"
@@ -50,10 +52,10 @@ def _verdict(report: Report) -> str:
         found.append(f"{accepted:,} accepted by the baseline")
     sound = "no new errors" if accepted else "no errors"
     lead = {0: [sound], 2: ["nothing was checked"], 130: ["interrupted"]}
-    return ", ".join([*lead.get(report.exit_status, ()), *found]).capitalize()
+    return ", ".join([*lead.get(exit_status, ()), *found]).capitalize()
 
 
-def _sources(report: Report) -> str:
+def _sources(report: Contents) -> str:
     names = list(dict.fromkeys(result.file for result in report.results))
     more = f", and {len(names) - _MOST_FILES:,} more" * (len(names) > _MOST_FILES)
     return printable(", ".join(names[:_MOST_FILES]) + more)
