@@ -38,6 +38,25 @@ def is_dispatched(operator: Overload) -> bool:
     return torch._C._dispatch_has_kernel(operator.name())
 
 
+def find_operator(qualified: str) -> Any:
+    """The overload, or all overloads, of `namespace::name.overload`. None if there is none."""
+    namespace, _, rest = qualified.partition("::")
+    name, _, overload = rest.partition(".")
+    if not (namespace.isidentifier() and name.isidentifier()):
+        return None
+    packet = getattr(getattr(torch.ops, namespace, None), name, None)
+    if not isinstance(packet, Packet) or (overload and overload not in packet.overloads()):
+        return None
+    return getattr(packet, overload) if overload else packet
+
+
+def overloads(operator: Any) -> list[Overload]:
+    if isinstance(operator, Overload):
+        return [operator]
+    every = [getattr(operator, name) for name in operator.overloads()]
+    return [overload for overload in every if is_dispatched(overload)]
+
+
 def is_composite(operator: Overload) -> bool:
     return torch._C._dispatch_has_kernel_for_dispatch_key(
         operator.name(), "CompositeImplicitAutograd"

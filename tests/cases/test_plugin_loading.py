@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
+from trueport.atk.plugins.loader import Plugins
 from trueport.cases import expand
-from trueport.cases.plugins.loader import Plugins
 from trueport.errors import InputError
 
 EXAMPLE = Path(__file__).parents[2] / "examples/atk"

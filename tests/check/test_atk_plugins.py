@@ -10,8 +10,8 @@ import pytest
 import torch
 from support import attr, case, examine, tensor, write_cases
 
+from trueport.atk.window import window
 from trueport.cases.selection import select_cases
-from trueport.cases.window import window
 from trueport.check import check
 from trueport.errors import InputError
 

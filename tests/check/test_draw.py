@@ -7,10 +7,10 @@ from hypothesis import strategies as st
 from support import attr, case, tensor
 
 from trueport.cases.draw import draw_tensor, generator, torch_dtype
-from trueport.cases.dtypes import TENSOR_DTYPES
 from trueport.cases.model import Case
 from trueport.cases.ranges import parse_numbers
 from trueport.check.operators.arguments import Arguments
+from trueport.tensors.dtypes import TENSOR_DTYPES
 
 INTEGERS = [name for name in TENSOR_DTYPES if "int" in name]
 

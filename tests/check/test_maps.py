@@ -7,13 +7,12 @@ from kernels import faulty
 from support import case, examine, tensor, write_cases
 
 from trueport.check import check, codes
-from trueport.check.maps import Site, View, map_elements, map_memory
-from trueport.check.placement import Placed
-from trueport.check.plan import Geometry
+from trueport.check.maps import map_elements, map_memory
 from trueport.check.probes import PROBES
-from trueport.check.recorded import place_as_recorded
 from trueport.report import Report
 from trueport.report.pictures import Strip
+from trueport.tensors.layouts import Geometry
+from trueport.tensors.placement import Footprint, Placed, View, place_as_recorded
 
 
 def test_a_small_tensor_is_mapped_element_by_element():
@@ -40,15 +39,17 @@ def test_one_wrong_element_shows_in_a_bounded_map(shape):
 
 
 def test_memory_is_mapped_with_its_gaps_and_guards():
-    site = Site(4, 100, [View(20, (2, 3), (5, 1))], stray=np.array([19, 24, 28]))
-    drawn = map_memory("x", site, np.array([[0, 0, 0], [0, 1, 0]], bool))
+    footprint = Footprint(4, 100, [View(20, (2, 3), (5, 1))], stray=np.array([19, 24, 28]))
+    drawn = map_memory("x", footprint, np.array([[0, 0, 0], [0, 1, 0]], bool))
     assert drawn.span == 32
     assert drawn.strips == (Strip(start=-36, step=4, cells="........!ooo_!oxo!........"),)
 
 
 def test_a_long_tensor_gets_a_close_view_of_each_kind_of_damage():
-    site = Site(2, 30_000, [View(1000, (10_000,), (2,))], stray=np.array([5, 998, 1501, 20_999]))
-    whole, *close = map_memory("x", site).strips
+    footprint = Footprint(
+        2, 30_000, [View(1000, (10_000,), (2,))], stray=np.array([5, 998, 1501, 20_999])
+    )
+    whole, *close = map_memory("x", footprint).strips
     assert len(whole.cells) <= 128
     assert [each.start + each.step * each.cells.index("!") for each in close] == [-4, 1002, 39_998]
 
@@ -65,7 +66,7 @@ def test_tensors_that_share_memory_are_both_drawn():
     geometries = [Geometry((2,), 0, 0), Geometry((1,), 8, 0)]
     one, other = place_as_recorded([torch.ones(3)] * 2, geometries, torch.device("cpu"), 1).values()
     one.tensor.as_strided((1,), (1,), 1).zero_()
-    (strip,) = map_memory("other", other.site, np.array([0, 0, 1], bool)).strips
+    (strip,) = map_memory("other", other.footprint, np.array([0, 0, 1], bool)).strips
     assert strip.cells.strip(".") == "o!o_o___oox"
     assert strip.start == -64
 
@@ -87,7 +88,7 @@ def test_a_map_agrees_with_its_message(sample):
 
 
 def test_a_sound_kernel_draws_nothing(monkeypatch):
-    monkeypatch.delattr(Placed, "site")
+    monkeypatch.delattr(Placed, "footprint")
     monkeypatch.delattr("trueport.check.compare.map_elements")
     assert not examine(case("torch.Tensor.zero_", tensor([7, 13]))).observations
 

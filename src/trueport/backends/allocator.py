@@ -10,6 +10,7 @@ from functools import cache
 
 import torch
 
+from trueport.tensors.host import view_of
 from trueport.torch_private import after_allocation
 
 # Parameters of glibc's mallopt
@@ -72,18 +73,6 @@ def filled_by_malloc(byte: int) -> Iterator[None]:
 def _filled(size: int, byte: int) -> torch.Tensor:
     # On the host, since the device's own fill may be the kernel at fault.
     return torch.full((size,), byte, dtype=torch.uint8, device="cpu")
-
-
-def view_of(
-    memory: torch.Tensor,
-    dtype: torch.dtype,
-    offset: int,
-    shape: Sequence[int],
-    strides: Sequence[int],
-) -> torch.Tensor:
-    """A tensor in `memory` that autograd does not know as a view, so it has its own version."""
-    tensor = torch.empty(0, dtype=dtype, device=memory.device)
-    return tensor.set_(memory.untyped_storage(), offset, shape, strides)
 
 
 def keep_freed_memory() -> None:

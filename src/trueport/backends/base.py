@@ -1,14 +1,13 @@
 """What a backend is. This one is any torch device: cpu, cuda, mps, npu, xpu and the rest."""
 
 import random
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 import torch
 
-Function = Callable[[Sequence[torch.Tensor]], Any]
+from trueport.tensors.host import Function
 
 
 def seed_host(seed: int) -> None:

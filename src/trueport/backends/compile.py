@@ -5,8 +5,9 @@ from typing import Any
 
 import torch
 
-from trueport.backends.base import Backend, Function, Kernel
+from trueport.backends.base import Backend, Kernel
 from trueport.errors import describe
+from trueport.tensors.host import Function
 from trueport.torch_private import cannot_be_traced, compiler_named
 
 

@@ -10,8 +10,9 @@ from typing import Any
 
 import torch
 
-from trueport.backends.base import Backend, Function, Kernel
+from trueport.backends.base import Backend, Kernel
 from trueport.errors import describe
+from trueport.tensors.host import Function
 
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 import onnxruntime

@@ -9,9 +9,9 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from trueport.cases.dtypes import TENSOR_DTYPES
 from trueport.cases.model import Descriptor
 from trueport.cases.ranges import Absent, Choice, Normal, Number, Range, Uniform
+from trueport.tensors.dtypes import TENSOR_DTYPES
 
 _CHUNK = 1 << 16  # elements drawn at a time, which stay in the processor's cache
 _NAMED_TYPES = {"torch_layout": torch.layout, "torch_memory_format": torch.memory_format}

@@ -6,10 +6,10 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
+from trueport.atk.window import Window
 from trueport.cases.dtypes import tensor_dtype
 from trueport.cases.model import Case
 from trueport.cases.reader import read_cases
-from trueport.cases.window import Window
 from trueport.errors import InputError
 
 _ID_OR_RANGE = re.compile(r"\s*(-?\d{1,30})(?:-(\d{1,30}))?\s*")

@@ -38,6 +38,15 @@ def spell_case(case: Case) -> Written:
     return written
 
 
+def spell_for_plugins(case: Case) -> Written:
+    """In ATK's own spelling, where `outputs` is one position or one name."""
+    standard = case.standard
+    accuracy = {standard.name: standard.options} if standard.options else standard.name
+    outputs = case.outputs[0] if len(case.outputs) == 1 else ",".join(map(str, case.outputs))
+    changes = {"outputs": outputs if case.outputs else None, "standard": {"acc": accuracy}}
+    return spell_case(case) | changes
+
+
 def spell_number(number: Any) -> Any:
     """JSON has no NaN or infinity."""
     return str(number) if isinstance(number, float) and not math.isfinite(number) else number

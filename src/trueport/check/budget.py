@@ -13,8 +13,8 @@ from trueport.cases.model import Descriptor
 from trueport.check.operators.arguments import Arguments
 from trueport.check.operators.binding import Bound
 from trueport.check.operators.resolver import is_module
-from trueport.check.plan import Geometry
-from trueport.check.tensors import flatten
+from trueport.tensors.host import flatten
+from trueport.tensors.layouts import Geometry
 
 _COPIES = 10  # the data, its second draw, each side's copies, and buffers with gaps
 _FP64_COPIES = 10  # for judging a float that is not the reference's bit for bit

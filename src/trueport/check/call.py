@@ -7,30 +7,35 @@ from typing import Any
 
 import torch
 
-from trueport.backends.allocator import Allocation, poisoned, view_of
+from trueport.backends.allocator import Allocation, poisoned
 from trueport.backends.base import Backend
 from trueport.check.compare import Discrepancy
-from trueport.check.maps import Site, View
 from trueport.check.oracle.expected import Oracle
 from trueport.check.oracle.reference import MisfitError, Outputs
-from trueport.check.placement import (
-    DENSE,
+from trueport.tensors.host import (
+    Function,
+    filled_like,
+    flatten,
+    is_filled,
+    position_among,
+    snapshot,
+    view_of,
+)
+from trueport.tensors.layouts import DENSE, Layout
+from trueport.tensors.placement import (
     GUARD_SIZE,
+    POISONS,
     Damage,
-    Layout,
+    Footprint,
+    Member,
     Placed,
     Unguarded,
+    View,
     changed_bytes,
     changed_elements,
+    place_as_recorded,
 )
-from trueport.check.plan import Function
-from trueport.check.recorded import Member, place_as_recorded
-from trueport.check.tensors import filled_like, flatten, is_filled, position_among, snapshot
 from trueport.torch_private import version_of
-
-# As floats of any width these are NaN, huge, moderately negative and small. No one value shows
-# every stray access: a maximum drops NaN, and adding to a huge number changes nothing.
-POISONS = (0xFF, 0x7B, 0xC3, 0x3C)
 
 
 @dataclass(frozen=True)
@@ -148,10 +153,12 @@ class Call:
         if not found.key or not found.key.is_operand or found.wrong is None:
             return found
         slot = found.key.position
-        site = self.damage[slot].site if slot in self.damage else self.placed[slot].site
-        if not site or found.wrong.shape != site.views[0].shape:
+        footprint = (
+            self.damage[slot].footprint if slot in self.damage else self.placed[slot].footprint
+        )
+        if not footprint or found.wrong.shape != footprint.views[0].shape:
             return found
-        return replace(found, site=(self.oracle.label(found.key), site))
+        return replace(found, footprint=(self.oracle.label(found.key), footprint))
 
     def _overrun(self, result: torch.Tensor, allocation: Allocation) -> Damage | None:
         size = result.untyped_storage().nbytes()
@@ -170,8 +177,8 @@ class Call:
         front = allocation.size // result.itemsize
         stray = front + changed_elements(guard.clone(), self._own_guard, result.itemsize)
         view = View(int(result.storage_offset()), result.shape, result.stride())
-        site = Site(result.itemsize, size // result.itemsize, [view], stray)
-        return Damage(0, 0, count, bool(edge), site)
+        footprint = Footprint(result.itemsize, size // result.itemsize, [view], stray)
+        return Damage(0, 0, count, bool(edge), footprint)
 
 
 def _geometry(tensor: torch.Tensor) -> tuple[Any, ...]:

@@ -6,14 +6,15 @@ from typing import Any
 import numpy as np
 import torch
 
-from trueport.check.maps import Site, map_elements, map_memory
+from trueport.check.maps import map_elements, map_memory
 from trueport.check.oracle.draws import unlike
 from trueport.check.oracle.expected import Expected, Oracle
 from trueport.check.oracle.reference import Key, Outputs
 from trueport.check.patterns import describe_pattern
 from trueport.check.standards import Standard, default
-from trueport.check.standards.base import Rejection
-from trueport.check.tensors import is_inexact, is_narrow, same_bytes, signature, was_widened
+from trueport.tensors.comparison import Rejection
+from trueport.tensors.host import is_inexact, is_narrow, same_bytes, signature, was_widened
+from trueport.tensors.placement import Footprint
 
 
 @dataclass(frozen=True)
@@ -25,13 +26,13 @@ class Discrepancy:
     wrong: torch.Tensor | None = None
     actual: torch.Tensor | None = None
     expected: torch.Tensor | None = None
-    site: tuple[str, Site] | None = None  # of a tensor between guards, with its name
+    footprint: tuple[str, Footprint] | None = None  # of a tensor between guards, with its name
     is_undefined: bool = False  # `expected` was never written either
 
     def evidence(self) -> dict[str, Any]:
         """The fields of a finding that show the first wrong element, the pattern and the maps."""
         if self.wrong is None or self.actual is None or self.expected is None:
-            return {"memory": map_memory(*self.site)} if self.site else {}
+            return {"memory": map_memory(*self.footprint)} if self.footprint else {}
         first = self.wrong.reshape(-1).view(torch.uint8).argmax()
         index = tuple(int(each) for each in np.unravel_index(int(first), self.wrong.shape))
         return {
@@ -40,7 +41,7 @@ class Discrepancy:
             "actual": _spell(self.actual[index]),
             "pattern": describe_pattern(self.wrong, self.actual, self.expected),
             "elements": map_elements(self.wrong.numpy()),
-            "memory": self.site and map_memory(*self.site, self.wrong.numpy()),
+            "memory": self.footprint and map_memory(*self.footprint, self.wrong.numpy()),
         }
 
 

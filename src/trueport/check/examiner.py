@@ -4,9 +4,11 @@ from collections.abc import Callable
 
 import torch
 
+from trueport.atk.standards import comparer
 from trueport.backends.registry import open_backend
 from trueport.backends.seats import take_seat
 from trueport.cases.model import Accuracy, Case
+from trueport.cases.writer import spell_for_plugins
 from trueport.check import budget, metadata, timing
 from trueport.check.executors.planner import executor_for
 from trueport.check.messages import Done, Message, Observation, Stage, Subject, Task
@@ -17,7 +19,7 @@ from trueport.check.oracle.reference import RefusedError
 from trueport.check.plan import Plan
 from trueport.check.probing import choose_probes, run_probes
 from trueport.check.settings import Settings
-from trueport.check.standards import STANDARDS, comparer_for, standard_for
+from trueport.check.standards import STANDARDS, Standard, standard_for
 from trueport.check.trial import DeviceLostError, Trial, on_device
 from trueport.errors import InputError, describe
 from trueport.torch_private import always_recompile
@@ -54,8 +56,12 @@ class Examiner:
         case, settings = task.case, self.settings
         assert isinstance(case, Case)
         accuracy = Accuracy(name=settings.standard) if settings.standard else case.standard
-        comparer = comparer_for(accuracy.name, self.resolver.plugins, case, task.file)
-        standard = comparer or standard_for(accuracy)
+        if plugin := self.resolver.plugins.find("comparer", accuracy.name, task.file):
+            standard = Standard(
+                accuracy.name, comparer(plugin, spell_for_plugins(case)), is_plugin=True
+            )
+        else:
+            standard = standard_for(accuracy.name, accuracy.options)
         arguments = Arguments(case, settings.seed)
         reference = self._reference(task, case, arguments)
         self.send(Subject(subject_of(arguments, reference, self.resolver)))

@@ -1,17 +1,13 @@
 """Drawing where the wrong elements and the stray writes lie, in a bounded number of cells."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
-
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
 from trueport.report.pictures import ElementMap, MemoryMap, Patch, Strip
+from trueport.tensors.placement import Footprint
 
 Mask = NDArray[np.bool_]
-Offsets = NDArray[np.int64]
 
 _ROWS, _COLUMNS = 32, 96
 _CLOSE_ROWS, _CLOSE_COLUMNS = 8, 48
@@ -50,56 +46,38 @@ def _near(place: int, length: int, limit: int) -> slice:
     return slice(start, start + length)
 
 
-class View(NamedTuple):
-    offset: int
-    shape: Sequence[int]
-    strides: Sequence[int]
-
-    @property
-    def end(self) -> int:
-        reach = sum(step * (size - 1) for step, size in zip(self.strides, self.shape, strict=True))
-        return self.offset + (reach + 1) * all(self.shape)
-
-
-@dataclass(frozen=True)
-class Site:
-    """Where a tensor lay in a call. Offsets count elements from the start of its buffer."""
-
-    itemsize: int
-    length: int  # of the buffer
-    views: Sequence[View]  # the tensor, and then any others in the same buffer
-    stray: Offsets | None = None  # what was written outside all of them
-
-
-def map_memory(name: str, site: Site, wrong: Mask | None = None) -> MemoryMap:
-    own = site.views[0]
-    first, end = min(each.offset for each in site.views), max(each.end for each in site.views)
-    marks = np.full(site.length, _GUARD, np.uint8)
+def map_memory(name: str, footprint: Footprint, wrong: Mask | None = None) -> MemoryMap:
+    own = footprint.views[0]
+    first, end = (
+        min(each.offset for each in footprint.views),
+        max(each.end for each in footprint.views),
+    )
+    marks = np.full(footprint.length, _GUARD, np.uint8)
     marks[first:end] = _GAP
-    for view in site.views:
+    for view in footprint.views:
         as_strided(marks[view.offset :], view.shape, view.strides)[...] = _ELEMENT
     if wrong is not None:
         as_strided(marks[own.offset :], own.shape, own.strides)[wrong] = _WRONG
-    stray = np.empty(0, np.int64) if site.stray is None else site.stray
+    stray = np.empty(0, np.int64) if footprint.stray is None else footprint.stray
     marks[stray] = _STRAY
 
     def strip(part: slice) -> Strip:
         step = -(-len(marks[part]) // _CELLS)
         cells = np.maximum.reduceat(marks[part], np.arange(0, len(marks[part]), step))
         return Strip(
-            start=(part.start - own.offset) * site.itemsize,
-            step=step * site.itemsize,
+            start=(part.start - own.offset) * footprint.itemsize,
+            step=step * footprint.itemsize,
             cells=_MARKS[cells].tobytes().decode(),
         )
 
     low, high = int(stray.min(initial=first)), int(stray.max(initial=end - 1)) + 1
     margin = max(_MARGIN, (high - low) // 16)
     strips = [strip(slice(max(0, low - margin), high + margin))]
-    if strips[0].step > site.itemsize:
+    if strips[0].step > footprint.itemsize:
         # Of the writes in front, the one that is nearest to the tensor.
         places = [*stray[stray < first][-1:], *stray[(first <= stray) & (stray < end)][:1]]
         places += [*stray[stray >= end][:1]]
         for place in places or [(marks == _WRONG).argmax()]:
-            strips.append(strip(_near(int(place), _CLOSE_CELLS, site.length)))
-    span = (own.end - own.offset) * site.itemsize
+            strips.append(strip(_near(int(place), _CLOSE_CELLS, footprint.length)))
+    span = (own.end - own.offset) * footprint.itemsize
     return MemoryMap(tensor=name, span=span, strips=tuple(dict.fromkeys(strips)))

@@ -5,13 +5,13 @@ from collections.abc import Callable, Iterator, Sequence
 
 import torch
 
-from trueport.check.guarding import HOST, OnCopies
 from trueport.check.messages import Done, Message, Observation
 from trueport.check.oracle.reference import Answer, MisfitError, Outputs, lacks_support
-from trueport.check.placement import DENSE, LAYOUTS, Placed
 from trueport.check.plan import Plan
-from trueport.check.tensors import flatten, signature
 from trueport.errors import describe
+from trueport.tensors.host import HOST, flatten, signature
+from trueport.tensors.layouts import DENSE, LAYOUTS
+from trueport.tensors.placement import OnCopies, Placed
 
 _NEEDS_DATA = re.compile(r"\bmeta\b|\bfake\b|data.dependent", re.IGNORECASE)
 _ORDERS = ("transposed", "channels-last")  # which results are expected to follow

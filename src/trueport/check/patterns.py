@@ -2,7 +2,7 @@
 
 import torch
 
-from trueport.check.tensors import widen
+from trueport.tensors.host import widen
 
 
 def describe_pattern(

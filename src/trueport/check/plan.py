@@ -1,13 +1,13 @@
 """What the probes need to know of a case: two functions of the same tensors, and a contract."""
 
-import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import torch
 
-Function = Callable[[Sequence[torch.Tensor]], Any]
+from trueport.tensors.host import Function
+from trueport.tensors.layouts import Geometry
 
 
 @dataclass(frozen=True)
@@ -19,29 +19,6 @@ class Operand:
     needs_gradient: bool = False
     is_destination: bool = False  # an `out=`, whose old contents must not matter
     is_workspace: bool = False  # a destination for one of the plan's workspaces
-
-
-@dataclass(frozen=True)
-class Geometry:
-    """Where a real call had a tensor. Those with the same `storage` shared their memory."""
-
-    strides: tuple[int, ...]
-    offset: int = 0
-    storage: int | None = None
-
-    def span(self, shape: Sequence[int]) -> int:
-        return 1 + sum(step * (size - 1) for step, size in zip(self.strides, shape, strict=True))
-
-    def is_plain(self, shape: Sequence[int]) -> bool:
-        dense = all(
-            size == 1 or step == math.prod(shape[axis + 1 :])
-            for axis, (size, step) in enumerate(zip(shape, self.strides, strict=True))
-        )
-        return 0 in shape or (dense and not self.offset and self.storage is None)
-
-    def __str__(self) -> str:
-        shared = "" if self.storage is None else " in shared memory"
-        return f"at strides {list(self.strides)} and offset {self.offset}{shared}"
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from trueport.cases.window import window
+from trueport.atk.window import window
 from trueport.check.pool.sites import open_site
 from trueport.check.settings import Settings, cores
 

@@ -10,9 +10,8 @@ import torch
 from trueport.backends.base import Backend
 from trueport.check.messages import Stage, Timing
 from trueport.check.oracle.expected import Oracle
-from trueport.check.plan import Function
-from trueport.check.tensors import flatten, snapshot
 from trueport.check.trial import Trial, on_device
+from trueport.tensors.host import Function, flatten, snapshot
 
 _WARM_UP_CALLS = 3
 _FEWEST_CALLS, _MOST_CALLS = 5, 50

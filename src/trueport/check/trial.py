@@ -14,11 +14,11 @@ from trueport.check.operators.binding import Bound
 from trueport.check.oracle.expected import Oracle
 from trueport.check.oracle.reference import Key, Outputs, RefusedError
 from trueport.check.oracle.workspaces import with_workspaces
-from trueport.check.plan import Function, Plan
+from trueport.check.plan import Plan
 from trueport.check.standards import Standard
-from trueport.check.tensors import signature
 from trueport.errors import describe
 from trueport.report.model import Severity
+from trueport.tensors.host import Function, signature
 
 
 @dataclass(frozen=True)

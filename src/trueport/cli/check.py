@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from trueport.cases.window import window
+from trueport.atk.window import window
 from trueport.check import check
 from trueport.check.settings import Settings
 from trueport.cli import atk

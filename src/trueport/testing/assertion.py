@@ -16,13 +16,13 @@ from trueport.check.live.examination import examine_plan, outcome_of
 from trueport.check.live.isolation import apart
 from trueport.check.messages import Task
 from trueport.check.operators.binding import Bound, bind
-from trueport.check.operators.matching import Slot, slots_in
 from trueport.check.operators.planner import contract_of
 from trueport.check.oracle.reference import RefusedError
 from trueport.check.plan import Operand, Plan
 from trueport.check.tally import Tally
-from trueport.check.tensors import snapshot
 from trueport.report.text import as_text
+from trueport.tensors.arguments import Slot, slots_in
+from trueport.tensors.host import snapshot
 from trueport.torch_private import Overload, operator_behind
 
 

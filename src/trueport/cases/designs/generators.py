@@ -6,10 +6,10 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from trueport.atk.plugins.bases import CaseGenerator
+from trueport.atk.plugins.configs import CaseConfig
+from trueport.atk.plugins.loader import Registered
 from trueport.cases.designs.expansion import MAX_CASES, Expansion
-from trueport.cases.plugins.bases import CaseGenerator
-from trueport.cases.plugins.configs import CaseConfig
-from trueport.cases.plugins.loader import Registered
 from trueport.errors import InputError
 
 

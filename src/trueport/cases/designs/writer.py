@@ -6,17 +6,17 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
+from trueport.atk.plugins.loader import Plugins, Registered
+from trueport.atk.plugins.seeding import seeded
 from trueport.cases.designs.expansion import Expansion
 from trueport.cases.designs.generators import Generated
 from trueport.cases.designs.model import Design, keys_without_effect
-from trueport.cases.dtypes import TENSOR_DTYPES
-from trueport.cases.plugins.loader import Plugins, Registered
-from trueport.cases.plugins.seeding import seeded
 from trueport.cases.reader import validate_case
 from trueport.errors import InputError
 from trueport.report import CaseResult, Finding, Report
 from trueport.report.codes import Code, Codes
 from trueport.report.files import replacing
+from trueport.tensors.dtypes import TENSOR_DTYPES
 
 MAX_FILE_SIZE = 2 << 30
 

@@ -9,23 +9,25 @@ from typing import Any
 
 import torch
 
+from trueport.atk import aclnn
+from trueport.atk.effects import Effects, in_place, sparing
+from trueport.atk.executor import BUILT_IN_EXECUTORS, HOST_NODE, Executor, Node
+from trueport.atk.plugins.ascend import AclnnBaseApi
+from trueport.atk.plugins.configs import CaseConfig
+from trueport.atk.preparation import Preparation
 from trueport.cases.draw import generator
-from trueport.cases.model import Case
-from trueport.cases.plugins.ascend import AclnnBaseApi
-from trueport.check.executors.effects import Rehearsal, in_place, sparing
-from trueport.check.executors.lifecycle import HOST, Executor, Node
-from trueport.check.executors.preparation import Preparation
+from trueport.cases.model import Argument, Case
+from trueport.cases.ranges import Choice
+from trueport.cases.writer import spell_for_plugins
 from trueport.check.operators import names
 from trueport.check.operators.arguments import Arguments
 from trueport.check.operators.binding import Bound
-from trueport.check.operators.matching import Named, Slot, slots_in
 from trueport.check.operators.planner import contract_of, with_kernel
-from trueport.check.operators.resolver import BUILT_IN_EXECUTORS, Reference, Resolver
-from trueport.check.plan import Contract, Function, Operand, Plan
-from trueport.check.tensors import flatten, narrowed
+from trueport.check.operators.resolver import Reference, Resolver
+from trueport.check.plan import Contract, Operand, Plan
 from trueport.errors import InputError
-
-_WRITTEN_NAME = re.compile(r".*Ref(Optional)?|out(put)?|.*Out")  # as Ascend's interfaces have it
+from trueport.tensors.arguments import Named, Slot, slots_in
+from trueport.tensors.host import Function, flatten, narrowed
 
 
 def executor_for(
@@ -56,7 +58,11 @@ def executor_for(
     with suppress(InputError):
         subject = resolver.reference(case, arguments).name
     subject = resolver.kernel_name(arguments.call, len(arguments.tensors)) or subject
-    executor = Executor(plugin, case, arguments, find_function)
+    seed = int(generator(*arguments.keys).integers(2**31))
+    config = CaseConfig.model_validate(spell_for_plugins(case))
+    executor = Executor(
+        plugin, config, _with_hints(case, arguments.call, seed), seed, find_function
+    )
     return Reference.planned(subject, note, partial(_plan, case, arguments, executor, resolver))
 
 
@@ -64,9 +70,9 @@ def _plan(
     case: Case, arguments: Arguments, executor: Executor, resolver: Resolver, subject: str
 ) -> Plan:
     node = Node.of(resolver.settings.backend)
-    preparation = Preparation(executor, arguments) if executor.sees_the_inputs else None
+    preparation = Preparation(executor, arguments.draw) if executor.sees_the_inputs else None
     # An executor that prepares each device's inputs in its own way is left to do so.
-    runs_elsewhere = node != HOST and not (resolver.kernel or resolver.settings.reference)
+    runs_elsewhere = node != HOST_NODE and not (resolver.kernel or resolver.settings.reference)
     is_on_its_own = preparation and runs_elsewhere and not preparation.is_alike_on(node)
     if is_on_its_own:
         preparation = None
@@ -75,31 +81,32 @@ def _plan(
     kept = preparation.first.state if preparation and preparation.rewrites else {}
     inputs, seed = draw(0), int(generator(*arguments.keys).integers(2**31))
 
-    def run(tensors: Sequence[torch.Tensor], node: Node = HOST) -> Any:
+    def run(tensors: Sequence[torch.Tensor], node: Node = HOST_NODE) -> Any:
         # An executor may set requires_grad, and must not find the last call's gradients.
         own = [each if each.requires_grad else each.detach() for each in tensors]
         begun = preparation.resume(own, node) if preparation else executor.begin(own, node)
         return executor.finish(*begun)
 
-    call = [(name, value) for name, value in every if not name or name not in executor.hints]
+    hints = {each.name for each in case.inputs if each.members[0].dtype == "non_param"}
+    call = [(name, value) for name, value in every if not name or name not in hints]
     extras = {name: value for name, value in kept.items() if isinstance(value, Slot)}
-    extras |= {name: value for name, value in every if name and name in executor.hints}
+    extras |= {name: value for name, value in every if name and name in hints}
     kernel = resolver.bind_with_extras(call, extras, len(inputs)) if resolver.kernel else None
     given = resolver.bind_reference(call)
     declared = contract_of(kernel, kernel) if kernel else Contract()
     operands = _operands(case, call, extras, len(inputs))
 
-    rehearsal = Rehearsal(run, inputs, seed)
+    effects = Effects(run, inputs, seed)
     outputs = [slot for each in case.outputs for slot in _argument(call, each)]
-    writes = outputs or _writes(case, call, operands, declared, rehearsal)
-    targets = rehearsal.targets(writes, inputs)
-    scratch = rehearsal.written - set(writes) if rehearsal.shapes else set()
+    writes = outputs or _writes(case, call, operands, declared, effects)
+    targets = effects.targets(writes, inputs)
+    scratch = effects.written - set(writes) if effects.shapes else set()
     free = frozenset(range(len(inputs)) if is_on_its_own else scratch)
 
     def reference(tensors: Sequence[torch.Tensor]) -> Any:
-        with rehearsal.steady_draws(tensors):
+        with effects.steady_draws(tensors):
             results = flatten(sparing(run, scratch)(tensors))
-        if not results and not rehearsal.written:
+        if not results and not effects.written:
             raise NotImplementedError(f"{executor.plugin} returns nothing as device 'cpu'")
         return narrowed(results, tensors) if kernel and kernel.destinations else results
 
@@ -108,7 +115,7 @@ def _plan(
         operands=operands,
         draw=draw,
         reference=in_place(given or reference, targets),
-        kernel=in_place(_as_kernel(run, executor, node, bool(rehearsal.shapes)), targets),
+        kernel=in_place(_as_kernel(run, executor, node, bool(effects.shapes)), targets),
         contract=declared if declared.is_registered else Contract(free, free),
         seed=seed,
         outputs=frozenset(outputs),
@@ -142,17 +149,17 @@ def _writes(
     call: Sequence[Named],
     operands: Sequence[Operand],
     declared: Contract,
-    rehearsal: Rehearsal,
+    effects: Effects,
 ) -> list[int]:
     """The operands that the operator, and not only its executor, writes."""
     if declared.is_registered:
         return sorted(slot for slot in declared.writes if slot < len(operands))
-    echoed = list(rehearsal.echoes.values())
-    if "Inplace" in case.aclnn_name or re.search("[^_]_$", case.name):
+    echoed = list(effects.echoes.values())
+    if aclnn.is_in_place(case.aclnn_name) or re.search("[^_]_$", case.name):
         return echoed or next(filter(None, (slots_in(value) for _, value in call)), [])
     if not case.aclnn_name:
         return echoed
-    return [slot for slot in echoed if _WRITTEN_NAME.fullmatch(operands[slot].argument)]
+    return [slot for slot in echoed if aclnn.is_written(operands[slot].argument)]
 
 
 def _argument(call: Sequence[Named], output: int | str) -> list[int]:
@@ -182,3 +189,18 @@ def _operands(
                 needs_gradient=case.backward and (is_marked or not any_marked),
             )
     return operands
+
+
+def _with_hints(case: Case, call: Sequence[Named], seed: int) -> list[Named]:
+    """The `non_param` arguments in their places, each with one of its texts."""
+
+    def hint(argument: Argument) -> Named:
+        choices = [member.range_values for member in argument.members]
+        texts = [e.items[seed % len(e.items)] for e in choices if isinstance(e, Choice)]
+        return argument.name, texts if argument.is_sequence else texts[0]
+
+    parameters = iter(call)
+    return [
+        hint(each) if each.members[0].dtype == "non_param" else next(parameters)
+        for each in case.inputs
+    ]

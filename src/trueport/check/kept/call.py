@@ -7,9 +7,9 @@ from typing import Any
 import torch
 
 from trueport.check.operators.binding import Bound
-from trueport.check.operators.matching import Slot, slots_in
-from trueport.check.plan import Geometry
-from trueport.check.tensors import is_inexact, signature, snapshot
+from trueport.tensors.arguments import Slot, slots_in
+from trueport.tensors.host import is_inexact, signature, snapshot
+from trueport.tensors.layouts import Geometry
 from trueport.torch_private import Overload, schema_of
 
 _PLAIN = bool | int | float | complex | str | torch.dtype | torch.layout | torch.memory_format

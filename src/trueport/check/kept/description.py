@@ -4,13 +4,13 @@ from typing import Any
 
 import torch
 
-from trueport.cases.dtypes import TENSOR_DTYPES
 from trueport.cases.model import RECORDING_FORMAT
 from trueport.cases.ranges import Choice, Range, Uniform
 from trueport.cases.writer import Written, spell_number, spell_range
 from trueport.check.kept.call import KeptCall, UnfitError
-from trueport.check.operators.matching import Slot
-from trueport.check.tensors import dtype_name, is_inexact, widen
+from trueport.tensors.arguments import Slot
+from trueport.tensors.dtypes import TENSOR_DTYPES
+from trueport.tensors.host import dtype_name, is_inexact, widen
 from trueport.torch_private import schema_of
 
 MOST_VALUES = 16_384  # of one tensor; a larger one keeps only its range

@@ -7,12 +7,12 @@ import torch
 
 from trueport.backends.base import Backend
 from trueport.cases.draw import generator
-from trueport.check.guarding import HOST, OnCopies
 from trueport.check.kept.call import KeptCall
 from trueport.check.kept.rehearsal import rehearse
 from trueport.check.operators.planner import contract_of
-from trueport.check.plan import Function, Operand, Plan
-from trueport.check.tensors import is_inexact
+from trueport.check.plan import Operand, Plan
+from trueport.tensors.host import HOST, Function, is_inexact
+from trueport.tensors.placement import OnCopies
 from trueport.torch_private import runs_on_host, schema_of
 
 

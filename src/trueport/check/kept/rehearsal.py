@@ -9,11 +9,11 @@ import torch
 
 from trueport.backends.allocator import poisoned
 from trueport.backends.base import Backend
-from trueport.check.call import POISONS
 from trueport.check.kept.call import KeptCall
 from trueport.check.operators.binding import declared_writes
-from trueport.check.placement import DENSE, GUARD_SIZE, Placed, changed_bytes
-from trueport.check.tensors import differing, filled_like, flatten, is_filled, same_bytes, snapshot
+from trueport.tensors.host import differing, filled_like, flatten, is_filled, same_bytes, snapshot
+from trueport.tensors.layouts import DENSE
+from trueport.tensors.placement import GUARD_SIZE, POISONS, Placed, changed_bytes
 
 _RECEIVES = re.compile(r"(^|_)(out|output|result|dst|dest)(_|\d|$)")
 

@@ -21,7 +21,7 @@ from trueport.check.live.libraries import libraries_behind
 from trueport.check.live.listener import Listener
 from trueport.check.live.omissions import omissions
 from trueport.check.messages import Done, Observation, Task
-from trueport.check.operators.loading import UserCode, find_operator
+from trueport.check.operators.loading import UserCode
 from trueport.check.oracle.reference import RefusedError, lacks_support
 from trueport.check.pool.scheduler import Outcome
 from trueport.check.pool.sites import open_site
@@ -31,7 +31,7 @@ from trueport.check.shrinking.saving import save
 from trueport.check.tally import Tally
 from trueport.check.trial import DeviceLostError
 from trueport.report import Report
-from trueport.torch_private import Overload
+from trueport.torch_private import Overload, find_operator
 
 # The others would try data and layouts that the program does not have.
 _PROBES = "values", "memory", "contract"

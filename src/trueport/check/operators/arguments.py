@@ -7,10 +7,10 @@ import torch
 
 from trueport.cases.draw import draw_plain, draw_tensor, generator, tensor_of, torch_dtype
 from trueport.cases.model import Argument, Case, Descriptor, Recorded
-from trueport.check.operators.matching import Named, Slot
-from trueport.check.plan import Geometry
-from trueport.check.recorded import consistent
 from trueport.errors import InputError
+from trueport.tensors.arguments import Named, Slot
+from trueport.tensors.layouts import Geometry
+from trueport.tensors.placement import consistent
 
 
 class Arguments:

@@ -8,16 +8,13 @@ from typing import Any
 import torch
 
 from trueport.check.operators.matching import (
-    Named,
     Parameter,
-    Slot,
     match,
     schema_parameters,
     signature_parameters,
-    slots_in,
 )
-from trueport.check.operators.names import overloads
-from trueport.torch_private import Overload, Packet, schema_of
+from trueport.tensors.arguments import Named, Slot, filled, slots_in
+from trueport.torch_private import Overload, Packet, overloads, schema_of
 
 
 @dataclass(frozen=True)
@@ -33,10 +30,6 @@ class Bound:
     def arguments(self) -> list[Named]:
         return [*(("", value) for value in self.args), *self.kwargs.items()]
 
-    def filled(self, tensors: Sequence[torch.Tensor]) -> tuple[tuple[Any, ...], dict[str, Any]]:
-        kwargs = {name: _fill(value, tensors) for name, value in self.kwargs.items()}
-        return _fill(self.args, tensors), kwargs
-
     def on(self, device: torch.device) -> "Bound":
         """A factory has no operand to follow, so it is told the device."""
         parameters = (
@@ -46,8 +39,7 @@ class Bound:
         return replace(self, kwargs=self.kwargs | dict.fromkeys(names, device)) if names else self
 
     def __call__(self, tensors: Sequence[torch.Tensor]) -> Any:
-        args, kwargs = self.filled(tensors)
-        return self.function(*args, **kwargs)
+        return self.function(*filled(self.args, tensors), **filled(self.kwargs, tensors))
 
 
 def bind(function: Any, arguments: Sequence[Named], twin: Any = None) -> Bound | None:
@@ -123,15 +115,6 @@ def declared_aliases(bound: Bound) -> frozenset[int]:
     if not any(result.alias_info for result in schema.returns):
         return frozenset()
     return _slots_of(bound, [each.name for each in schema.arguments if each.alias_info])
-
-
-def _fill(value: Any, tensors: Sequence[torch.Tensor]) -> Any:
-    # Not a closure: a recursive one is a cycle, which would keep the tensors alive.
-    if isinstance(value, dict):
-        return {key: _fill(member, tensors) for key, member in value.items()}
-    if isinstance(value, list | tuple):
-        return type(value)(_fill(member, tensors) for member in value)
-    return tensors[value.index] if isinstance(value, Slot) else value
 
 
 def _slots_of(bound: Bound, names: Sequence[str]) -> frozenset[int]:

@@ -4,11 +4,9 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-import torch
-
 from trueport.backends.library import load_library
 from trueport.errors import InputError
-from trueport.torch_private import Packet, operator_names
+from trueport.torch_private import operator_names
 
 
 class UserCode:
@@ -39,15 +37,3 @@ class UserCode:
         if not callable(found):
             raise InputError(f"{flag} {spec}: {library} has no function {name}")
         return found
-
-
-def find_operator(qualified: str) -> Any:
-    """The overload, or all overloads, of `namespace::name.overload`. None if there is none."""
-    namespace, _, rest = qualified.partition("::")
-    name, _, overload = rest.partition(".")
-    if not (namespace.isidentifier() and name.isidentifier()):
-        return None
-    packet = getattr(getattr(torch.ops, namespace, None), name, None)
-    if not isinstance(packet, Packet) or (overload and overload not in packet.overloads()):
-        return None
-    return getattr(packet, overload) if overload else packet

@@ -7,16 +7,9 @@ from typing import Any
 
 import torch
 
+from trueport.atk.aclnn import plain_name
+from trueport.tensors.arguments import Named, Slot
 from trueport.torch_private import Overload, schema_of
-
-Named = tuple[str, Any]  # the name is empty for a positional argument
-
-
-@dataclass(frozen=True)
-class Slot:
-    """Stands for a tensor, by its position among the call's tensors."""
-
-    index: int
 
 
 @dataclass(frozen=True)
@@ -62,7 +55,9 @@ def match(arguments: Sequence[Named], parameters: Sequence[Parameter]) -> dict[s
     values: dict[str, Any] = {}
     unplaced = []
     for name, value in arguments:
-        twin = next((each for each in free if name and _plain(each.name) == _plain(name)), None)
+        twin = next(
+            (each for each in free if name and plain_name(each.name) == plain_name(name)), None
+        )
         if twin and twin.accepts(value):
             values[twin.name] = value
             free.remove(twin)
@@ -77,16 +72,6 @@ def match(arguments: Sequence[Named], parameters: Sequence[Parameter]) -> dict[s
     if unplaced:
         return None
     return {each.name: values[each.name] for each in parameters if each.name in values}
-
-
-def slots_in(value: Any) -> list[int]:
-    members = value if isinstance(value, list | tuple) else [value]
-    return [member.index for member in members if isinstance(member, Slot)]
-
-
-def _plain(name: str) -> str:
-    """C interfaces write `selfRef`, `keepDim` and `biasOptional`."""
-    return name.lower().replace("_", "").removesuffix("optional").removesuffix("ref")
 
 
 _PYTHON_TYPES: dict[str, Any] = {

@@ -5,9 +5,16 @@ from typing import Any
 
 import torch
 
-from trueport.check.operators.loading import UserCode, find_operator
+from trueport.check.operators.loading import UserCode
 from trueport.errors import InputError
-from trueport.torch_private import Overload, Packet, is_dispatched, schema_of
+from trueport.torch_private import (
+    Overload,
+    Packet,
+    find_operator,
+    is_dispatched,
+    overloads,
+    schema_of,
+)
 
 # Where torch keeps operators, and the prefix of their ATen names there.
 _ATEN_PREFIXES = {
@@ -64,13 +71,6 @@ def aten_twin(name: str) -> Any:
     """The ATen operator behind a function of torch's Python interface, if it has one."""
     home, _, leaf = name.rpartition(".")
     return find_operator(f"aten::{_ATEN_PREFIXES[home]}{leaf}") if home in _ATEN_PREFIXES else None
-
-
-def overloads(operator: Any) -> list[Overload]:
-    if isinstance(operator, Overload):
-        return [operator]
-    every = [getattr(operator, name) for name in operator.overloads()]
-    return [overload for overload in every if is_dispatched(overload)]
 
 
 def _look_up(found: Any, dotted: str) -> Any:

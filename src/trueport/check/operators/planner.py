@@ -10,14 +10,14 @@ import torch
 from trueport.cases.draw import draw_tensor, generator
 from trueport.cases.model import Case
 from trueport.cases.ranges import Uniform
-from trueport.check.guarding import HOST, OnCopies
 from trueport.check.operators.arguments import Arguments
 from trueport.check.operators.binding import Bound, declared_aliases, declared_writes
-from trueport.check.operators.matching import Named, Slot, slots_in
 from trueport.check.operators.resolver import Reference, Resolver, is_module, offered
-from trueport.check.plan import Contract, Function, Operand, Plan
-from trueport.check.tensors import flatten
+from trueport.check.plan import Contract, Operand, Plan
 from trueport.errors import InputError
+from trueport.tensors.arguments import Named, Slot, filled, slots_in
+from trueport.tensors.host import HOST, Function, flatten
+from trueport.tensors.placement import OnCopies
 from trueport.torch_private import Overload, is_composite, schema_of
 
 
@@ -187,11 +187,10 @@ def _with_module(
 def _module_call(
     module: torch.nn.Module, state: Sequence[str], call: Sequence[Named], first: int
 ) -> Function:
-    values = Bound(module, tuple(value for _, value in call), {})
     keywords = inspect.signature(module.forward).parameters
 
     def run(tensors: Sequence[torch.Tensor]) -> Any:
-        pairs = list(zip((name for name, _ in call), values.filled(tensors)[0], strict=True))
+        pairs = [(name, filled(value, tensors)) for name, value in call]
         args = tuple(value for name, value in pairs if name not in keywords)
         kwargs = {name: value for name, value in pairs if name in keywords}
         weights = dict(zip(state, tensors[first:], strict=False))

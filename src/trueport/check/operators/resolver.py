@@ -8,9 +8,11 @@ from typing import Any
 
 import torch
 
+from trueport.atk import aclnn
+from trueport.atk.executor import BUILT_IN_EXECUTORS
+from trueport.atk.plugins.loader import Plugins
 from trueport.cases.model import Case
-from trueport.cases.plugins.loader import Plugins
-from trueport.check.operators import aclnn, names
+from trueport.check.operators import names
 from trueport.check.operators.arguments import Arguments
 from trueport.check.operators.binding import (
     Bound,
@@ -19,14 +21,19 @@ from trueport.check.operators.binding import (
     bind_with_destinations,
     signature_of,
 )
-from trueport.check.operators.loading import UserCode, find_operator
-from trueport.check.operators.matching import Named
+from trueport.check.operators.loading import UserCode
 from trueport.check.plan import Plan
 from trueport.check.settings import Settings
 from trueport.errors import InputError
-from trueport.torch_private import Overload, Packet, operator_behind, schema_of
-
-BUILT_IN_EXECUTORS = ("function", "method", "tensor")
+from trueport.tensors.arguments import Named
+from trueport.torch_private import (
+    Overload,
+    Packet,
+    find_operator,
+    operator_behind,
+    overloads,
+    schema_of,
+)
 
 
 @dataclass(frozen=True)
@@ -73,7 +80,7 @@ class Resolver:
         function = names.resolve(name, self.user)
         custom = case.api_type not in BUILT_IN_EXECUTORS
         # An executor can do in place what `name` does out of place.
-        in_place = custom and "Inplace" in case.aclnn_name and not name.endswith("_")
+        in_place = custom and aclnn.is_in_place(case.aclnn_name) and not name.endswith("_")
         if function is None or (in_place and aclnn.candidates(case.aclnn_name)):
             return _derived(case, arguments.call)
         try:
@@ -115,7 +122,7 @@ class Resolver:
         """That of its schema, if it has one."""
         function = self.kernel
         if isinstance(function, Packet):
-            function = names.overloads(function)[0]
+            function = overloads(function)[0]
             with suppress(InputError):
                 function = self.bind_kernel(call, slots).function
         return function.name() if isinstance(function, Overload) else None
@@ -136,7 +143,7 @@ def is_module(function: Any) -> bool:
 def offered(function: Any, extras: dict[str, Any]) -> list[Named]:
     """Those of a module's settings and weights that a function asks for by name."""
     if isinstance(function, Overload | Packet):
-        schemas = map(schema_of, names.overloads(function))
+        schemas = map(schema_of, overloads(function))
         wanted = {argument.name for schema in schemas for argument in schema.arguments}
     else:
         signature = signature_of(function)
@@ -184,7 +191,7 @@ def _derived(case: Case, call: Sequence[Named]) -> Reference:
 
 def _misfit(function: Any, name: str, arguments: Sequence[Named]) -> InputError:
     if isinstance(function, Overload | Packet):
-        takes = "; ".join(str(schema_of(each)) for each in names.overloads(function)[:3])
+        takes = "; ".join(str(schema_of(each)) for each in overloads(function)[:3])
     else:
         signature = signature_of(function)
         takes = f"{name}({', '.join(signature.parameters if signature else [])})"

@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from trueport.check.tensors import widen
+from trueport.tensors.host import widen
 
 # The positions of the results that hold vectors as columns, and their partners as rows.
 _FACTORS = {

@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from trueport.check.tensors import differing, patched, snapshot
+from trueport.tensors.host import differing, patched, snapshot
 
 # From the arguments, and a tensor like `self` that numbers its elements: where each value goes.
 Route = Callable[[Mapping[str, Any], torch.Tensor], tuple[torch.Tensor, torch.Tensor]]

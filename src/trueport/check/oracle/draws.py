@@ -7,7 +7,7 @@ from itertools import pairwise
 import torch
 
 from trueport.cases.draw import generator
-from trueport.check.tensors import differing, is_inexact, same_bytes, widen
+from trueport.tensors.host import differing, is_inexact, same_bytes, widen
 
 Draws = Sequence[torch.Tensor]
 

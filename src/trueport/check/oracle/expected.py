@@ -9,10 +9,11 @@ import torch
 
 from trueport.check.oracle.freedom import Freedom
 from trueport.check.oracle.precision import Precision
-from trueport.check.oracle.reference import Answer, Key
+from trueport.check.oracle.reference import Answer, Key, RefusedError
 from trueport.check.oracle.trace import Trace
 from trueport.check.plan import Plan
-from trueport.check.tensors import patched
+from trueport.errors import describe
+from trueport.tensors.host import patched
 
 
 class Oracle(Answer):
@@ -28,7 +29,11 @@ class Oracle(Answer):
         (plan.answer or Oracle.compute)(self, plan, inputs)
 
     def compute(self, plan: Plan, inputs: Sequence[torch.Tensor]) -> None:
-        super().__init__(plan, plan.amend(inputs) if plan.amend else inputs)
+        try:
+            inputs = plan.amend(inputs) if plan.amend else inputs
+        except (Exception, SystemExit) as error:
+            raise RefusedError(describe(error)) from None
+        super().__init__(plan, inputs)
 
     @cached_property
     def precision(self) -> Precision:
@@ -66,6 +71,10 @@ class Expected:
     def precise(self) -> torch.Tensor:
         """The output of the fp64 run, or of the most precise one that the reference allows."""
         return self.masked(self.oracle.precision.precise(self.key))
+
+    @property
+    def position(self) -> int:
+        return list(self.oracle.outputs).index(self.key)
 
     @property
     def allows_tf32(self) -> bool:

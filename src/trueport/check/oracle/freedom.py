@@ -8,7 +8,7 @@ import torch
 from trueport.backends.allocator import poisoned
 from trueport.check.oracle.draws import numbers
 from trueport.check.oracle.reference import Answer, Key, Outputs
-from trueport.check.tensors import differing, filled_like, patched, same_bytes
+from trueport.tensors.host import differing, filled_like, patched, same_bytes
 
 _FILLS = 0x5A, 0xA5
 

@@ -10,7 +10,7 @@ from torch.overrides import TorchFunctionMode
 
 from trueport.cases.draw import generator
 from trueport.check.oracle.reference import Answer, Key, Outputs
-from trueport.check.tensors import is_inexact, is_narrow, widen
+from trueport.tensors.host import is_inexact, is_narrow, widen
 
 # The relative size of a nudge to the inputs. Its inverse is the most sensitivity that can show,
 # so that a jump, such as floor's, or the sine of a huge number never excuses a wrong value.

@@ -7,7 +7,8 @@ import torch
 
 from trueport.backends.base import seed_host
 from trueport.check.plan import Plan
-from trueport.check.tensors import (
+from trueport.errors import describe
+from trueport.tensors.host import (
     flatten,
     is_narrow,
     position_among,
@@ -17,7 +18,6 @@ from trueport.check.tensors import (
     signature,
     snapshot,
 )
-from trueport.errors import describe
 from trueport.torch_private import version_of
 
 

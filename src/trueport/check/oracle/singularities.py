@@ -4,7 +4,7 @@ import torch
 
 from trueport.check.oracle.expected import Oracle
 from trueport.check.oracle.reference import Outputs
-from trueport.check.tensors import is_inexact, widen
+from trueport.tensors.host import is_inexact, widen
 
 _DRAWS = 16  # a sign that is noise keeps its value in half of them
 _JUMP = 0.01

@@ -10,7 +10,7 @@ import torch
 from trueport.check.oracle.bases import Bases
 from trueport.check.oracle.collisions import Collisions
 from trueport.check.oracle.reference import Answer, Key, Outputs
-from trueport.check.tensors import dense, same_bytes, widen
+from trueport.tensors.host import dense, same_bytes, widen
 from trueport.torch_private import Intercept, Overload, schema_of
 
 # Operators that may pick any of several equal elements. `max`, `min`, `argmax` and `argmin` are

@@ -10,8 +10,8 @@ import torch
 
 from trueport.check.oracle.expected import Oracle
 from trueport.check.oracle.reference import Outputs
-from trueport.check.tensors import is_inexact, widen
 from trueport.check.trial import Trial
+from trueport.tensors.host import is_inexact, widen
 
 _LONG_SUM = 64  # terms
 _LONG_AXIS = 8

@@ -6,7 +6,8 @@ from trueport.check.call import Call
 from trueport.check.compare import Discrepancy
 from trueport.check.oracle.reference import Key
 from trueport.check.plan import Contract
-from trueport.check.tensors import (
+from trueport.check.trial import Trial
+from trueport.tensors.host import (
     differing,
     filled_like,
     is_inexact,
@@ -16,7 +17,6 @@ from trueport.check.tensors import (
     shares_version,
     signature,
 )
-from trueport.check.trial import Trial
 
 
 def watch(trial: Trial, call: Call, when: str) -> None:

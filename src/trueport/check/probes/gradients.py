@@ -8,11 +8,11 @@ import torch
 from trueport.cases.draw import draw_tensor, generator
 from trueport.cases.ranges import Uniform
 from trueport.check.oracle.reference import Key, lacks_support
-from trueport.check.placement import LAYOUTS
-from trueport.check.plan import Function, Operand, Plan
-from trueport.check.tensors import flatten, is_inexact, same_bytes
+from trueport.check.plan import Operand, Plan
 from trueport.check.trial import Trial
 from trueport.errors import describe
+from trueport.tensors.host import Function, flatten, is_inexact, same_bytes
+from trueport.tensors.layouts import LAYOUTS
 
 
 def examine(trial: Trial) -> None:

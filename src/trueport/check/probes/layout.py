@@ -9,10 +9,10 @@ from trueport.check.call import Call, Setup
 from trueport.check.compare import Discrepancy
 from trueport.check.oracle.expected import Oracle
 from trueport.check.oracle.singularities import undetermined
-from trueport.check.placement import EXPANDED, LAYOUTS, Layout
-from trueport.check.tensors import is_inexact, patched, snapshot, widen
 from trueport.check.trial import Trial
 from trueport.errors import describe
+from trueport.tensors.host import is_inexact, patched, snapshot, widen
+from trueport.tensors.layouts import EXPANDED, LAYOUTS, Layout
 
 _ABOUT_LAYOUT = ("aten::is_contiguous", "aten::stride", "aten::storage_offset", "aten::sym_")
 

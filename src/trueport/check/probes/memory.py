@@ -3,12 +3,12 @@
 from dataclasses import replace
 from typing import Any
 
-from trueport.check.call import POISONS, Call
+from trueport.check.call import Call
 from trueport.check.compare import Discrepancy, wrong_elements
-from trueport.check.placement import Damage
-from trueport.check.tensors import differing, filled_like, same_bytes, signature
 from trueport.check.trial import Trial
 from trueport.report.model import Severity
+from trueport.tensors.host import differing, filled_like, same_bytes, signature
+from trueport.tensors.placement import POISONS, Damage
 
 _LARGE = 1 << 20  # bytes
 
@@ -18,7 +18,7 @@ def watch(trial: Trial, call: Call, when: str) -> None:
     damaged += [(f"its own result ({signature(each)})", damage) for each, damage in call.overruns]
     for victim, damage in damaged:
         evidence = Discrepancy(
-            f"{when}wrote {_extent(damage)} of {victim}", site=(victim, damage.site)
+            f"{when}wrote {_extent(damage)} of {victim}", footprint=(victim, damage.footprint)
         )
         trial.report("out-of-bounds-write", evidence.message, evidence=evidence)
 

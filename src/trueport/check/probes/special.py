@@ -8,8 +8,8 @@ from trueport.cases.draw import generator
 from trueport.check.call import Call
 from trueport.check.compare import Discrepancy, wrong_elements
 from trueport.check.oracle.expected import Oracle
-from trueport.check.tensors import is_inexact, widen
 from trueport.check.trial import Trial
+from trueport.tensors.host import is_inexact, widen
 
 # Apart, because one NaN in a sum would hide what becomes of the others.
 _SETS = {

@@ -9,8 +9,8 @@ from trueport.check.compare import wrong_elements
 from trueport.check.messages import SECOND_DRAW
 from trueport.check.oracle.draws import too_alike
 from trueport.check.oracle.reference import Key
-from trueport.check.tensors import dense, differing, same_bytes
 from trueport.check.trial import Trial
+from trueport.tensors.host import dense, differing, same_bytes
 
 
 def examine(trial: Trial) -> None:

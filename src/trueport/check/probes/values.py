@@ -5,8 +5,8 @@ import math
 from trueport.check.compare import Discrepancy
 from trueport.check.probes.arrangements import arrangements
 from trueport.check.standards import Standard
-from trueport.check.tensors import differing, is_inexact, widen
 from trueport.check.trial import Trial
+from trueport.tensors.host import differing, is_inexact, widen
 
 _FEW = 16  # elements, which may all be near zero by chance
 _ROUGH = 0.2

@@ -10,7 +10,7 @@ from trueport.check.oracle.freedom import Freedom
 from trueport.check.oracle.precision import Precision, Spread
 from trueport.check.oracle.reference import Key
 from trueport.check.oracle.trace import Trace
-from trueport.check.tensors import is_inexact
+from trueport.tensors.host import is_inexact
 
 _OF_THE_ANSWER = (
     *("outputs", "is_widened", "draws_random_numbers", "results_share_memory", "_echoes"),

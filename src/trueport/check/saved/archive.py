@@ -10,14 +10,14 @@ from typing import Any
 import numpy as np
 import torch
 
-from trueport.check.operators.matching import Slot
 from trueport.check.oracle.bases import Bases
 from trueport.check.oracle.collisions import Collisions
 from trueport.check.oracle.reference import Key
 from trueport.check.oracle.trace import Selection
 from trueport.check.plan import Contract, Operand
 from trueport.check.saved.folder import INDEX
-from trueport.check.tensors import dense, signature, words
+from trueport.tensors.arguments import Slot
+from trueport.tensors.host import dense, signature, words
 
 _RECORDS = {each.__name__: each for each in (Slot, Operand, Contract, Selection, Collisions, Bases)}
 _CONTAINERS = {each.__name__: each for each in (tuple, set, frozenset)}

@@ -23,8 +23,8 @@ from trueport.check.saved.answers import restore, written_to
 from trueport.check.saved.archive import digest, unpack
 from trueport.check.saved.folder import damage_refused, file_of, read_index
 from trueport.check.saved.saver import OF_THE_PLAN, question
-from trueport.check.tensors import narrowed, signature
 from trueport.errors import InputError
+from trueport.tensors.host import narrowed, signature
 
 
 class Loader(Examiner):

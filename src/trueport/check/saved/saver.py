@@ -27,8 +27,8 @@ from trueport.check.saved.answers import facts_of
 from trueport.check.saved.archive import Packer, UnsavableError, as_array, digest
 from trueport.check.saved.folder import FORMAT, file_of
 from trueport.check.settings import Settings
-from trueport.check.tensors import is_narrow, widen
 from trueport.errors import InputError
+from trueport.tensors.host import is_narrow, widen
 
 OF_THE_PLAN = (
     *("operands", "contract", "seed", "outputs", "allows_tf32", "is_drawn", "returns_wide"),

@@ -14,10 +14,10 @@ import torch
 
 from trueport.cases.model import Case
 from trueport.check.operators.binding import Bound
-from trueport.check.operators.matching import Slot
 from trueport.check.operators.resolver import is_module
 from trueport.check.plan import Plan
 from trueport.check.settings import Settings
+from trueport.tensors.arguments import Slot
 from trueport.torch_private import Overload
 
 

@@ -5,7 +5,7 @@ from typing import TypeVar
 
 from trueport.check.shrinking.callees import UnspellableError
 from trueport.check.shrinking.scene import Scene, once, tensor_source
-from trueport.check.tensors import is_inexact, same_bytes, share_memory
+from trueport.tensors.host import is_inexact, same_bytes, share_memory
 
 Item = TypeVar("Item")
 Demonstration = Callable[[Scene, list[str]], tuple[list[str], str]]

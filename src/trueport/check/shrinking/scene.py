@@ -11,10 +11,9 @@ from trueport.backends.base import Backend
 from trueport.check.call import Call, Setup
 from trueport.check.compare import Discrepancy
 from trueport.check.oracle.expected import Oracle
-from trueport.check.placement import DENSE
-from trueport.check.plan import Geometry
 from trueport.check.shrinking.callees import is_name, literal
-from trueport.check.tensors import is_inexact, widen
+from trueport.tensors.host import is_inexact, widen
+from trueport.tensors.layouts import DENSE, Geometry
 
 _MOST_LITERALS = 300
 _MARGIN = 64  # elements on each side of a tensor

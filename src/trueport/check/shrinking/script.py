@@ -11,8 +11,8 @@ from trueport.check.compare import Discrepancy
 from trueport.check.shrinking.callees import Callees, UnspellableError
 from trueport.check.shrinking.contracts import demonstration_for
 from trueport.check.shrinking.scene import Scene, moved, tensor_source, variables
-from trueport.check.tensors import is_inexact, widen
 from trueport.report.text import printable
+from trueport.tensors.host import is_inexact, widen
 
 
 def write_script(scene: Scene, callees: Callees, backend: Backend, message: str) -> str:

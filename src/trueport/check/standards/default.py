@@ -10,15 +10,8 @@ import torch
 
 from trueport.check.oracle.expected import Expected
 from trueport.check.oracle.precision import NUDGE
-from trueport.check.standards.base import (
-    MISPLACED,
-    Rejection,
-    exactly,
-    parts,
-    reject,
-    same_special,
-)
-from trueport.check.tensors import is_inexact, is_narrow
+from trueport.tensors.comparison import MISPLACED, Rejection, parts, reject, same_special
+from trueport.tensors.host import differing, is_inexact, is_narrow
 
 OVERALL_LIMIT = 3  # on the root mean square, for many elements
 ELEMENT_LIMIT = 16
@@ -30,7 +23,7 @@ _MOST_FOR_A_SUM = 2.0**-12
 
 def judge(actual: torch.Tensor, expected: Expected) -> Rejection | None:
     if not is_inexact(actual):
-        return exactly(actual, expected)
+        return reject(differing(actual, expected.reference))
     errors = _Errors(actual, expected)
     # The second look allows more, and costs about twenty runs of the reference.
     return errors.judge() and errors.measure_conditioning().judge()

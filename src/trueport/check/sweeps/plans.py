@@ -3,13 +3,14 @@
 import pickle
 
 from trueport.backends.base import Backend
-from trueport.check.guarding import HOST, OnCopies
 from trueport.check.kept.call import KeptCall
 from trueport.check.kept.planner import plan_call
-from trueport.check.plan import Function, Plan
+from trueport.check.plan import Plan
 from trueport.check.sweeps.samples import Sample
 from trueport.check.sweeps.scope import overload_named
 from trueport.check.sweeps.variants import as_variant
+from trueport.tensors.host import HOST, Function
+from trueport.tensors.placement import OnCopies
 from trueport.torch_private import runs_on_host
 
 

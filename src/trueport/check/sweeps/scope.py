@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from functools import cache
 
-from trueport.check.operators.loading import UserCode, find_operator
+from trueport.check.operators.loading import UserCode
 from trueport.check.settings import exactly
 from trueport.errors import InputError
-from trueport.torch_private import Overload, is_defined_by_torch, operator_names
+from trueport.torch_private import Overload, find_operator, is_defined_by_torch, operator_names
 
 
 @cache

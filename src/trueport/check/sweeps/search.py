@@ -23,7 +23,7 @@ from trueport.check.kept.rehearsal import Rehearsal, rehearse
 from trueport.check.messages import Message, Stage
 from trueport.check.sweeps.guesses import Omitted, Setting, choices, realised
 from trueport.check.sweeps.samples import Attempt
-from trueport.check.tensors import is_inexact
+from trueport.tensors.host import is_inexact
 from trueport.torch_private import Overload, schema_of
 
 Recipe = tuple[int, ...]

@@ -10,8 +10,8 @@ import torch
 
 from trueport.check.sweeps.samples import Source
 from trueport.check.sweeps.untabled import UNTABLED
-from trueport.check.tensors import flatten
 from trueport.errors import InputError, describe
+from trueport.tensors.host import flatten
 from trueport.torch_private import testing_tables
 
 Exercise = Callable[[], Any]

@@ -5,11 +5,11 @@ from typing import Any
 
 import torch
 
-from trueport.cases.dtypes import leading_dtype
 from trueport.check.kept.call import KeptCall, tensors_in
-from trueport.check.operators.matching import Slot
 from trueport.check.sweeps.samples import Sample, Source
-from trueport.check.tensors import dtype_name
+from trueport.tensors.arguments import Slot
+from trueport.tensors.dtypes import leading_dtype
+from trueport.tensors.host import dtype_name
 from trueport.torch_private import schema_of
 
 _SMALL_NUMBERS = range(-1, 3)  # dimensions and enumerations, mostly

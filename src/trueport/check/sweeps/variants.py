@@ -9,12 +9,10 @@ import torch
 from trueport.cases.draw import draw_tensor, generator
 from trueport.cases.ranges import Uniform
 from trueport.check.kept.call import KeptCall
-from trueport.check.operators.loading import find_operator
-from trueport.check.operators.matching import Slot, schema_parameters, slots_in
-from trueport.check.operators.names import overloads
-from trueport.check.plan import Function
-from trueport.check.tensors import flatten
-from trueport.torch_private import Overload, schema_of
+from trueport.check.operators.matching import schema_parameters
+from trueport.tensors.arguments import Slot, slots_in
+from trueport.tensors.host import Function, flatten
+from trueport.torch_private import Overload, find_operator, overloads, schema_of
 
 _OPTIONS = {"dtype", "layout", "device", "pin_memory"}  # a factory's `out` takes their place
 

@@ -7,9 +7,6 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict
 
-from trueport.cases.model import Case
-from trueport.cases.writer import spell_case
-
 
 class _Config(BaseModel):
     model_config = ConfigDict(extra="allow", defer_build=True)
@@ -58,15 +55,6 @@ class CaseConfig(_Config):
     method_inputs: list[Argument] | None = None
     tensor_input: InputCaseConfig | None = None
     is_boundary: bool = False
-
-    @classmethod
-    def of(cls, case: Case) -> "CaseConfig":
-        """In ATK's spelling, where `outputs` is one position or one name."""
-        standard = case.standard
-        accuracy = {standard.name: standard.options} if standard.options else standard.name
-        outputs = case.outputs[0] if len(case.outputs) == 1 else ",".join(map(str, case.outputs))
-        changes = {"outputs": outputs if case.outputs else None, "standard": {"acc": accuracy}}
-        return cls.model_validate(spell_case(case) | changes)
 
     @staticmethod
     def flatten_list(items: Iterable[Any] | None) -> list[Any]:

@@ -1,17 +1,29 @@
-"""The ATen operators that an Ascend entry point, such as `aclnnInplaceZero`, can stand for."""
+"""What the names of Ascend's entry points, such as `aclnnInplaceZero`, say of an operator."""
 
+import re
 from collections import defaultdict
 from functools import cache
 
-from trueport.check.operators.loading import find_operator
-from trueport.check.operators.names import overloads
-from trueport.torch_private import Overload, operator_names
+from trueport.torch_private import Overload, find_operator, operator_names, overloads
 
 # Arguments that steer Ascend's hardware and mean nothing to ATen.
 HARDWARE_ARGUMENTS = {"cubeMathType", "cube_math_type"}
 
 # Entry points that are not named after their ATen operator.
 _RENAMED = {"reducesum": "sum", "swhere": "where", "batchmatmul": "bmm"}
+
+
+def is_in_place(aclnn_name: str) -> bool:
+    return "Inplace" in aclnn_name
+
+
+def is_written(parameter: str) -> bool:
+    return bool(re.fullmatch(r".*Ref(Optional)?|out(put)?|.*Out", parameter))
+
+
+def plain_name(parameter: str) -> str:
+    """ATen's `self`, `keepdim` and `bias` are `selfRef`, `keepDim` and `biasOptional` there."""
+    return parameter.lower().replace("_", "").removesuffix("optional").removesuffix("ref")
 
 
 def candidates(aclnn_name: str) -> list[list[Overload]]:

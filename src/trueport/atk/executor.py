@@ -7,15 +7,13 @@ from typing import Any, NamedTuple
 
 import torch
 
-from trueport.cases.draw import generator
-from trueport.cases.model import Argument, Case
-from trueport.cases.plugins.bases import BaseApi
-from trueport.cases.plugins.configs import CaseConfig, InputDataset, TaskResult
-from trueport.cases.plugins.loader import Registered
-from trueport.cases.plugins.seeding import seeded
-from trueport.cases.ranges import Choice
-from trueport.check.operators.arguments import Arguments
-from trueport.check.operators.matching import Named, Slot
+from trueport.atk.plugins.bases import BaseApi
+from trueport.atk.plugins.configs import CaseConfig, InputDataset, TaskResult
+from trueport.atk.plugins.loader import Registered
+from trueport.atk.plugins.seeding import seeded
+from trueport.tensors.arguments import Named, filled
+
+BUILT_IN_EXECUTORS = ("function", "method", "tensor")
 
 
 class Node(NamedTuple):
@@ -30,30 +28,25 @@ class Node(NamedTuple):
             device = torch.device(backend.rpartition("@")[2])
             name = {"cuda": "gpu", "meta": "cpu"}.get(device.type, device.type)
             return cls(name, device.index or 0)
-        return HOST
+        return HOST_NODE
 
 
-HOST = Node()
+HOST_NODE = Node()
 
 
 class Executor:
-    """One case's executor. `call` also has the `non_param` arguments, which are in `hints`."""
+    """One case's executor. `call` also has the `non_param` arguments, which only it sees."""
 
     def __init__(
-        self, plugin: Registered, case: Case, arguments: Arguments, find_function: Callable[[], Any]
+        self,
+        plugin: Registered,
+        config: CaseConfig,
+        call: Sequence[Named],
+        seed: int,
+        find_function: Callable[[], Any],
     ) -> None:
-        self.plugin, self._find_function = plugin, find_function
-        self._config = CaseConfig.of(case)
-        self._seed = int(generator(*arguments.keys).integers(2**31))
-        parameters = iter(arguments.call)
-        self.call: list[Named] = []
-        self.hints: set[str] = set()
-        for argument in case.inputs:
-            if argument.members[0].dtype == "non_param":
-                self.call.append((argument.name, self._text(argument)))
-                self.hints.add(argument.name)
-            else:
-                self.call.append(next(parameters))
+        self.plugin, self.call = plugin, list(call)
+        self._config, self._seed, self._find_function = config, seed, find_function
 
     @property
     def sees_the_inputs(self) -> bool:
@@ -78,15 +71,10 @@ class Executor:
 
     def moved(self, instance: BaseApi, node: Node) -> BaseApi:
         """A copy of an executor that has begun, as if it had on `node`."""
-        twin = copy.copy(instance)
-        twin.task_result = _task(self._config.model_copy(), node)
-        twin.device, twin.device_id = node
-        return twin
-
-    def _text(self, argument: Argument) -> Any:
-        choices = [member.range_values for member in argument.members]
-        texts = [e.items[self._seed % len(e.items)] for e in choices if isinstance(e, Choice)]
-        return texts if argument.is_sequence else texts[0]
+        moved = copy.copy(instance)
+        moved.task_result = _task(self._config.model_copy(), node)
+        moved.device, moved.device_id = node
+        return moved
 
 
 def dataset(call: Sequence[Named], tensors: Sequence[torch.Tensor]) -> InputDataset:
@@ -94,14 +82,6 @@ def dataset(call: Sequence[Named], tensors: Sequence[torch.Tensor]) -> InputData
         args=[filled(value, tensors) for name, value in call if not name],
         kwargs={name: filled(value, tensors) for name, value in call if name},
     )
-
-
-def filled(value: Any, tensors: Sequence[torch.Tensor]) -> Any:
-    if type(value) in (list, tuple):
-        return type(value)(filled(member, tensors) for member in value)
-    if type(value) is dict:
-        return {key: filled(member, tensors) for key, member in value.items()}
-    return tensors[value.index] if isinstance(value, Slot) else value
 
 
 def _task(config: CaseConfig, node: Node) -> TaskResult:

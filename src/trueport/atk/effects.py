@@ -1,4 +1,4 @@
-"""What an executor does besides returning results, as one rehearsal shows it.
+"""What an executor does besides returning results, as one run shows it.
 
 ATK compares only what is returned. So executors use their inputs as scratch space, and compute
 in-place operators out of place, and neither says what a kernel may do.
@@ -12,14 +12,13 @@ from typing import Any
 import torch
 
 from trueport.backends.base import seed_host
-from trueport.check.plan import Function
-from trueport.check.tensors import dense, flatten, position_among, same_bytes
+from trueport.tensors.host import Function, dense, flatten, position_among, same_bytes
 from trueport.torch_private import Intercept, Overload, schema_of, version_of
 
 _DRAWING = re.compile(r"aten::(rand.*|(uniform|normal|exponential|bernoulli)_?)")
 
 
-class Rehearsal:
+class Effects:
     """`echoes` are the results that are, or equal, a written operand: their slots by position."""
 
     def __init__(self, run: Function, inputs: Sequence[torch.Tensor], seed: int) -> None:

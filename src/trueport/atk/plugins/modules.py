@@ -7,7 +7,7 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
-from trueport.cases.plugins import ascend, bases, configs
+from trueport.atk.plugins import ascend, bases, configs
 
 
 def build_modules(registries: Mapping[str, Any]) -> dict[str, ModuleType]:

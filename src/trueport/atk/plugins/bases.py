@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from trueport.cases.plugins.configs import (
+from trueport.atk.plugins.configs import (
     AccuracyConfig,
     CaseConfig,
     InputDataset,

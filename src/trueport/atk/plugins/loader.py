@@ -12,8 +12,8 @@ from types import ModuleType
 from typing import Any
 from weakref import WeakSet
 
-from trueport.cases.plugins import ascend, bases
-from trueport.cases.plugins.modules import build_modules, present
+from trueport.atk.plugins import ascend, bases
+from trueport.atk.plugins.modules import build_modules, present
 from trueport.errors import InputError, describe
 
 _BASES = {

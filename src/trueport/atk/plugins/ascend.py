@@ -4,8 +4,8 @@ import ctypes
 from types import ModuleType
 from typing import Any
 
-from trueport.cases.plugins.bases import BaseApi
-from trueport.cases.plugins.configs import TaskResult
+from trueport.atk.plugins.bases import BaseApi
+from trueport.atk.plugins.configs import TaskResult
 
 
 class AclnnBaseApi(BaseApi):

@@ -1,15 +1,19 @@
-"""Small things to do with tensors, at the level of their bytes."""
+"""Copying, comparing and describing tensors, at the level of their bytes on the host."""
 
 import ctypes
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import is_dataclass
 from typing import Any
 
 import numpy as np
 import torch
 
-from trueport.cases.dtypes import TENSOR_DTYPES
+from trueport.tensors.dtypes import TENSOR_DTYPES
 from trueport.torch_private import version_of
+
+HOST = torch.device("cpu")
+
+Function = Callable[[Sequence[torch.Tensor]], Any]  # of all the tensors of a call
 
 _WORDS = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 _NAMES = {f"torch.{torch_name}": name for name, (torch_name, _) in reversed(TENSOR_DTYPES.items())}
@@ -61,6 +65,18 @@ def words(tensor: torch.Tensor) -> torch.Tensor:
     if tensor.itemsize > 8:
         tensor = torch.view_as_real(tensor)
     return tensor.view(_WORDS[tensor.itemsize])
+
+
+def view_of(
+    memory: torch.Tensor,
+    dtype: torch.dtype,
+    offset: int,
+    shape: Sequence[int],
+    strides: Sequence[int],
+) -> torch.Tensor:
+    """A tensor in `memory` that autograd does not know as a view, so it has its own version."""
+    tensor = torch.empty(0, dtype=dtype, device=memory.device)
+    return tensor.set_(memory.untyped_storage(), offset, shape, strides)
 
 
 def same_bytes(first: torch.Tensor, second: torch.Tensor) -> bool:
@@ -138,7 +154,7 @@ def shares_version(view: torch.Tensor, base: torch.Tensor) -> bool:
 
 
 def position_among(tensor: torch.Tensor, tensors: Sequence[torch.Tensor]) -> int | None:
-    """Which of `tensors` is this very tensor, or a twin with the same elements."""
+    """Which of `tensors` is this very tensor, or another with the same elements."""
 
     def geometry(each: torch.Tensor) -> tuple[Any, ...]:
         return each.data_ptr(), each.shape, each.stride(), each.dtype

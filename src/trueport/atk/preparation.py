@@ -1,6 +1,6 @@
 """What `init_by_input_data` makes of the drawn inputs. That is what the kernel is given."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
@@ -9,14 +9,11 @@ from weakref import WeakValueDictionary
 import numpy as np
 import torch
 
-from trueport.cases.plugins.bases import BaseApi
-from trueport.cases.plugins.configs import CaseConfig, InputDataset, TaskResult
-from trueport.check.executors.lifecycle import HOST, Executor, Node, dataset, filled
-from trueport.check.operators.arguments import Arguments
-from trueport.check.operators.matching import Named, Slot, slots_in
-from trueport.check.oracle.reference import RefusedError
-from trueport.check.tensors import dense, differing, is_inexact, patched, same_bytes, signature
-from trueport.errors import describe
+from trueport.atk.executor import HOST_NODE, Executor, Node, dataset
+from trueport.atk.plugins.bases import BaseApi
+from trueport.atk.plugins.configs import CaseConfig, InputDataset, TaskResult
+from trueport.tensors.arguments import Named, Slot, filled, map_leaves, slots_in
+from trueport.tensors.host import dense, differing, is_inexact, patched, same_bytes, signature
 from trueport.torch_private import version_of
 
 # An ATK backend that is not the reference's, and to which no executor moves tensors.
@@ -44,36 +41,33 @@ class Preparation:
     Tensors that it keeps then become operands too, so that the fp64 runs reach them.
     """
 
-    def __init__(self, executor: Executor, arguments: Arguments) -> None:
-        self._executor, self._arguments = executor, arguments
-        self._raw = arguments.draw(0)
+    def __init__(self, executor: Executor, draw: Callable[[int], list[torch.Tensor]]) -> None:
+        self._executor, self._draw = executor, draw
+        self._raw = draw(0)
         self._widened: dict[int, torch.dtype] = {}
         self._issued: WeakValueDictionary[int, torch.Tensor] = WeakValueDictionary()
         self._narrow: dict[int, torch.dtype] = {}
-        self.first = self._prepare(self._raw, HOST, 0)
+        self.first = self._prepare(self._raw, HOST_NODE, 0)
         self._find_widening()
         self.rewrites = not self.first.is_untouched
         self.slots = len(self.first.tensors) if self.rewrites else self.first.given
         self._sources = dict(_common_slots(self.first.call, executor.call))
 
     def draw(self, number: int) -> list[torch.Tensor]:
-        other = self._prepare(self._arguments.draw(number), HOST, number) if number else self.first
+        other = self._prepare(self._draw(number), HOST_NODE, number) if number else self.first
         return self._issue(other if self._fits(other) else self.first)
 
     def amend(self, inputs: Sequence[torch.Tensor]) -> list[torch.Tensor]:
-        """A probe's change goes through the executor, so that the inputs stay valid."""
+        """A probe's change goes through the executor, so that the inputs stay valid, or raises."""
         raw, own = list(self._raw), inputs[: self.slots]
         if all(id(each) in self._issued for each in own):
             return list(inputs)
         for slot, source in self._sources.items():
             raw[source] = _with_change(raw[source], self.first.tensors[slot], own[slot])
-        try:
-            again = self._prepare(raw, HOST, 0)
-        except (Exception, SystemExit) as error:
-            raise RefusedError(describe(error)) from None
+        again = self._prepare(raw, HOST_NODE, 0)
         pairs = zip(own, again.tensors, strict=False)
         if not self._fits(again) or any(_repeats(old) and not _repeats(new) for old, new in pairs):
-            raise RefusedError("the executor does not make such inputs")
+            raise ValueError("the executor does not make such inputs")
         return [*self._issue(again), *inputs[self.slots :]]
 
     def resume(self, tensors: Sequence[torch.Tensor], node: Node) -> tuple[BaseApi, InputDataset]:
@@ -83,7 +77,7 @@ class Preparation:
         if self._holds_data and any(each.requires_grad for each in tensors):
             raise RuntimeError("autograd does not reach the data that the executor keeps")
         operands = list(tensors)
-        for slot, dtype in self._widened.items() if node == HOST else ():
+        for slot, dtype in self._widened.items() if node == HOST_NODE else ():
             operands[slot] = operands[slot].to(torch.promote_types(operands[slot].dtype, dtype))
         for slot in self.first.leaves:
             operands[slot].requires_grad_()
@@ -112,8 +106,10 @@ class Preparation:
         call = [("", _abstract(each, found)) for each in inputs.args]
         call += [(name, _abstract(each, found)) for name, each in inputs.kwargs.items()]
         given = len(found)
-        kept = {name: each for name, each in vars(instance).items() if name not in _OF_THE_NODE}
-        state = _abstract(kept, found)
+        attributes = {
+            name: each for name, each in vars(instance).items() if name not in _OF_THE_NODE
+        }
+        state = _abstract(attributes, found)
         is_untouched = (
             _same(call, self._executor.call)
             and all(new is old for new, old in zip(found, copies, strict=False))
@@ -140,8 +136,8 @@ class Preparation:
             other = self._prepare(raw, _UNDER_TEST, 0)
             self._narrow = {
                 slot: narrower[slot]
-                for slot, twin in _common_slots(first.call, other.call)
-                if other.tensors[twin].dtype == narrower.get(slot)
+                for slot, its_slot in _common_slots(first.call, other.call)
+                if other.tensors[its_slot].dtype == narrower.get(slot)
             }
         self._widened = {slot: first.tensors[slot].dtype for slot in self._narrow}
         tensors = [e.to(self._narrow.get(slot, e.dtype)) for slot, e in enumerate(first.tensors)]
@@ -161,15 +157,15 @@ class Preparation:
 
 def _abstract(value: Any, found: list[torch.Tensor]) -> Any:
     """With a slot for each tensor, which is added to `found`."""
-    if type(value) in (list, tuple):
-        return type(value)(_abstract(member, found) for member in value)
-    if type(value) is dict:
-        return {key: _abstract(member, found) for key, member in value.items()}
-    if not isinstance(value, torch.Tensor) or value.layout != torch.strided or value.is_quantized:
-        return value
-    if not any(value is each for each in found):
-        found.append(value)
-    return Slot(next(slot for slot, each in enumerate(found) if each is value))
+
+    def slot_for(leaf: Any) -> Any:
+        if not isinstance(leaf, torch.Tensor) or leaf.layout != torch.strided or leaf.is_quantized:
+            return leaf
+        if not any(leaf is each for each in found):
+            found.append(leaf)
+        return Slot(next(slot for slot, each in enumerate(found) if each is leaf))
+
+    return map_leaves(value, slot_for)
 
 
 def _same(first: Any, second: Any) -> bool:
