@@ -1,4 +1,10 @@
-"""The one error that means "this input cannot be used"."""
+"""The one error that means "this input cannot be used", and what becomes of the others."""
+
+import os
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
 
 __all__ = ["InputError"]
 
@@ -12,3 +18,20 @@ def describe(error: BaseException) -> str:
     lines = str(error).strip().splitlines()
     name = type(error).__name__
     return f"{name}: {lines[0][:300]}" if lines else name
+
+
+@contextmanager
+def tolerating(step: str, *also: type[BaseException]) -> Iterator[None]:
+    """For a step that other people's code may refuse, and that the work can do without."""
+    kinds: tuple[type[BaseException], ...] = Exception, *also
+    try:
+        yield
+    except kinds as error:
+        log_error(step, error)
+
+
+def log_error(step: str, error: BaseException) -> None:
+    """To the file that TRUEPORT_LOG names, which every worker appends to."""
+    if log := os.environ.get("TRUEPORT_LOG"):
+        with Path(log).open("a", encoding="utf-8", errors="backslashreplace") as file:
+            file.write("".join([f"Went on without {step}:\n", *traceback.format_exception(error)]))

@@ -6,9 +6,11 @@ import torch
 from kernels import faulty
 from support import case, examine, tensor, write_cases
 
-from trueport.check import check, codes
-from trueport.check.maps import map_elements, map_memory
-from trueport.check.probes import PROBES
+from trueport.backends.base import Backend
+from trueport.check import check
+from trueport.check.codes import PROBES
+from trueport.check.probes import choose_probes
+from trueport.check.trial.maps import map_elements, map_memory
 from trueport.report import Report
 from trueport.report.pictures import Strip
 from trueport.tensors.layouts import Geometry
@@ -73,7 +75,7 @@ def test_tensors_that_share_memory_are_both_drawn():
 
 @pytest.mark.parametrize(
     "sample",
-    [each for each in faulty.FAULTY if each.code in codes.PROBES["memory"]],
+    [each for each in faulty.FAULTY if each.code in PROBES["memory"]],
     ids=str,
 )
 def test_a_map_agrees_with_its_message(sample):
@@ -89,7 +91,7 @@ def test_a_map_agrees_with_its_message(sample):
 
 def test_a_sound_kernel_draws_nothing(monkeypatch):
     monkeypatch.delattr(Placed, "footprint")
-    monkeypatch.delattr("trueport.check.compare.map_elements")
+    monkeypatch.delattr("trueport.check.trial.compare.map_elements")
     assert not examine(case("torch.Tensor.zero_", tensor([7, 13]))).observations
 
 
@@ -115,7 +117,7 @@ def test_a_probe_counts_only_if_it_had_something_to_judge(written, kernel, setti
 
 
 def test_each_probe_has_a_column():
-    assert codes.PROBES.keys() == PROBES.keys()
+    assert choose_probes(None, Backend()).keys() == PROBES.keys()
 
 
 def test_it_all_reaches_the_report_and_its_json(tmp_path):

@@ -54,6 +54,24 @@ def test_a_warning_is_a_warning():
         assert_kernel(lambda x: x.where(x > 0, 0), torch.relu, torch.randn(7, 13))
 
 
+def test_a_reference_whose_backward_pass_raises_is_no_silent_pass():
+    with pytest.warns(UserWarning, match="backward pass raised.*modified by an inplace operation"):
+        assert_kernel(
+            lambda x: x.exp() + 1, lambda x: x.exp().add_(1), torch.randn(9, requires_grad=True)
+        )
+
+
+def test_an_error_that_the_work_can_do_without_is_logged(tmp_path, monkeypatch):
+    def refuses_nan(x):
+        assert not x.isnan().any(), "not a number"
+        return x.relu()
+
+    monkeypatch.setenv("TRUEPORT_LOG", str(log := tmp_path / "log"))
+    assert_kernel(torch.relu, refuses_nan, torch.randn(9))
+    assert "Went on without inputs that the reference refuses" in log.read_text()
+    assert "AssertionError: not a number" in log.read_text()
+
+
 def test_a_custom_operator_is_held_to_its_schema():
     @torch.library.custom_op("asserted::double", mutates_args=())
     def double(x: torch.Tensor) -> torch.Tensor:

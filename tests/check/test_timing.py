@@ -4,10 +4,10 @@ import pytest
 from support import case, tensor
 
 from trueport.cases.model import Case
-from trueport.check import timing
 from trueport.check.examiner import Examiner
 from trueport.check.live.examination import outcome_of
 from trueport.check.messages import Task
+from trueport.check.probes import timing
 from trueport.check.settings import Settings
 from trueport.check.speeds import Speeds
 from trueport.report import CaseResult, Report

@@ -6,12 +6,13 @@ in-place operators out of place, and neither says what a kernel may do.
 
 import re
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import Any
 
 import torch
 
 from trueport.backends.base import seed_host
+from trueport.errors import tolerating
 from trueport.tensors.host import Function, dense, flatten, position_among, same_bytes
 from trueport.torch_private import Intercept, Overload, schema_of, version_of
 
@@ -28,7 +29,8 @@ class Effects:
         self.shapes: list[torch.Size] = []
         self.written: set[int] = set()
         self.echoes: dict[int, int] = {}
-        with suppress(Exception, SystemExit):  # the oracle meets the error again, and reports it
+        # The reference meets the error again, and then it is reported.
+        with tolerating("a first run of the executor", SystemExit):
             self._watch(run, inputs, seed)
 
     def _watch(self, run: Function, inputs: Sequence[torch.Tensor], seed: int) -> None:

@@ -1,7 +1,6 @@
 """What `init_by_input_data` makes of the drawn inputs. That is what the kernel is given."""
 
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 from weakref import WeakValueDictionary
@@ -12,6 +11,7 @@ import torch
 from trueport.atk.executor import HOST_NODE, Executor, Node, dataset
 from trueport.atk.plugins.bases import BaseApi
 from trueport.atk.plugins.configs import CaseConfig, InputDataset, TaskResult
+from trueport.errors import tolerating
 from trueport.tensors.arguments import Named, Slot, filled, map_leaves, slots_in
 from trueport.tensors.host import dense, differing, is_inexact, patched, same_bytes, signature
 from trueport.torch_private import version_of
@@ -75,7 +75,7 @@ class Preparation:
         if not self.rewrites:
             return self._executor.begin(tensors, node)
         if self._holds_data and any(each.requires_grad for each in tensors):
-            raise RuntimeError("autograd does not reach the data that the executor keeps")
+            raise NotImplementedError("autograd does not reach the data that the executor keeps")
         operands = list(tensors)
         for slot, dtype in self._widened.items() if node == HOST_NODE else ():
             operands[slot] = operands[slot].to(torch.promote_types(operands[slot].dtype, dtype))
@@ -86,7 +86,7 @@ class Preparation:
         return instance, dataset(self.first.call, operands)
 
     def is_alike_on(self, node: Node) -> bool:
-        with suppress(Exception):
+        with tolerating("the executor's inputs for the device"):
             other = self._prepare(self._raw, node, 0)
             pairs = zip(other.tensors[: self.slots], self.first.tensors, strict=False)
             return self._fits(other) and all(same_bytes(*pair) for pair in pairs)
@@ -132,7 +132,7 @@ class Preparation:
         }
         if not narrower:
             return
-        with suppress(Exception):
+        with tolerating("the executor's inputs for a kernel"):
             other = self._prepare(raw, _UNDER_TEST, 0)
             self._narrow = {
                 slot: narrower[slot]

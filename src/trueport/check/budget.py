@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from typing import Any
 
 import torch
@@ -13,6 +12,7 @@ from trueport.cases.model import Descriptor
 from trueport.check.operators.arguments import Arguments
 from trueport.check.operators.binding import Bound
 from trueport.check.operators.resolver import is_module
+from trueport.errors import tolerating
 from trueport.tensors.host import flatten
 from trueport.tensors.layouts import Geometry
 
@@ -82,7 +82,7 @@ def _most(arguments: Arguments) -> int:
 
 def _outputs(arguments: Arguments, reference: Bound) -> list[tuple[int, torch.dtype]]:
     found: list[torch.Tensor] = []
-    with suppress(Exception), torch.device("meta"):
+    with tolerating("the sizes of the results"), torch.device("meta"):
         inputs = [
             torch.empty(each.shape or (), dtype=torch_dtype(each.dtype))
             for each in arguments.tensors

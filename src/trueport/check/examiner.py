@@ -9,18 +9,18 @@ from trueport.backends.registry import open_backend
 from trueport.backends.seats import take_seat
 from trueport.cases.model import Accuracy, Case
 from trueport.cases.writer import spell_for_plugins
-from trueport.check import budget, metadata, timing
+from trueport.check import budget
 from trueport.check.executors.planner import executor_for
 from trueport.check.messages import Done, Message, Observation, Stage, Subject, Task
 from trueport.check.operators.arguments import Arguments
 from trueport.check.operators.planner import plan_case, subject_of
 from trueport.check.operators.resolver import Reference, Resolver
-from trueport.check.oracle.reference import RefusedError
 from trueport.check.plan import Plan
-from trueport.check.probing import choose_probes, run_probes
+from trueport.check.probes import choose_probes, meta, run_probes, timing
+from trueport.check.reference.answer import RefusedError
 from trueport.check.settings import Settings
 from trueport.check.standards import STANDARDS, Standard, standard_for
-from trueport.check.trial import DeviceLostError, Trial, on_device
+from trueport.check.trial.trial import DeviceLostError, Trial, on_device
 from trueport.errors import InputError, describe
 from trueport.torch_private import always_recompile
 
@@ -49,7 +49,7 @@ class Examiner:
             return self._skip("reference", f"the reference does not take the inputs: {error}")
         except DeviceLostError as error:
             message = f"the kernel left its memory or device unusable: {error}"
-            self.send(Observation("crash", "error", message))
+            self.send(Observation.of("crash", message))
             return Done(tainted=True)
 
     def _examine(self, task: Task) -> Done:
@@ -72,11 +72,11 @@ class Examiner:
             ("standard-replaced", standard.note),
         ):
             if note:
-                self.send(Observation(code, "note", note, cause=note))
+                self.send(Observation.of(code, note, cause=note))
         if excess := budget.excess(
             arguments, reference.bound, reference.is_stock, settings.max_memory
         ):
-            self.send(Observation("over-budget", "warning", f"skipped: {excess}"))
+            self.send(Observation.of("over-budget", f"skipped: {excess}"))
             return Done(skipped=True)
 
         # An executor runs already, and may hang.
@@ -94,7 +94,7 @@ class Examiner:
             return self._expect_error(case, plan, inputs)
 
         if self.backend.device.type == "meta":
-            return metadata.examine(plan, inputs, self.send)
+            return meta.examine(plan, inputs, self.send)
         parts = plan, self.backend, standard, self.probes, self.send
         trial = Trial(*parts)
         if task.script_for:
@@ -136,11 +136,11 @@ class Examiner:
         except (Exception, SystemExit) as error:
             if case.expected_error_msg not in str(error):
                 message = f"raised {describe(error)}, but {wanted}"
-                self.send(Observation("crash", "error", message, "other error"))
+                self.send(Observation.of("crash", message, "other error"))
         else:
-            self.send(Observation("wrong-values", "error", f"returned, but {wanted}", "no error"))
+            self.send(Observation.of("wrong-values", f"returned, but {wanted}", "no error"))
         return Done(tainted=not self.backend.is_host)
 
     def _skip(self, cause: str, message: str) -> Done:
-        self.send(Observation("unsupported", "warning", f"skipped: {message}", cause))
+        self.send(Observation.of("unsupported", f"skipped: {message}", cause))
         return Done(skipped=True)

@@ -2,8 +2,10 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Self
 
 from trueport.cases.model import Case
+from trueport.check.codes import CODES, kind_of
 from trueport.check.sweeps.samples import Attempt, Listing, Sample, Source
 from trueport.report.model import Severity
 from trueport.report.pictures import ElementMap, MemoryMap
@@ -34,6 +36,10 @@ class Observation:
     after: tuple[int, ...] = ()  # the cases that must run before, in the same process
     elements: ElementMap | None = None
     memory: MemoryMap | None = None
+
+    @classmethod
+    def of(cls, code: str, message: str, cause: str = "") -> Self:
+        return cls(code, CODES[kind_of(code, cause)].severity, message, cause)
 
     @property
     def key(self) -> tuple[str, Severity, str]:

@@ -17,8 +17,8 @@ from trueport.check.live.isolation import apart
 from trueport.check.messages import Task
 from trueport.check.operators.binding import Bound, bind
 from trueport.check.operators.planner import contract_of
-from trueport.check.oracle.reference import RefusedError
 from trueport.check.plan import Operand, Plan
+from trueport.check.reference.answer import RefusedError
 from trueport.check.tally import Tally
 from trueport.report.text import as_text
 from trueport.tensors.arguments import Slot, slots_in

@@ -1,7 +1,6 @@
 """Turning a kept call into a plan."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 
 import torch
 
@@ -11,6 +10,7 @@ from trueport.check.kept.call import KeptCall
 from trueport.check.kept.rehearsal import rehearse
 from trueport.check.operators.planner import contract_of
 from trueport.check.plan import Operand, Plan
+from trueport.errors import tolerating
 from trueport.tensors.host import HOST, Function, is_inexact
 from trueport.tensors.placement import OnCopies
 from trueport.torch_private import runs_on_host, schema_of
@@ -23,7 +23,7 @@ def plan_call(
     kernel, home = call.bound(), HOST if runs_on_host(call.operator) else device
     is_stock, receivers = call.operator.namespace == "aten", frozenset[int]()
     if not (is_stock or reference):  # a library seldom marks its destinations as `out=`
-        with suppress(Exception):
+        with tolerating("the operator's destinations"):
             receivers = rehearse(call, Backend(home)).destinations
     reference = reference or kernel.on(home)
     if not is_stock or home != HOST:

@@ -5,14 +5,13 @@ from collections.abc import Callable, Sequence
 import torch
 
 from trueport.backends.base import Backend
-from trueport.check import metadata
 from trueport.check.messages import Done, Message, Observation, Stage, Subject, Task
-from trueport.check.oracle.reference import lacks_support
 from trueport.check.plan import Plan
 from trueport.check.pool.scheduler import Outcome
-from trueport.check.probing import choose_probes, run_probes
+from trueport.check.probes import choose_probes, meta, run_probes
+from trueport.check.reference.answer import lacks_support
 from trueport.check.standards import Standard
-from trueport.check.trial import Trial
+from trueport.check.trial.trial import Trial
 
 Send = Callable[[Message], None]
 
@@ -26,7 +25,7 @@ def examine_plan(
 ) -> Done:
     """Raises RefusedError if the reference does not take the inputs."""
     if backend.device == torch.device("meta"):
-        return metadata.examine(plan, plan.draw(0), send)
+        return meta.examine(plan, plan.draw(0), send)
     trial = Trial(plan, backend, Standard(), choose_probes(probes, backend), send)
     trial.begin(plan.draw(0))
     return run_probes(trial, is_out_of_scope=is_out_of_scope)

@@ -22,14 +22,14 @@ from trueport.check.live.listener import Listener
 from trueport.check.live.omissions import omissions
 from trueport.check.messages import Done, Observation, Task
 from trueport.check.operators.loading import UserCode
-from trueport.check.oracle.reference import RefusedError, lacks_support
 from trueport.check.pool.scheduler import Outcome
 from trueport.check.pool.sites import open_site
-from trueport.check.probing import choose_probes
+from trueport.check.probes import choose_probes
+from trueport.check.reference.answer import RefusedError, lacks_support
 from trueport.check.settings import Settings, exactly
 from trueport.check.shrinking.saving import save
 from trueport.check.tally import Tally
-from trueport.check.trial import DeviceLostError
+from trueport.check.trial.trial import DeviceLostError
 from trueport.report import Report
 from trueport.torch_private import Overload, find_operator
 
@@ -95,7 +95,7 @@ class Watcher:
     def _examine(self, call: KeptCall, name: str, send: Send, is_its_own: bool) -> Done:
         sizes = [(each.numel(), each.dtype) for each in call.tensors]
         if excess := budget.excess_of(sizes, self._settings.max_memory):
-            send(Observation("over-budget", "warning", f"skipped: {excess}"))
+            send(Observation.of("over-budget", f"skipped: {excess}"))
             return Done(skipped=True)
         backend = self._open(name)
         torch.backends.cudnn.allow_tf32 = False
@@ -106,10 +106,10 @@ class Watcher:
             return examine_plan(plan, backend, self._probes(name), send, is_out_of_scope)
         except RefusedError as error:
             message = f"skipped: the reference does not take the inputs: {error}"
-            send(Observation("unsupported", "warning", message, "reference"))
+            send(Observation.of("unsupported", message, "reference"))
             return Done(skipped=True)
         except DeviceLostError as error:
-            send(Observation("crash", "error", f"the kernel left its device unusable: {error}"))
+            send(Observation.of("crash", f"the kernel left its device unusable: {error}"))
             return Done()
 
     def _probes(self, backend: str) -> Sequence[str]:

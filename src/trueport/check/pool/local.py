@@ -80,7 +80,7 @@ class _Worker:
             raise InputError(message)
         self.outcome.subject = self.outcome.subject or self.outcome.task.case.name
         cause = "process" if self.board.doing.startswith("the kernel") else OUTSIDE_THE_KERNEL
-        self.outcome.observations.append(Observation(code, "error", message, cause))
+        self.outcome.observations.append(Observation.of(code, message, cause))
         return True
 
 

@@ -88,5 +88,5 @@ def _lost(task: Task) -> Outcome:
     message = f"the cluster lost its worker in each of {MOST_LOSSES} tries"
     if task.dry:
         raise InputError(f"--ray: {message} to load the kernel")
-    crash = Observation("crash", "error", message, OUTSIDE_THE_KERNEL)
+    crash = Observation.of("crash", message, OUTSIDE_THE_KERNEL)
     return Outcome(task, [], subject=task.case.name, observations=[crash])

@@ -1,14 +1,54 @@
-"""The probes, in the order in which they run: those that can name a cause come first."""
+"""What to call. A probe is a module here that `codes.PROBES` lists.
 
-from trueport.check.probes import contract, gradients, layout, memory, special, state, values
-from trueport.check.trial import Probe
+Its `examine(trial)` runs after the first call. If it has a `watch(trial, call, when)`, that sees
+the calls of every probe.
+"""
 
-PROBES = {
-    "memory": Probe(memory.examine, memory.watch),
-    "contract": Probe(contract.examine, contract.watch),
-    "values": Probe(values.examine),
-    "state": Probe(state.examine),
-    "layout": Probe(layout.examine),
-    "special": Probe(special.examine),
-    "gradients": Probe(gradients.examine),
-}
+from collections.abc import Callable, Sequence
+from importlib import import_module
+
+from trueport.backends.base import Backend
+from trueport.check.codes import PROBES
+from trueport.check.messages import Done
+from trueport.check.probes import layout, values
+from trueport.check.reference.answer import lacks_support
+from trueport.check.trial.trial import Probe, Trial
+from trueport.errors import InputError, describe
+
+# These can name the cause of wrong values, so they run first.
+_ORDER = tuple(dict.fromkeys(["memory", "contract", "values", "state", *PROBES]))
+_MODULES = {name: import_module(f"{__name__}.{name}") for name in _ORDER}
+_PROBES = {name: Probe(each.examine, vars(each).get("watch")) for name, each in _MODULES.items()}
+
+
+def choose_probes(names: Sequence[str] | None, backend: Backend) -> dict[str, Probe]:
+    names = (backend.probes or _ORDER) if names is None else names
+    if unknown := [name for name in names if name not in _ORDER]:
+        raise InputError(f"--probes: unknown name {unknown[0]!r}; choose from {', '.join(_ORDER)}")
+    return {name: _PROBES[name] for name in _ORDER if name in names}
+
+
+def run_probes(
+    trial: Trial,
+    is_second_try: bool = False,
+    is_out_of_scope: Callable[[BaseException], bool] = lacks_support,
+) -> Done:
+    ran: list[str] = []
+    if raised := trial.first.error:
+        if is_out_of_scope(raised):
+            message = f"skipped: the kernel is not implemented: {describe(raised)}"
+            trial.report("unsupported", message, cause="kernel")
+            return Done(skipped=True)
+        trial.report("crash", f"raised {describe(raised)}", cause=type(raised).__name__)
+    elif not is_second_try:
+        if "layout" in trial.probes or not trial.backend.translates:
+            layout.examine_as_recorded(trial)
+        for name, probe in trial.probes.items():
+            trial.has_judged = bool(probe.watch)  # such a probe has seen the first call
+            probe.examine(trial)
+            ran += [name] * trial.has_judged
+    elif trial.discrepancy:  # a second try only asks whether the first call is wrong, and why
+        if "memory" in trial.probes:
+            trial.probes["memory"].examine(trial)
+        values.examine(trial)
+    return Done(trial.is_incomplete, trial.is_tainted, tuple(ran))

@@ -2,11 +2,11 @@
 
 import torch
 
-from trueport.check.call import Call
-from trueport.check.compare import Discrepancy
-from trueport.check.oracle.reference import Key
 from trueport.check.plan import Contract
-from trueport.check.trial import Trial
+from trueport.check.reference.answer import Key
+from trueport.check.trial.call import Call
+from trueport.check.trial.compare import Discrepancy
+from trueport.check.trial.trial import Trial
 from trueport.tensors.host import (
     differing,
     filled_like,
@@ -45,7 +45,7 @@ def watch(trial: Trial, call: Call, when: str) -> None:
             deed = f"wrote to {operand}, if with the same values this time"
         else:
             continue
-        trial.report("undeclared-write", f"{when}{deed}, which {rule}", evidence=evidence)
+        trial.report("undeclared-write", f"{when}{deed}, which {rule}", evidence)
 
 
 def examine(trial: Trial) -> None:
@@ -76,7 +76,7 @@ def _check_aliases(trial: Trial) -> None:
     for slot in call.copies:
         if not trial.discrepancy:
             message = f"returned another tensor in place of {trial.describe(call, slot)} itself"
-            trial.report("wrong-metadata", message, "warning", cause="copy")
+            trial.report("wrong-metadata", message, cause="copy")
 
 
 def _overlap(first: torch.Tensor, second: torch.Tensor) -> bool:
@@ -133,7 +133,7 @@ def _check_versions(trial: Trial) -> None:
             trial.report(
                 "missing-version-bump",
                 f"wrote {trial.describe(call, slot)}, but its version counter did not move",
-                "error" if contract.is_registered else "warning",
+                severity="error" if contract.is_registered else "warning",
             )
 
 
@@ -150,7 +150,7 @@ def _check_views(trial: Trial) -> None:
                     "untracked-view",
                     f"{name} is a view of {trial.describe(call, slot)}, unknown to autograd: "
                     "a write to it does not move that tensor's version counter",
-                    "error" if contract.is_registered else "warning",
+                    severity="error" if contract.is_registered else "warning",
                 )
 
 
@@ -160,4 +160,4 @@ def _check_devices(trial: Trial) -> None:
     for result in trial.first.results:
         if result.device != device and result.dim() and is_inexact(result):
             message = f"returned {signature(result)} on {result.device}, not on {device}"
-            trial.report("wrong-metadata", message, "warning", cause="device")
+            trial.report("wrong-metadata", message, cause="device")

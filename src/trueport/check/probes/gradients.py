@@ -1,5 +1,6 @@
 """Where the case asks for them, the gradients are the reference's."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -7,12 +8,16 @@ import torch
 
 from trueport.cases.draw import draw_tensor, generator
 from trueport.cases.ranges import Uniform
-from trueport.check.oracle.reference import Key, lacks_support
 from trueport.check.plan import Operand, Plan
-from trueport.check.trial import Trial
+from trueport.check.reference.answer import NOT_SAVED, Key, RefusedError, lacks_support
+from trueport.check.reference.oracle import Oracle
+from trueport.check.trial.trial import Trial
 from trueport.errors import describe
 from trueport.tensors.host import Function, flatten, is_inexact, same_bytes
 from trueport.tensors.layouts import LAYOUTS
+
+_UNCONNECTED = "no output is connected to the inputs by autograd"
+_HAS_NONE = re.compile(f"NotImplementedError|not implemented|{_UNCONNECTED}|{NOT_SAVED}")
 
 
 def examine(trial: Trial) -> None:
@@ -26,16 +31,13 @@ def examine(trial: Trial) -> None:
     if not slots or not trial.can_vary():
         return
     plan = _backward_plan(trial, slots, keys)
-    backward = trial.consult(plan.draw(0), plan) if keys else None
-    if backward is None:
-        message = "gradients were not compared: the reference has none"
-        trial.report("unsupported", message, "note", cause="gradients")
+    if (backward := _reference_gradients(trial, plan, bool(keys))) is None:
         return
     if not _same_path(trial):
         message = (
             "gradients were not compared: the kernel made other draws, or broke ties otherwise"
         )
-        trial.report("unsupported", message, "warning", cause="other path")
+        trial.report("unsupported", message, cause="other path")
         return
     upstream = {slot: backward.inputs[slot].shape for slot in range(given, len(plan.operands))}
     # What comes down from a transpose or a slice is not dense.
@@ -54,21 +56,38 @@ def examine(trial: Trial) -> None:
         call = trial.call(backward, replace(trial.setup, layouts=layouts), when)
         if call.error and not layout and lacks_support(call.error):
             message = f"gradients were not compared: {describe(call.error)}"
-            trial.report("unsupported", message, "warning", cause="kernel")
+            trial.report("unsupported", message, cause="kernel")
             trial.is_incomplete = True
             return
         if layout and call.error:
-            trial.report("unsupported", f"refuses to run {when}", "note", cause="layout")
+            message = f"refuses to run {when}: {describe(call.error)}"
+            trial.report("unsupported", message, cause="layout")
         elif discrepancy := trial.compare(call):
-            trial.report("wrong-gradient", f"{when}, {discrepancy.message}", evidence=discrepancy)
+            trial.report("wrong-gradient", f"{when}, {discrepancy.message}", discrepancy)
             return
+
+
+def _reference_gradients(trial: Trial, plan: Plan, has_float_outputs: bool) -> Oracle | None:
+    try:
+        if has_float_outputs:
+            return trial.ask(plan, plan.draw(0))
+    except RefusedError as error:
+        if not _HAS_NONE.search(str(error)):
+            message = f"gradients were not compared: the reference's backward pass raised {error}"
+            trial.report("unsupported", message, cause="gradients", severity="warning")
+            return None
+    message = "gradients were not compared: the reference has none"
+    trial.report("unsupported", message, cause="gradients")
+    return None
 
 
 def _same_path(trial: Trial) -> bool:
     """Another random draw, or another choice among ties, has another gradient."""
     oracle, outputs = trial.oracle, trial.first.outputs
     differing = [key for key in outputs if not same_bytes(outputs[key], oracle.outputs[key])]
-    return all(is_inexact(outputs[key]) and not oracle.freedom.is_random(key) for key in differing)
+    return all(
+        is_inexact(outputs[key]) and not oracle.nondeterminism.is_random(key) for key in differing
+    )
 
 
 def _backward_plan(trial: Trial, slots: list[int], keys: list[Key]) -> Plan:
@@ -94,7 +113,7 @@ def _backward_plan(trial: Trial, slots: list[int], keys: list[Key]) -> Plan:
                 if outputs[key].requires_grad
             ]
             if not pairs:
-                raise RuntimeError("no output is connected to the inputs by autograd")
+                raise RuntimeError(_UNCONNECTED)
             ends, upstreams = zip(*pairs, strict=True)
             return list(torch.autograd.grad(ends, leaves, upstreams, materialize_grads=True))
 

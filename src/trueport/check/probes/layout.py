@@ -5,15 +5,17 @@ from dataclasses import replace
 
 import torch
 
-from trueport.check.call import Call, Setup
-from trueport.check.compare import Discrepancy
-from trueport.check.oracle.expected import Oracle
-from trueport.check.oracle.singularities import undetermined
-from trueport.check.trial import Trial
+from trueport.check.reference.answer import Outputs
+from trueport.check.reference.oracle import Oracle
+from trueport.check.trial.call import Call, Setup
+from trueport.check.trial.compare import Discrepancy
+from trueport.check.trial.trial import Trial
 from trueport.errors import describe
 from trueport.tensors.host import is_inexact, patched, snapshot, widen
 from trueport.tensors.layouts import EXPANDED, LAYOUTS, Layout
 
+_DRAWS = 16  # a sign that is noise keeps its value in half of them
+_JUMP = 0.01
 _ABOUT_LAYOUT = ("aten::is_contiguous", "aten::stride", "aten::storage_offset", "aten::sym_")
 
 
@@ -36,7 +38,7 @@ def examine(trial: Trial) -> None:
             refusal, discrepancy = _attempt(trial, oracle, setup, when)
             if refusal:
                 refusals.setdefault(layout.name, f"{when}: {refusal}")
-            elif discrepancy and not reported_as_slight(trial, when, discrepancy):
+            elif discrepancy and not _reported_as_slight(trial, when, discrepancy):
                 failures[layout.name] = when, Discrepancy("") if failures else discrepancy
                 break
     if failures and not trial.oracle.trace.reads_layout:
@@ -46,7 +48,28 @@ def examine(trial: Trial) -> None:
         trial.has_judged = False  # the answer is meant to depend on the layout
     if refusals:
         message = f"refuses to run {next(iter(refusals.values()))}{_also(refusals, 'refused')}"
-        trial.report("unsupported", message, "note", cause="layout")
+        trial.report("unsupported", message, cause="layout")
+
+
+def examine_as_recorded(trial: Trial) -> None:
+    """A call that was seen in a program is also right in the layout that it had there."""
+    plan, oracle = trial.plan, trial.oracle
+    unusual = [
+        f"{operand.name} {geometry}"
+        for operand, tensor, geometry in zip(
+            plan.operands, oracle.inputs, plan.geometries, strict=False
+        )
+        if geometry and not geometry.is_plain(tensor.shape)
+    ]
+    if not unusual or not trial.is_right(trial.first) or oracle.trace.reads_layout:
+        return
+    when = f"as recorded, with {' and '.join(unusual[:2])}"
+    call = trial.call(oracle, replace(trial.setup, as_recorded=True), when)
+    if call.error:
+        message = f"refuses to run {when}: {describe(call.error)}"
+        trial.report("unsupported", message, cause="recorded")
+    elif (found := trial.compare(call)) and not _reported_as_slight(trial, when, found):
+        trial.blame_variation("layout-dependent", when, found)
 
 
 def _attempt(
@@ -69,7 +92,7 @@ def _where_determined(trial: Trial, call: Call, found: Discrepancy) -> Discrepan
     """Repeated rows make a matrix singular. What rounding alone then decides is left out."""
     if found.key is None or found.wrong is None:
         return found
-    noise = undetermined(call.oracle, trial.oracle)
+    noise = _undetermined(call.oracle, trial.oracle)
     if not noise:
         return found
     outputs = {
@@ -78,6 +101,33 @@ def _where_determined(trial: Trial, call: Call, found: Discrepancy) -> Discrepan
     }
     remaining = trial.judge(call.oracle, outputs)
     return remaining and call.locate(remaining)
+
+
+def _undetermined(oracle: Oracle, ordinary: Oracle) -> Outputs:
+    """The elements on which equally good answers disagree; empty if no float is among them.
+
+    `ordinary` gives each output's scale, so that a zero which becomes tiny has not jumped.
+    """
+    # Draws differ in fp64 anyway, and have a test of their own.
+    outputs = {
+        key: each
+        for key, each in oracle.outputs.items()
+        if not oracle.nondeterminism.is_random(key)
+    }
+    jumps = {key: torch.zeros(each.shape, dtype=torch.bool) for key, each in outputs.items()}
+    for other in oracle.precision.alternatives(_DRAWS):
+        for key, each in outputs.items():
+            jumps[key] |= _jumps(each, other[key], ordinary.outputs.get(key, each))
+    # Indices alone jump at any tie, where other rules say which one is right.
+    is_singular = any(jumps[key].any() for key, each in outputs.items() if is_inexact(each))
+    return jumps if is_singular else {}
+
+
+def _jumps(before: torch.Tensor, after: torch.Tensor, usual: torch.Tensor) -> torch.Tensor:
+    if not is_inexact(before):
+        return before != after
+    scale = float(widen(usual).abs().nan_to_num(0, 0, 0).mean().nan_to_num(0))
+    return ~torch.isclose(widen(after), widen(before), _JUMP, _JUMP * scale, equal_nan=True)
 
 
 def _groups(trial: Trial, layout: Layout) -> Iterator[tuple[str, list[int]]]:
@@ -110,9 +160,9 @@ def _with_repeats(trial: Trial, slots: list[int]) -> Oracle | None:
     )
 
 
-def reported_as_slight(trial: Trial, when: str, found: Discrepancy) -> bool:
+def _reported_as_slight(trial: Trial, when: str, found: Discrepancy) -> bool:
     if is_slight := _is_slight(found) and not trial.relapses():
-        trial.report("layout-dependent", f"{when}, {found.message}", "warning", found, "accuracy")
+        trial.report("layout-dependent", f"{when}, {found.message}", found, "accuracy")
     return is_slight
 
 

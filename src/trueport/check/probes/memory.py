@@ -3,9 +3,9 @@
 from dataclasses import replace
 from typing import Any
 
-from trueport.check.call import Call
-from trueport.check.compare import Discrepancy, wrong_elements
-from trueport.check.trial import Trial
+from trueport.check.trial.call import Call
+from trueport.check.trial.compare import Discrepancy, wrong_elements
+from trueport.check.trial.trial import Trial
 from trueport.report.model import Severity
 from trueport.tensors.host import differing, filled_like, same_bytes, signature
 from trueport.tensors.placement import POISONS, Damage
@@ -20,7 +20,7 @@ def watch(trial: Trial, call: Call, when: str) -> None:
         evidence = Discrepancy(
             f"{when}wrote {_extent(damage)} of {victim}", footprint=(victim, damage.footprint)
         )
-        trial.report("out-of-bounds-write", evidence.message, evidence=evidence)
+        trial.report("out-of-bounds-write", evidence.message, evidence)
 
 
 def examine(trial: Trial) -> None:
@@ -40,12 +40,12 @@ def _report_unwritten_results(trial: Trial) -> None:
     for key, actual in trial.first.outputs.items():
         if key.is_operand or actual.shape != trial.oracle.outputs[key].shape:
             continue
-        if (unwritten := trial.oracle.freedom.undefined(key)).any():
+        if (unwritten := trial.oracle.nondeterminism.undefined(key)).any():
             found = wrong_elements(trial.oracle, key, actual, unwritten, "never written")
             found = replace(found, is_undefined=True)
             # An operator that only allocates is meant to do this.
             severity: Severity = "warning" if unwritten.all() else "error"
-            trial.report("unwritten-output", found.message, severity, found)
+            trial.report("unwritten-output", found.message, found, severity=severity)
 
 
 def _try_every_poison(trial: Trial) -> None:
@@ -87,7 +87,7 @@ def _blame_unwritten(trial: Trial, other: Call) -> bool:
             second, filled_like(second, other.setup.fill_byte)
         )
         if (untouched := ~touched & differing(first, second)).any():
-            untouched &= ~oracle.freedom.undefined(key)
+            untouched &= ~oracle.nondeterminism.undefined(key)
         if untouched.any():
             found = wrong_elements(oracle, key, first, untouched, "never written")
             trial.blame("unwritten-output", found.message, trial.first.locate(found))

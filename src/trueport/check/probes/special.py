@@ -5,10 +5,10 @@ import math
 import torch
 
 from trueport.cases.draw import generator
-from trueport.check.call import Call
-from trueport.check.compare import Discrepancy, wrong_elements
-from trueport.check.oracle.expected import Oracle
-from trueport.check.trial import Trial
+from trueport.check.reference.oracle import Oracle
+from trueport.check.trial.call import Call
+from trueport.check.trial.compare import Discrepancy, wrong_elements
+from trueport.check.trial.trial import Trial
 from trueport.tensors.host import is_inexact, widen
 
 # Apart, because one NaN in a sum would hide what becomes of the others.
@@ -43,7 +43,7 @@ def examine(trial: Trial) -> None:
             found, cause = _wrong_signs(trial, call), "zero"
         if found:
             if not trial.relapses():
-                trial.report("special-values", f"{when}, {found.message}", "warning", found, cause)
+                trial.report("special-values", f"{when}, {found.message}", found, cause)
             return
 
 

@@ -4,12 +4,12 @@ from dataclasses import replace
 
 import torch
 
-from trueport.check.call import Call
-from trueport.check.compare import wrong_elements
 from trueport.check.messages import SECOND_DRAW
-from trueport.check.oracle.draws import too_alike
-from trueport.check.oracle.reference import Key
-from trueport.check.trial import Trial
+from trueport.check.reference.answer import Key
+from trueport.check.reference.nondeterminism import too_alike
+from trueport.check.trial.call import Call
+from trueport.check.trial.compare import wrong_elements
+from trueport.check.trial.trial import Trial
 from trueport.tensors.host import dense, differing, same_bytes
 
 
@@ -43,9 +43,9 @@ def _draw_twice(trial: Trial) -> None:
     first, second = trial.call(oracle), trial.call(oracle, replace(trial.setup, reseed=False))
     for key in first.outputs.keys() & second.outputs.keys():
         pair = first.outputs[key], second.outputs[key]
-        if pair[0].shape != pair[1].shape or not oracle.freedom.is_random(key):
+        if pair[0].shape != pair[1].shape or not oracle.nondeterminism.is_random(key):
             continue
-        if excess := too_alike(*pair, oracle.freedom.samples(key)):
+        if excess := too_alike(*pair, oracle.nondeterminism.samples(key)):
             message = f"two calls in a row draw the same elements of {oracle.label(key)}: {excess}"
             trial.blame("stateful", message, None, "same draws")
 

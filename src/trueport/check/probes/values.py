@@ -1,15 +1,26 @@
 """Every result and every written argument has the reference's shape, dtype and values."""
 
 import math
+from collections.abc import Iterator
 
-from trueport.check.compare import Discrepancy
-from trueport.check.probes.arrangements import arrangements
+import torch
+
+from trueport.check.reference.answer import Outputs
+from trueport.check.reference.oracle import Oracle
 from trueport.check.standards import Standard
-from trueport.check.trial import Trial
+from trueport.check.trial.compare import Discrepancy
+from trueport.check.trial.trial import Trial
+from trueport.errors import tolerating
 from trueport.tensors.host import differing, is_inexact, widen
 
 _FEW = 16  # elements, which may all be near zero by chance
 _ROUGH = 0.2
+_LONG_SUM = 64  # terms
+_LONG_AXIS = 8
+_ORDERED = (
+    *(torch.float64, torch.float32, torch.float16, torch.bfloat16),
+    *(torch.int64, torch.int32, torch.int16, torch.int8, torch.uint8),
+)
 
 
 def examine(trial: Trial) -> None:
@@ -21,13 +32,13 @@ def examine(trial: Trial) -> None:
         trial.blame(code, discrepancy.message + _remark(trial, discrepancy), discrepancy)
     elif trial.standard.name == "default":
         _doubt_the_reference(trial)
-        for oracle, when in arrangements(trial):
+        for oracle, when in _arrangements(trial):
             if discrepancy := trial.compare(trial.call(oracle, when=when)):
                 trial.blame_variation("wrong-values", when, discrepancy)
                 return
     elif (doubt := trial.compare(trial.first, Standard())) and doubt.wrong is not None:
         message = f"{trial.standard.name} passes it, but by trueport's standard {doubt.message}"
-        trial.report("loose-standard", message, "warning", doubt)
+        trial.report("loose-standard", message, doubt)
 
 
 def _doubt_the_reference(trial: Trial) -> None:
@@ -35,13 +46,13 @@ def _doubt_the_reference(trial: Trial) -> None:
     oracle = trial.oracle
     for key, _ in list(oracle.accepted):
         plain = oracle.outputs[key]
-        if not is_inexact(plain) or plain.numel() < _FEW or oracle.freedom.is_random(key):
+        if not is_inexact(plain) or plain.numel() < _FEW or oracle.nondeterminism.is_random(key):
             continue
-        defined = ~oracle.freedom.undefined(key)
+        defined = ~oracle.nondeterminism.undefined(key)
         plain, precise = (widen(each)[defined] for each in (plain, oracle.precision.precise(key)))
         if (off := float((plain - precise).norm() / plain.norm())) > _ROUGH and off < math.inf:
             message = f"the reference is {off:.0%} off its own fp64 run in {oracle.label(key)}"
-            trial.report("rough-reference", f"{message}, so a kernel may be too", "warning")
+            trial.report("rough-reference", f"{message}, so a kernel may be too")
 
 
 def _remark(trial: Trial, discrepancy: Discrepancy) -> str:
@@ -64,3 +75,92 @@ def _is_off_by_one(trial: Trial, found: Discrepancy) -> bool:
     apart = (widen(found.actual) - widen(found.expected)).abs()
     is_rare = 0 < apart.mean() < 0.01
     return bool(is_rare and apart.max() == 1 and any(map(is_inexact, trial.oracle.inputs)))
+
+
+def _arrangements(trial: Trial) -> Iterator[tuple[Oracle, str]]:
+    """Data on which a reduction cannot be right by luck: the answer to each, and the words for it.
+
+    Random data hides a dropped term in a long sum's rounding, seldom has its maximum in the tail,
+    and never has a row that is all negative.
+    """
+    oracle, operands = trial.oracle, trial.plan.operands
+    free = [at for at, each in enumerate(operands) if not each.is_destination]
+    floats = [at for at in free if is_inexact(oracle.inputs[at])]
+    slot = max(floats or free, key=lambda at: oracle.inputs[at].numel(), default=None)
+    least = min((tensor.numel() for tensor in oracle.outputs.values()), default=0)
+    if slot is None or not (floats or trial.plan.is_drawn):
+        return
+    if not least or oracle.inputs[slot].numel() < 2 * least:
+        return
+    whole, name = oracle.inputs[slot], operands[slot].name
+
+    def consult(tensor: torch.Tensor) -> Oracle | None:
+        inputs = [*oracle.inputs[:slot], tensor, *oracle.inputs[slot + 1 :]]
+        return trial.consult(inputs, has_relatives=False)
+
+    if is_inexact(whole) and whole.numel() >= _LONG_SUM * least:
+        thinned = consult(_outermost(whole))
+        if thinned and _is_linear(thinned, slot):
+            yield thinned, f"with all but the outermost elements of {name} zero"
+            return
+    if _only_selects(oracle, whole) and (trial.plan.is_drawn or not _is_sorted(whole)):
+        for tensor, words in _extremes(whole):
+            if arranged := consult(tensor):
+                yield arranged, f"with {words.format(name)}"
+
+
+def _is_sorted(whole: torch.Tensor) -> bool:
+    """Then it may have to be, as the boundaries of `bucketize` do."""
+    return bool((whole.diff() >= 0).all())
+
+
+def _outermost(whole: torch.Tensor) -> torch.Tensor:
+    edges = whole.clone()
+    edges[tuple(slice(1, -1) if size > 2 else slice(None) for size in whole.shape)] = 0
+    return edges
+
+
+def _extremes(whole: torch.Tensor) -> Iterator[tuple[torch.Tensor, str]]:
+    """Every value stays within the range of those that were drawn."""
+    for axis in (axis for axis, size in enumerate(whole.shape) if size >= _LONG_AXIS):
+        low, high = whole.aminmax(dim=axis, keepdim=True)
+        # The others move halfway to the middle, or the runner-up would pass for the extreme.
+        halfway = torch.lerp(widen(whole), widen(whole).median(axis, keepdim=True).values, 0.5)
+        levelled = halfway.to(whole.dtype).clamp(low, high).contiguous()
+        for first, last, words in ((low, high, "largest"), (high, low, "smallest")):
+            arranged = levelled.clone()
+            arranged.narrow(axis, 0, 1).copy_(first)
+            arranged.narrow(axis, -1, 1).copy_(last)
+            yield arranged, f"the {words} elements of {{}} last along axis {axis}"
+    negative, positive = whole[whole < 0], whole[whole > 0]
+    for values, words in ((negative, "negative"), (positive, "positive")):
+        if len(negative) and len(positive):
+            repeated = values.repeat(-(-whole.numel() // len(values)))[: whole.numel()]
+            yield repeated.view(whole.shape).clone(), f"every element of {{}} {words}"
+
+
+def _only_selects(oracle: Oracle, whole: torch.Tensor) -> bool:
+    """Whether the outputs are elements of the tensor, or indices. No order then adds rounding."""
+    if whole.dtype not in _ORDERED or oracle.draws_random_numbers or whole.isnan().any():
+        return False
+    return all(
+        not is_inexact(output) or all((whole == each).any() for each in output.view(-1)[:8])
+        for output in oracle.outputs.values()
+    )
+
+
+def _is_linear(oracle: Oracle, slot: int) -> bool:
+    """Only in a plain sum is zero sure to be a fair input, and one that adds no rounding."""
+
+    def scaled(factor: int) -> Outputs:
+        inputs = list(oracle.inputs)
+        inputs[slot] = inputs[slot] * factor
+        return {key: widen(tensor) for key, tensor in oracle.again(inputs).items()}
+
+    with tolerating("a run of the reference on scaled inputs"):
+        one, zero, negated = scaled(1), scaled(0), scaled(-1)
+        return all(
+            (one[key] + negated[key] - 2 * zero[key]).norm() < 0.05 * (one[key] - zero[key]).norm()
+            for key in one
+        )
+    return False

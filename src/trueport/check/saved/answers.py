@@ -5,11 +5,11 @@ from typing import Any
 
 import torch
 
-from trueport.check.oracle.expected import Oracle
-from trueport.check.oracle.freedom import Freedom
-from trueport.check.oracle.precision import Precision, Spread
-from trueport.check.oracle.reference import Key
-from trueport.check.oracle.trace import Trace
+from trueport.check.reference.answer import Key
+from trueport.check.reference.nondeterminism import Nondeterminism
+from trueport.check.reference.oracle import Oracle
+from trueport.check.reference.precision import Precision, Spread
+from trueport.check.reference.trace import Trace
 from trueport.tensors.host import is_inexact
 
 _OF_THE_ANSWER = (
@@ -41,7 +41,7 @@ def restore(oracle: Oracle, facts: dict[str, Any], destinations: range) -> None:
         {name: facts[name.lstrip("_")] for name in _OF_THE_ANSWER},
         trace=trace,
         precision=_SavedPrecision(answer, facts["by_output"]),
-        freedom=_SavedFreedom(answer, facts["by_output"]),
+        nondeterminism=_SavedNondeterminism(answer, facts["by_output"]),
     )
 
 
@@ -54,11 +54,11 @@ def written_to(destinations: range, by_key: dict[Key, Any]) -> dict[Key, Any]:
 
 
 def _of_output(oracle: Oracle, key: Key) -> dict[str, Any]:
-    output, freedom, precision = oracle.outputs[key], oracle.freedom, oracle.precision
-    undefined = freedom.undefined(key)
+    output, nondeterminism, precision = oracle.outputs[key], oracle.nondeterminism, oracle.precision
+    undefined = nondeterminism.undefined(key)
     facts = {
         "undefined": undefined if undefined.any() else None,
-        "samples": freedom.samples(key) if freedom.is_random(key) else None,
+        "samples": nondeterminism.samples(key) if nondeterminism.is_random(key) else None,
     }
     if not is_inexact(output):
         return facts
@@ -97,7 +97,7 @@ class _SavedPrecision(Precision):
         return size, error
 
 
-class _SavedFreedom(Freedom):
+class _SavedNondeterminism(Nondeterminism):
     def __init__(self, answer: Oracle, facts: dict[Key, dict[str, Any]]) -> None:
         super().__init__(answer)
         self._facts = facts

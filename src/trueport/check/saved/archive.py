@@ -10,11 +10,9 @@ from typing import Any
 import numpy as np
 import torch
 
-from trueport.check.oracle.bases import Bases
-from trueport.check.oracle.collisions import Collisions
-from trueport.check.oracle.reference import Key
-from trueport.check.oracle.trace import Selection
 from trueport.check.plan import Contract, Operand
+from trueport.check.reference.answer import Key
+from trueport.check.reference.ties import Bases, Collisions, Selection
 from trueport.check.saved.folder import INDEX
 from trueport.tensors.arguments import Slot
 from trueport.tensors.host import dense, signature, words

@@ -16,9 +16,9 @@ from trueport.check.messages import Done, Observation, Task
 from trueport.check.operators.arguments import Arguments
 from trueport.check.operators.planner import contract_of, plan_case, subject_of, with_kernel
 from trueport.check.operators.resolver import Reference
-from trueport.check.oracle.expected import Oracle
-from trueport.check.oracle.reference import RefusedError
 from trueport.check.plan import Plan
+from trueport.check.reference.answer import NOT_SAVED, RefusedError
+from trueport.check.reference.oracle import Oracle
 from trueport.check.saved.answers import restore, written_to
 from trueport.check.saved.archive import digest, unpack
 from trueport.check.saved.folder import damage_refused, file_of, read_index
@@ -40,7 +40,7 @@ class Loader(Examiner):
             done = super().examine(task)
         if self._has_missed:
             message = "some probes were cut short: no answer is saved for the inputs that they try"
-            self.send(Observation("unsupported", "note", message, "not saved"))
+            self.send(Observation.of("unsupported", message, "not saved"))
         return done
 
     def _reference(self, task: Task, case: Case, arguments: Arguments) -> Reference:
@@ -112,7 +112,7 @@ class Loader(Examiner):
             answers, asked = self._index["answers"], question(plan, own(inputs))
             self._has_missed |= asked not in answers
             if not answers.get(asked):
-                raise RefusedError("no answer is saved")
+                raise RefusedError(NOT_SAVED)
             facts, again = self._unpack(answers[asked]["facts"]), answers[asked]["again"]
             amended = iter(facts["inputs"] or own(inputs))
             oracle.plan = plan

@@ -19,10 +19,10 @@ from trueport.check.messages import Done, Message, Observation, Refusal, Stage, 
 from trueport.check.operators.arguments import Arguments
 from trueport.check.operators.planner import plan_case, subject_of
 from trueport.check.operators.resolver import Reference
-from trueport.check.oracle.expected import Oracle
-from trueport.check.oracle.reference import Answer, Outputs, RefusedError
 from trueport.check.plan import Plan
 from trueport.check.probes.special import without_zeros
+from trueport.check.reference.answer import Answer, Outputs, RefusedError
+from trueport.check.reference.oracle import Oracle
 from trueport.check.saved.answers import facts_of
 from trueport.check.saved.archive import Packer, UnsavableError, as_array, digest
 from trueport.check.saved.folder import FORMAT, file_of

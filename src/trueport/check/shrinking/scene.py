@@ -8,10 +8,10 @@ from functools import cached_property
 import torch
 
 from trueport.backends.base import Backend
-from trueport.check.call import Call, Setup
-from trueport.check.compare import Discrepancy
-from trueport.check.oracle.expected import Oracle
+from trueport.check.reference.oracle import Oracle
 from trueport.check.shrinking.callees import is_name, literal
+from trueport.check.trial.call import Call, Setup
+from trueport.check.trial.compare import Discrepancy
 from trueport.tensors.host import is_inexact, widen
 from trueport.tensors.layouts import DENSE, Geometry
 

@@ -7,10 +7,10 @@ from collections.abc import Iterator
 import torch
 
 from trueport.backends.base import Backend
-from trueport.check.compare import Discrepancy
 from trueport.check.shrinking.callees import Callees, UnspellableError
 from trueport.check.shrinking.contracts import demonstration_for
 from trueport.check.shrinking.scene import Scene, moved, tensor_source, variables
+from trueport.check.trial.compare import Discrepancy
 from trueport.report.text import printable
 from trueport.tensors.host import is_inexact, widen
 
@@ -67,7 +67,7 @@ def _body(scene: Scene, callees: Callees, names: list[str], backend: Backend) ->
 
 def _values(scene: Scene, callees: Callees, names: list[str], backend: Backend) -> Iterator[str]:
     key, call = scene.evidence.key if scene.evidence else None, scene.call
-    if key is None or call is None or scene.oracle.freedom.is_random(key):
+    if key is None or call is None or scene.oracle.nondeterminism.is_random(key):
         raise UnspellableError
     added = len(callees.kernel.destinations)  # those that the reference does not take
     place = key.position - len(names) + added

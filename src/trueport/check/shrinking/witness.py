@@ -4,16 +4,17 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 
 from trueport.backends.base import Backend
-from trueport.check.call import Call, Location, Setup
-from trueport.check.compare import Discrepancy
+from trueport.check.codes import CODES, kind_of
 from trueport.check.messages import Message, Script
-from trueport.check.oracle.expected import Oracle
 from trueport.check.plan import Plan
+from trueport.check.reference.oracle import Oracle
 from trueport.check.shrinking.callees import Callees, UnspellableError
 from trueport.check.shrinking.scene import Scene
 from trueport.check.shrinking.script import write_script
 from trueport.check.standards import Standard
-from trueport.check.trial import Probe, Trial
+from trueport.check.trial.call import Call, Location, Setup
+from trueport.check.trial.compare import Discrepancy
+from trueport.check.trial.trial import Probe, Trial
 from trueport.report.model import Severity
 
 _SEEN_IN_ANY_CALL = "out-of-bounds-write", "undeclared-write"
@@ -63,17 +64,17 @@ class Witness(Trial):
         self,
         code: str,
         message: str,
-        severity: Severity = "error",
         evidence: Discrepancy | None = None,
         cause: str = "",
+        severity: Severity | None = None,
     ) -> None:
-        if code == self._wanted and severity == "error":
+        if code == self._wanted and (severity or CODES[kind_of(code, cause)].severity) == "error":
             self._wanted = ""
             if code != "crash":
                 call = self._culprit(code, evidence)
                 scene = Scene(call.oracle, call.setup, code, call, evidence, self._first, cause)
                 self._write(scene, message)
-        super().report(code, message, severity, evidence, cause)
+        super().report(code, message, evidence, cause, severity)
 
     def _culprit(self, code: str, evidence: Discrepancy | None) -> Call:
         if code in _SEEN_IN_ANY_CALL and self._latest:

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from trueport.atk.standards import ATK_STANDARDS, TAKE_FP32_REFERENCE, NoFormulaError
-from trueport.check.oracle.expected import Expected
+from trueport.check.reference.oracle import Expected
 from trueport.check.standards import default
 from trueport.errors import InputError
 from trueport.tensors.comparison import Rejection

@@ -8,8 +8,8 @@ import math
 
 import torch
 
-from trueport.check.oracle.expected import Expected
-from trueport.check.oracle.precision import NUDGE
+from trueport.check.reference.oracle import Expected
+from trueport.check.reference.precision import NUDGE
 from trueport.tensors.comparison import MISPLACED, Rejection, parts, reject, same_special
 from trueport.tensors.host import differing, is_inexact, is_narrow
 

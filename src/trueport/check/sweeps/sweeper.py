@@ -14,14 +14,13 @@ from trueport.backends.allocator import filled_by_malloc, limit_memory
 from trueport.backends.base import Backend, seed_host
 from trueport.cases.draw import torch_dtype
 from trueport.cases.model import Case
-from trueport.check import metadata
 from trueport.check.examiner import Examiner
 from trueport.check.kept.call import UnfitError
 from trueport.check.kept.description import describe_call
 from trueport.check.live.script import run_script
 from trueport.check.messages import Done, Message, Stage, Subject, Task
-from trueport.check.oracle.reference import RefusedError, lacks_support
-from trueport.check.probing import run_probes
+from trueport.check.probes import meta, run_probes
+from trueport.check.reference.answer import RefusedError, lacks_support
 from trueport.check.settings import SweepSettings
 from trueport.check.standards import Standard
 from trueport.check.sweeps import tables
@@ -30,8 +29,8 @@ from trueport.check.sweeps.recorder import Recorder
 from trueport.check.sweeps.samples import Listing, Sample, Source
 from trueport.check.sweeps.scope import load_libraries, operators_in_scope, overload_named
 from trueport.check.sweeps.search import Search
-from trueport.check.trial import Trial
-from trueport.errors import InputError, describe
+from trueport.check.trial.trial import Trial
+from trueport.errors import InputError, describe, tolerating
 
 _MOST_ELEMENTS = {"table": 30_000, "script": 4_000_000, "schema": 4_000_000}
 _GUESSED_FLOATS = torch.float32, torch.bfloat16, torch.float16
@@ -93,7 +92,7 @@ class Sweeper(Examiner):
         seed_host(self.settings.seed % 2**32)
         for exercise in exercises:
             self.send(Stage(str(source)))
-            with suppress(Exception), recorder.recording():  # a call that raises is no sample
+            with tolerating("a sample that raises"), recorder.recording():
                 exercise()
 
     def _guess(self, source: Source, recorder: Recorder) -> None:
@@ -120,7 +119,7 @@ class Sweeper(Examiner):
         except Exception as error:
             raise RefusedError(describe(error)) from None
         if self.backend.device.type == "meta":
-            return metadata.examine(plan, plan.draw(0), self.send)
+            return meta.examine(plan, plan.draw(0), self.send)
         trial = Trial(plan, self.backend, Standard(), self.probes, self.send)
         trial.begin(plan.draw(task.first_draw))
         done = run_probes(trial, bool(task.first_draw), self._is_out_of_scope)

@@ -1,7 +1,6 @@
 """Valid calls of ATen, from the tables that PyTorch tests itself with."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
 from functools import cache, partial
 from itertools import islice
 from typing import Any
@@ -10,7 +9,7 @@ import torch
 
 from trueport.check.sweeps.samples import Source
 from trueport.check.sweeps.untabled import UNTABLED
-from trueport.errors import InputError, describe
+from trueport.errors import InputError, describe, tolerating
 from trueport.tensors.host import flatten
 from trueport.torch_private import testing_tables
 
@@ -55,7 +54,7 @@ def _operator(info: Any, wanted: Sequence[torch.dtype]) -> Iterator[Exercise]:
         more = {"num_input_tensors": [3]} if info.name.startswith("_foreach") else {}
         # `sample_inputs` gives the same, after a slow search of the stack for a running test.
         samples = info.sample_inputs_func(info, "cpu", dtype, has_gradient, **more)
-        with suppress(Exception):  # some samples need SciPy, or a GPU
+        with tolerating("further samples"):  # some samples need SciPy, or a GPU
             for number, sample in enumerate(islice(samples, _MOST_SAMPLES)):
                 call = partial(info, sample.input, *sample.args, **sample.kwargs)
                 yield partial(_with_backward, call)

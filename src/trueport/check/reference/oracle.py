@@ -1,17 +1,17 @@
-"""One output of the reference, with all that is known about it."""
+"""The reference's answer, with all that can be found out about it."""
 
 import weakref
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import torch
 
-from trueport.check.oracle.freedom import Freedom
-from trueport.check.oracle.precision import Precision
-from trueport.check.oracle.reference import Answer, Key, RefusedError
-from trueport.check.oracle.trace import Trace
 from trueport.check.plan import Plan
+from trueport.check.reference.answer import Answer, Key, RefusedError
+from trueport.check.reference.nondeterminism import Nondeterminism
+from trueport.check.reference.precision import Precision
+from trueport.check.reference.trace import Trace
 from trueport.errors import describe
 from trueport.tensors.host import patched
 
@@ -40,8 +40,8 @@ class Oracle(Answer):
         return Precision(weakref.proxy(self), self.has_relatives)
 
     @cached_property
-    def freedom(self) -> Freedom:
-        return Freedom(weakref.proxy(self))
+    def nondeterminism(self) -> Nondeterminism:
+        return Nondeterminism(weakref.proxy(self))
 
     @cached_property
     def trace(self) -> Trace:
@@ -84,3 +84,26 @@ class Expected:
         if not self.ignored.any():
             return tensor
         return patched(tensor, self.ignored, torch.zeros(tensor.shape))
+
+
+# The results that a kernel fills as it likes, for its own backward pass. They differ by design, and
+# so on any torch: `_linalg_det` factorises whichever of A and its transpose is handier.
+_WORKSPACES = {
+    "aten::_ctc_loss": {1},
+    "aten::_embedding_bag": {1, 2, 3},
+    "aten::_embedding_bag_forward_only": {1, 2, 3},
+    "aten::embedding_bag": {1, 2, 3},
+    "aten::_linalg_det": {1, 2},
+    "aten::_linalg_slogdet": {2, 3},
+    "aten::_linalg_solve_ex": {1, 2},
+    "aten::log_sigmoid_forward": {1},
+    "aten::mkldnn_rnn_layer": {3},
+}
+
+
+def with_workspaces(plan: Plan) -> Plan:
+    places = frozenset(_WORKSPACES.get(plan.subject.partition(".")[0], ()))
+    destinations = [slot for slot, each in enumerate(plan.operands) if each.is_destination]
+    slots = {slot for place, slot in enumerate(destinations) if place in places}
+    operands = [replace(each, is_workspace=at in slots) for at, each in enumerate(plan.operands)]
+    return replace(plan, operands=operands, workspaces=places)

@@ -9,8 +9,9 @@ import torch
 
 from trueport.backends.base import Backend
 from trueport.check.messages import Stage, Timing
-from trueport.check.oracle.expected import Oracle
-from trueport.check.trial import Trial, on_device
+from trueport.check.reference.oracle import Oracle
+from trueport.check.trial.trial import Trial, on_device
+from trueport.errors import tolerating
 from trueport.tensors.host import Function, flatten, snapshot
 
 _WARM_UP_CALLS = 3
@@ -43,11 +44,9 @@ def measure(trial: Trial, on_one_device: bool) -> Timing | None:
 def _reference(trial: Trial, on_one_device: bool) -> tuple[Function, Backend]:
     if on_one_device:
         reference = on_device(trial.plan.reference, trial.backend)
-        try:
+        with tolerating("the reference on the device"):
             _timed(reference, trial.oracle.as_run, trial.backend)
-        except Exception:
-            return trial.plan.reference, Backend()
-        return reference, trial.backend
+            return reference, trial.backend
     return trial.plan.reference, Backend()
 
 

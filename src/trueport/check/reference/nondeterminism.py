@@ -1,22 +1,83 @@
-"""Whether a random output can have come from where the reference's draws come from."""
+"""What differs between runs of the reference: memory that it never writes, and random draws."""
 
 import math
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from itertools import pairwise
 
 import torch
 
+from trueport.backends.allocator import poisoned
 from trueport.cases.draw import generator
-from trueport.tensors.host import differing, is_inexact, same_bytes, widen
+from trueport.check.reference.answer import Answer, Key, Outputs
+from trueport.errors import tolerating
+from trueport.tensors.host import (
+    HOST,
+    differing,
+    filled_like,
+    is_inexact,
+    patched,
+    same_bytes,
+    widen,
+)
 
 Draws = Sequence[torch.Tensor]
 
 _FALSE_ALARM_RATE = 1e-9
 _MOST_SORTED = 100_000
+_FILLS = 0x5A, 0xA5
+
+
+class Nondeterminism:
+    def __init__(self, answer: Answer) -> None:
+        self.answer = answer
+
+    @cached_property
+    def _repeats(self) -> list[Outputs]:
+        """Two runs with another seed, in which new memory holds different bytes."""
+        with tolerating("a repeated run of the reference"):
+            repeats = []
+            for fill in _FILLS:
+                with poisoned(HOST, fill, fill, 0, ()):
+                    repeats.append(self.answer.again(seed=1))
+            return repeats
+        return [self.answer.outputs] * 2
+
+    def undefined(self, key: Key) -> torch.Tensor:
+        """The elements that the reference leaves unwritten, as `empty` does."""
+        first, second = (outputs[key] for outputs in self._repeats)
+        if same_bytes(first, second):
+            return torch.zeros(first.shape, dtype=torch.bool)
+        return ~(
+            differing(first, filled_like(first, _FILLS[0]))
+            | differing(second, filled_like(second, _FILLS[1]))
+        )
+
+    def is_random(self, key: Key) -> bool:
+        usual, other = self.answer.outputs[key], self._repeats[0][key]
+        if self.answer.draws_random_numbers:
+            return any(not same_bytes(usual, sample[key]) for sample in self._samples)
+        if same_bytes(usual, other):
+            return False
+        # A generator other than torch's shows only in the results; so does harmless threading.
+        other = patched(other, self.undefined(key), usual)
+        return bool((_numbers(usual) - _numbers(other)).norm() > 0.01 * _numbers(usual).norm())
+
+    @cached_property
+    def _samples(self) -> list[Outputs]:
+        elements = sum(tensor.numel() for tensor in self.answer.outputs.values())
+        samples = []
+        for seed in range(2, 2 + min(max(8, 2**18 // max(1, elements)), 256)):
+            with tolerating("another random draw of the reference"):
+                samples.append(self.answer.again(seed=seed))
+        return samples or [self.answer.outputs]
+
+    def samples(self, key: Key) -> list[torch.Tensor]:
+        return [outputs[key] for outputs in self._samples]
 
 
 def unlike(actual: torch.Tensor, samples: Draws, inputs: Draws) -> str | None:
-    """Why it cannot have."""
+    """Why a random output cannot have come from where the reference's draws come from."""
     if not widen(actual).isfinite().all() and all(widen(s).isfinite().all() for s in samples):
         return "it holds NaN or infinity, which the reference never draws"
     partners = [each for each in inputs if each.shape == actual.shape][:3]
@@ -39,7 +100,7 @@ def too_alike(first: torch.Tensor, second: torch.Tensor, samples: Draws) -> str 
     return _above(_equal(first, second), usual, first.numel())
 
 
-def numbers(tensor: torch.Tensor) -> torch.Tensor:
+def _numbers(tensor: torch.Tensor) -> torch.Tensor:
     wide = widen(tensor)
     return (wide.real + wide.imag if wide.is_complex() else wide).nan_to_num(0, 0, 0).reshape(-1)
 
@@ -48,8 +109,8 @@ def _some(tensor: torch.Tensor) -> torch.Tensor:
     """Sorting more would cost much, and show little more."""
     flat = tensor.reshape(-1)
     if len(flat) <= _MOST_SORTED:
-        return numbers(flat)
-    return numbers(flat[torch.from_numpy(generator(0).choice(len(flat), _MOST_SORTED, False))])
+        return _numbers(flat)
+    return _numbers(flat[torch.from_numpy(generator(0).choice(len(flat), _MOST_SORTED, False))])
 
 
 def _is_untouched(actual: torch.Tensor, samples: Draws, partner: torch.Tensor) -> bool:
@@ -63,10 +124,10 @@ def _is_untouched(actual: torch.Tensor, samples: Draws, partner: torch.Tensor) -
 
 
 def _by_range(actual: torch.Tensor, samples: Draws) -> str | None:
-    ends = torch.tensor([numbers(each).aminmax() for each in samples], dtype=torch.float64)
+    ends = torch.tensor([_numbers(each).aminmax() for each in samples], dtype=torch.float64)
     low, high = float(ends.min()), float(ends.max())
     margin = 0.1 * (high - low) + _blur(actual)
-    outside = int(((numbers(actual) < low - margin) | (numbers(actual) > high + margin)).sum())
+    outside = int(((_numbers(actual) < low - margin) | (_numbers(actual) > high + margin)).sum())
     if _above(outside, [0], actual.numel()):
         return (
             f"{outside:,} elements lie far outside the reference's draws ({low:.4g} to {high:.4g})"

@@ -9,9 +9,9 @@ import torch
 
 from trueport.backends.allocator import Allocation, poisoned
 from trueport.backends.base import Backend
-from trueport.check.compare import Discrepancy
-from trueport.check.oracle.expected import Oracle
-from trueport.check.oracle.reference import MisfitError, Outputs
+from trueport.check.reference.answer import MisfitError, Outputs
+from trueport.check.reference.oracle import Oracle
+from trueport.check.trial.compare import Discrepancy
 from trueport.tensors.host import (
     Function,
     filled_like,

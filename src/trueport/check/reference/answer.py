@@ -7,7 +7,7 @@ import torch
 
 from trueport.backends.base import seed_host
 from trueport.check.plan import Plan
-from trueport.errors import describe
+from trueport.errors import describe, tolerating
 from trueport.tensors.host import (
     flatten,
     is_narrow,
@@ -19,6 +19,8 @@ from trueport.tensors.host import (
     snapshot,
 )
 from trueport.torch_private import version_of
+
+NOT_SAVED = "no answer is saved"  # the refusal of a reference that is only its saved answers
 
 
 class Key(NamedTuple):
@@ -52,13 +54,12 @@ class Answer:
         try:
             self._observe()
         except (Exception, SystemExit) as error:
-            self.is_widened = lacks_support(error) and any(map(is_narrow, inputs))
-            try:
-                if not self.is_widened:
-                    raise
-                self._observe()
-            except (Exception, SystemExit):
-                raise RefusedError(describe(error)) from None
+            if lacks_support(error) and any(map(is_narrow, inputs)):
+                self.is_widened = True
+                with tolerating("a run of the reference in fp32", SystemExit):
+                    self._observe()
+                    return
+            raise RefusedError(describe(error)) from None
 
     def _observe(self) -> None:
         plan, originals = self.plan, self._widened(self.inputs)

@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterator, Sequence
 import torch
 
 from trueport.check.messages import Done, Message, Observation
-from trueport.check.oracle.reference import Answer, MisfitError, Outputs, lacks_support
 from trueport.check.plan import Plan
-from trueport.errors import describe
+from trueport.check.reference.answer import Answer, MisfitError, Outputs, lacks_support
+from trueport.errors import describe, tolerating
 from trueport.tensors.host import HOST, flatten, signature
 from trueport.tensors.layouts import DENSE, LAYOUTS
 from trueport.tensors.placement import OnCopies, Placed
@@ -28,10 +28,11 @@ def examine(plan: Plan, inputs: Sequence[torch.Tensor], send: Callable[[Message]
             torch.empty_strided(each.shape, each.stride(), dtype=each.dtype, device="meta")
             for each in tensors
         ]
-        try:
+        wanted = None
+        with tolerating("a layout that the reference refuses"):
             wanted = answer.pair(flatten(reference(tensors)), tensors)
-        except Exception:
-            continue  # the reference refuses this layout
+        if wanted is None:
+            continue
         try:
             with torch.device("meta"):
                 results = plan.kernel(empty)
@@ -41,12 +42,12 @@ def examine(plan: Plan, inputs: Sequence[torch.Tensor], send: Callable[[Message]
         except Exception as error:
             if lacks_support(error) or _NEEDS_DATA.search(str(error)):
                 message = f"skipped: the kernel is not implemented: {describe(error)}"
-                send(Observation("unsupported", "warning", message, "kernel"))
+                send(Observation.of("unsupported", message, "kernel"))
                 return Done(skipped=True)
-            send(Observation("crash", "error", f"{when}raised {describe(error)}"))
+            send(Observation.of("crash", f"{when}raised {describe(error)}"))
             break
         if problem:
-            send(Observation("wrong-metadata", "error", when + problem, "meta"))
+            send(Observation.of("wrong-metadata", when + problem, "meta"))
             break
     return Done()
 

@@ -1,15 +1,13 @@
 """The ATen calls inside the reference, where they leave a kernel a choice."""
 
 import re
-from contextlib import suppress
-from dataclasses import dataclass
 from typing import Any
 
 import torch
 
-from trueport.check.oracle.bases import Bases
-from trueport.check.oracle.collisions import Collisions
-from trueport.check.oracle.reference import Answer, Key, Outputs
+from trueport.check.reference.answer import Answer, Key, Outputs
+from trueport.check.reference.ties import Bases, Collisions, Selection
+from trueport.errors import tolerating
 from trueport.tensors.host import dense, same_bytes, widen
 from trueport.torch_private import Intercept, Overload, schema_of
 
@@ -27,29 +25,6 @@ _ABOUT_LAYOUT = ("as_strided", "resize", "set_", "_reshape_alias", "is_set_to")
 _LAPACK = re.compile(r"_?linalg_(?!vector_norm|cross)|cholesky|geqrf|ormqr|triangular_solve")
 
 
-@dataclass(frozen=True)
-class Selection:
-    """Indices into an axis of `source`, and the values that they pick."""
-
-    source: torch.Tensor
-    axis: int
-    values: torch.Tensor
-    indices: torch.Tensor
-    is_permutation: bool  # no index may occur twice
-    any_order: bool
-
-    def pick(self, indices: torch.Tensor) -> torch.Tensor | None:
-        """What other indices pick, or None if they are not valid."""
-        shape = list(self.source.shape)
-        shape[self.axis] = -1
-        indices = indices.long().reshape(shape)
-        if indices.min() < 0 or indices.max() >= self.source.shape[self.axis]:
-            return None
-        if self.is_permutation and (indices.sort(self.axis).values.diff(dim=self.axis) == 0).any():
-            return None
-        return self.source.gather(self.axis, indices)
-
-
 class Trace:
     def __init__(self, answer: Answer) -> None:
         self.answer = answer
@@ -57,7 +32,7 @@ class Trace:
         self.collisions: list[Collisions] = []
         self.bases: list[Bases] = []
         self.reads_layout = self.calls_lapack = False
-        with suppress(Exception), Intercept(self._run):
+        with tolerating("a trace of the reference"), Intercept(self._run):
             answer.again()
 
     def _run(self, operator: Overload, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

@@ -7,16 +7,16 @@ from functools import cached_property, partial
 import torch
 
 from trueport.backends.base import Backend, Kernel
-from trueport.check.call import Call, Location, Setup, place
-from trueport.check.compare import Discrepancy, compare
+from trueport.check.codes import CODES, kind_of
 from trueport.check.messages import Message, Observation, Stage
 from trueport.check.operators.binding import Bound
-from trueport.check.oracle.expected import Oracle
-from trueport.check.oracle.reference import Key, Outputs, RefusedError
-from trueport.check.oracle.workspaces import with_workspaces
 from trueport.check.plan import Plan
+from trueport.check.reference.answer import Key, Outputs, RefusedError
+from trueport.check.reference.oracle import Oracle, with_workspaces
 from trueport.check.standards import Standard
-from trueport.errors import describe
+from trueport.check.trial.call import Call, Location, Setup, place
+from trueport.check.trial.compare import Discrepancy, compare
+from trueport.errors import describe, log_error
 from trueport.report.model import Severity
 from trueport.tensors.host import Function, signature
 
@@ -54,9 +54,8 @@ class Trial:
         self.has_judged = False  # the probe that is running has found something to try
 
     def begin(self, inputs: Sequence[torch.Tensor]) -> None:
-        """Raises RefusedError if the reference does not take the inputs."""
-        self.send(Stage("the reference"))
-        self.oracle = Oracle(self.plan, inputs)
+        """Make the first call. Raises as `ask` does."""
+        self.oracle = self.ask(self.plan, inputs)
         # A backward kernel reads an argument named `out`.
         written = self.oracle.written | self.plan.contract.writes
         self.plan = self.oracle.plan = replace(
@@ -87,14 +86,17 @@ class Trial:
             return self.setup
         return replace(self.setup, guard=turn, fill=turn, fill_destinations=True)
 
-    def consult(
-        self, inputs: Sequence[torch.Tensor], plan: Plan | None = None, has_relatives: bool = True
-    ) -> Oracle | None:
-        """The reference's answer for other inputs, if it takes them."""
+    def ask(self, plan: Plan, inputs: Sequence[torch.Tensor], has_relatives: bool = True) -> Oracle:
+        """Raises RefusedError if the reference does not take the inputs."""
         self.send(Stage("the reference"))
+        return Oracle(plan, inputs, has_relatives)
+
+    def consult(self, inputs: Sequence[torch.Tensor], has_relatives: bool = True) -> Oracle | None:
+        """The reference's answer for other inputs, if it takes them."""
         try:
-            return Oracle(plan or self.plan, inputs, has_relatives)
-        except RefusedError:
+            return self.ask(self.plan, inputs, has_relatives)
+        except RefusedError as error:
+            log_error("inputs that the reference refuses", error)
             return None
 
     def call(
@@ -168,7 +170,7 @@ class Trial:
         if not self.is_explained and self.discrepancy and not self.is_right(self.first):
             self.is_explained = self.is_incomplete = True
             message = f"some probes were left out, because {self.discrepancy.message}"
-            self.report("wrong-values", message, "warning", self.discrepancy, "left out")
+            self.report("wrong-values", message, self.discrepancy, "left out", "warning")
         return not self.is_explained
 
     def finds_another_cause(self) -> bool:
@@ -180,7 +182,7 @@ class Trial:
     def blame(self, code: str, message: str, evidence: Discrepancy | None, cause: str = "") -> None:
         """Report the cause of wrong values."""
         self.is_explained = True
-        self.report(code, message, "error", evidence, cause)
+        self.report(code, message, evidence, cause)
 
     def blame_variation(
         self, code: str, when: str, discrepancy: Discrepancy, more: str = ""
@@ -199,10 +201,12 @@ class Trial:
         self,
         code: str,
         message: str,
-        severity: Severity = "error",
         evidence: Discrepancy | None = None,
         cause: str = "",
+        severity: Severity | None = None,
     ) -> None:
+        """Each kind only once. The severity is the code's, unless it is given."""
+        severity = severity or CODES[kind_of(code, cause)].severity
         if (code, severity, cause) not in self._reported:
             self._reported.add((code, severity, cause))
             fields = evidence.evidence() if evidence else {}

@@ -1,7 +1,6 @@
 """Runs of the reference in fp64, which show the true result and how much rounding can move it."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -9,7 +8,8 @@ import torch
 from torch.overrides import TorchFunctionMode
 
 from trueport.cases.draw import generator
-from trueport.check.oracle.reference import Answer, Key, Outputs
+from trueport.check.reference.answer import Answer, Key, Outputs
+from trueport.errors import tolerating
 from trueport.tensors.host import is_inexact, is_narrow, widen
 
 # The relative size of a nudge to the inputs. Its inverse is the most sensitivity that can show,
@@ -45,7 +45,7 @@ class Precision:
     def _best(self) -> tuple[Way, Outputs]:
         """The most precise way in which the reference runs, and what it gives."""
         for way in (_in_fp64, _from_fp64, _from_fp32):
-            with suppress(Exception):
+            with tolerating("a more precise run of the reference"):
                 return way, way(self.answer, self.answer.inputs)
         return _as_given, self.answer.outputs
 
@@ -82,7 +82,7 @@ class Precision:
         inputs = [self.answer.inputs[slot] for slot in self._floats]
         epsilons = [torch.finfo(each.dtype).eps for each in inputs if not is_narrow(each)]
         for nudged in self._nudged(max(epsilons), draws) if epsilons else ():
-            with suppress(Exception):
+            with tolerating("a run of the reference on inputs a last bit away"):
                 yield _as_given(self.answer, nudged)
 
     def _nudged(self, nudge: float, draws: int) -> Iterator[list[torch.Tensor]]:
@@ -115,7 +115,7 @@ class Precision:
         if not all(widen(finite[slot]).isfinite().all() for slot in self._floats):
             for slot in self._floats:  # a NaN would hide the links that pass through it
                 finite[slot] = widen(finite[slot]).nan_to_num(1, 1, 1)
-            with suppress(Exception):
+            with tolerating("a run of the reference on finite inputs"):
                 before = self._best[0](self.answer, finite)
         for slot in sorted(self._floats, key=lambda slot: -self.answer.inputs[slot].numel())[:4]:
             inputs = list(finite)
@@ -147,7 +147,7 @@ class Precision:
     def _relatives(self) -> list[tuple[Outputs, Outputs]]:
         relatives = []
         for number in range(2, 11) if self.has_relatives else ():
-            with suppress(Exception):
+            with tolerating("a run of the reference on another draw"):
                 inputs = self.answer.plan.draw(number)
                 both = self.answer.again(inputs), self._best[0](self.answer, inputs)
                 small = [{k: t for k, t in each.items() if t.numel() < _FEW} for each in both]
@@ -169,14 +169,13 @@ class Precision:
         return all(torch.allclose(each, each[0], rtol=1e-3, atol=0) for each in tensors)
 
     def _changes(self, inputs: Sequence[torch.Tensor], before: Outputs) -> Outputs:
-        try:
+        with tolerating("a run of the reference on changed inputs"):  # it may have a domain
             after = self._best[0](self.answer, inputs)
-        except Exception:  # the changed inputs are outside the operator's domain
-            return {}
-        return {
-            key: (widen(after[key]) - widen(before[key])).abs().nan_to_num(0, 0, 0)
-            for key in before
-        }
+            return {
+                key: (widen(after[key]) - widen(before[key])).abs().nan_to_num(0, 0, 0)
+                for key in before
+            }
+        return {}
 
 
 def _in_fp64(answer: Answer, inputs: Sequence[torch.Tensor]) -> Outputs:

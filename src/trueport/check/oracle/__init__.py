@@ -1,1 +1,0 @@
-"""What the reference says a kernel should give, and how sure that is."""

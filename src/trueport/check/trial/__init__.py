@@ -1,0 +1,1 @@
+"""Calling the kernel between guards, reading the memory back, and describing what is wrong."""
