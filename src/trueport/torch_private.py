@@ -25,6 +25,10 @@ def schema_of(operator: Overload) -> Schema:
     return operator._schema
 
 
+def out_arguments(operator: Overload) -> list[str]:
+    return [each.name for each in schema_of(operator).arguments if each.is_out]
+
+
 def version_of(tensor: torch.Tensor) -> int:
     return tensor._version
 

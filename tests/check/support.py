@@ -1,13 +1,15 @@
 """Writing cases briefly, and examining one in the test's own process."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from trueport.cases.model import Case
-from trueport.check.examiner import Examiner
-from trueport.check.messages import Observation, Subject, Task
+from trueport.check import sources
 from trueport.check.settings import Settings
+from trueport.check.sources.case.tasks import case_task
+from trueport.check.workers.in_process import InProcessPool
+from trueport.check.workers.runner import Runner
 
 
 def tensor(shape, dtype="fp32", values=(-3, 3), **more):
@@ -51,15 +53,18 @@ def spec(function):
     return function if isinstance(function, str) else f"{function.__module__}:{function.__name__}"
 
 
-def examine(written, kernel=None, reference=None, **settings):
-    messages = []
+def outcome_of(written, kernel=None, reference=None, source=sources.CASE, task=(), **settings):
+    """`task` holds further fields of the task."""
     kernel, reference = (each and spec(each) for each in (kernel, reference))
-    examiner = Examiner(Settings(kernel=kernel, reference=reference, **settings), messages.append)
-    done = examiner.examine(Task(Path("cases.json"), Case.model_validate(written)))
-    subject = next((each.name for each in messages if isinstance(each, Subject)), "")
-    return Seen(
-        subject,
-        [each for each in messages if isinstance(each, Observation)],
-        done.skipped,
-        done.probes,
-    )
+    runner = Runner(InProcessPool(), Settings(kernel=kernel, reference=reference, **settings))
+    plain = case_task(Path("cases.json"), Case.model_validate(written), source=source)
+    return runner.run_one(replace(plain, **dict(task)))
+
+
+def examine(written, kernel=None, reference=None, **settings):
+    outcome = outcome_of(written, kernel, reference, **settings)
+    return Seen(outcome.subject, outcome.observations, outcome.skipped, outcome.probes)
+
+
+def scripts_for(written, code, kernel, reference=None):
+    return outcome_of(written, kernel, reference, task={"script_for": code}).all_of(str)

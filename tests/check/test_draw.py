@@ -6,11 +6,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import attr, case, tensor
 
-from trueport.cases.draw import draw_tensor, generator, torch_dtype
+from trueport.cases.draw import draw_tensor, torch_dtype
 from trueport.cases.model import Case
 from trueport.cases.ranges import parse_numbers
-from trueport.check.operators.arguments import Arguments
+from trueport.check.sources.case.arguments import CaseArguments
 from trueport.tensors.dtypes import TENSOR_DTYPES
+from trueport.tensors.host import generator
 
 INTEGERS = [name for name in TENSOR_DTYPES if "int" in name]
 
@@ -63,7 +64,7 @@ def test_inputs_depend_on_the_case_and_the_seed_alone():
 
     def drawn(number, seed):
         torch.rand(1)
-        arguments = Arguments(Case.model_validate(written | {"id": number}), seed)
+        arguments = CaseArguments(Case.model_validate(written | {"id": number}), seed)
         return [each.tolist() for each in arguments.draw(0)], arguments.call[2]
 
     assert drawn(1, 0) == drawn(1, 0)

@@ -10,6 +10,7 @@ from trueport.backends.base import Backend
 from trueport.check import check
 from trueport.check.codes import PROBES
 from trueport.check.probes import choose_probes
+from trueport.check.settings import Settings
 from trueport.check.trial.maps import map_elements, map_memory
 from trueport.report import Report
 from trueport.report.pictures import Strip
@@ -117,7 +118,7 @@ def test_a_probe_counts_only_if_it_had_something_to_judge(written, kernel, setti
 
 
 def test_each_probe_has_a_column():
-    assert choose_probes(None, Backend()).keys() == PROBES.keys()
+    assert choose_probes(Settings(), Backend()).keys() == PROBES.keys()
 
 
 def test_it_all_reaches_the_report_and_its_json(tmp_path):

@@ -13,9 +13,9 @@ from trueport.cases.model import Case
 from trueport.cases.reader import read_cases
 from trueport.cases.writer import spell_case
 from trueport.check import check, record
-from trueport.check.kept.call import KeptCall
-from trueport.check.kept.description import describe_call
-from trueport.check.operators.arguments import Arguments
+from trueport.check.sources.calls.call import OperatorCall
+from trueport.check.sources.calls.recording import describe_call
+from trueport.check.sources.case.arguments import CaseArguments
 from trueport.errors import InputError
 
 TRAINING = Path(__file__).parent / "kernels/training.py"
@@ -24,12 +24,12 @@ aten = torch.ops.aten
 
 
 def described(operator, *args, **kwargs):
-    written = describe_call(KeptCall.dispatched(operator, args, kwargs), 0, "")
+    written = describe_call(OperatorCall.dispatched(operator, args, kwargs), 0, "")
     return json.loads(json.dumps(written, allow_nan=False))
 
 
 def drawn(written):
-    return Arguments(Case.model_validate(written), 0).draw(0)
+    return CaseArguments(Case.model_validate(written), 0).draw(0)
 
 
 def test_a_training_step_is_recorded_unchanged_and_replays(tmp_path, capsys):

@@ -10,7 +10,7 @@ from support import case, tensor, write_cases
 from test_command import ROOT, TRUEPORT, trueport, wait_until
 
 from trueport.check import check, sweep
-from trueport.check.journal import open_journal
+from trueport.check.workers.journal import open_journal
 from trueport.errors import InputError
 
 KERNEL = """

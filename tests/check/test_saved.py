@@ -9,30 +9,22 @@ import numpy as np
 import pytest
 import test_atk_plugins as kernels
 import torch
-from support import Seen, attr, case, examine, spec, tensor, write_cases
+from support import attr, case, examine, outcome_of, spec, tensor, write_cases
 from test_atk_plugins import GRAD_AND_Y, HALVES, IN_PLACE, PLUGINS, X
 
-from trueport.cases.model import Case
-from trueport.check import check
-from trueport.check.messages import Observation, Task
-from trueport.check.saved.loader import Loader
-from trueport.check.saved.saver import Saver
-from trueport.check.settings import Settings
+from trueport.check import check, sources
 from trueport.errors import InputError
 
 STORED = Path(__file__).parents[1] / "stored/answers-1"
 
 
 def save(written, folder, **settings):
-    settings = Settings(save_data=("output",), output_path=str(folder), **settings)
-    Saver(settings, lambda message: None).examine(Task(Path("a.json"), Case(**written)))
+    settings |= {"save_data": ("output",), "output_path": str(folder)}
+    outcome_of(written, source=sources.CASE_TO_SAVE, **settings)
 
 
 def load(written, folder, kernel=None, **settings):
-    messages = []
-    settings = Settings(load_data=str(folder), kernel=kernel and spec(kernel), **settings)
-    done = Loader(settings, messages.append).examine(Task(Path("b.json"), Case(**written)))
-    return Seen("", [each for each in messages if isinstance(each, Observation)], done.skipped)
+    return examine(written, kernel, source=sources.SAVED_CASE, load_data=str(folder), **settings)
 
 
 def sort_with_other_ties(x):

@@ -4,26 +4,16 @@ from pathlib import Path
 
 import pytest
 from kernels import faulty
-from support import attr, case, spec, tensor, write_cases
+from support import attr, case, scripts_for, tensor, write_cases
 
 from trueport.cases.model import Case
 from trueport.check import check
-from trueport.check.examiner import Examiner
-from trueport.check.live.examination import outcome_of
-from trueport.check.messages import Script, Task
-from trueport.check.settings import Settings
-from trueport.check.shrinking.reduction import reduce
-
-
-def runner(kernel, reference=None):
-    settings = Settings(kernel=kernel and spec(kernel), reference=reference and spec(reference))
-    return lambda task: outcome_of(task, "", lambda send: Examiner(settings, send).examine(task))
+from trueport.check.search.shrinking import reduce
 
 
 def script_for(written, code, kernel, reference=None):
     faulty.kept.clear()
-    outcome = runner(kernel, reference)(Task(Path(), Case.model_validate(written), script_for=code))
-    return next((each.text for each in reversed(outcome.yields) if isinstance(each, Script)), None)
+    return next(reversed(scripts_for(written, code, kernel, reference)), None)
 
 
 def shapes(written):

@@ -1,16 +1,13 @@
 """A clock of our own stands in for the real one, so that no test depends on speed."""
 
-import pytest
-from support import case, tensor
+from dataclasses import replace
 
-from trueport.cases.model import Case
-from trueport.check.examiner import Examiner
-from trueport.check.live.examination import outcome_of
-from trueport.check.messages import Task
+import pytest
+from support import case, outcome_of, tensor
+
 from trueport.check.probes import timing
-from trueport.check.settings import Settings
-from trueport.check.speeds import Speeds
-from trueport.report import CaseResult, Report
+from trueport.check.reporting import ReportBuilder
+from trueport.report import Report
 
 clock = {"now": 0.0, "calls": 0}
 
@@ -36,15 +33,12 @@ def timed(monkeypatch):
 
     def run(kernel, perf="not_key"):
         written = case("torch.relu", tensor([7, 13]), standard={"acc": "default", "perf": perf})
-        names = {"kernel": f"{__name__}:{kernel}", "reference": f"{__name__}:takes_one"}
-        settings, task = (
-            Settings(**names, probes=("values",), time=True),
-            Task("f", Case.model_validate(written)),
+        outcome = outcome_of(
+            written, f"{__name__}:{kernel}", takes_one, probes=("values",), time=True
         )
-        outcome = outcome_of(task, "relu", lambda send: Examiner(settings, send).examine(task))
-        speeds = Speeds()
-        speeds.add(outcome)
-        return outcome, speeds.added_to(Report(results=[CaseResult("f", 0, "relu", "passed")]))
+        builder = ReportBuilder()
+        builder.add(replace(outcome, observations=[]))
+        return outcome, builder.report()
 
     return run
 

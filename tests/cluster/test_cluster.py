@@ -15,7 +15,7 @@ from support import case, tensor, write_cases
 
 from trueport.check import check
 from trueport.check.settings import Settings
-from trueport.check.user_files import user_files
+from trueport.check.workers.user_files import user_files
 from trueport.errors import InputError
 
 ROOT = Path(__file__).parents[2]

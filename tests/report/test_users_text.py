@@ -5,20 +5,15 @@ import io
 import re
 import subprocess
 import sys
-from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
 import torch
 from report_support import AWKWARD, named_everywhere
 from rich.console import Console
-from support import attr, case, spec, tensor, write_cases
+from support import attr, case, scripts_for, tensor, write_cases
 
-from trueport.cases.model import Case
-from trueport.check.examiner import Examiner
-from trueport.check.messages import Script, Task
-from trueport.check.settings import Settings
-from trueport.check.shrinking.scene import variables
+from trueport.check.scripts.reproduction import variables
 from trueport.errors import InputError
 from trueport.layer import generate
 from trueport.report.terminal import show
@@ -115,10 +110,7 @@ def right(*values, **options):
 
 def script_for(text):
     written = case("copy", tensor([3], name=text), attr(text, f"{text}?"))
-    messages = []
-    examiner = Examiner(Settings(kernel=spec(wrong), reference=spec(right)), messages.append)
-    examiner.examine(Task(Path(), Case.model_validate(written), script_for="undeclared-write"))
-    return next(each.text for each in messages if isinstance(each, Script))
+    return scripts_for(written, "undeclared-write", wrong, right)[0]
 
 
 @each_text

@@ -28,3 +28,21 @@ def open_backend(spelling: str) -> Backend:
     except Exception as error:
         raise InputError(f"--backend {spelling}: cannot be used: {describe(error)}") from None
     return backend
+
+
+def select_device(spelling: str, rank: int) -> str:
+    """Makes the worker's device current, since Triton and most extensions launch on that one.
+
+    Returns the spelling of that device, or `spelling` if it names none that is registered.
+    """
+    try:
+        device = torch.device(spelling)
+        module = torch.get_device_module(device)
+        count, set_device = module.device_count(), module.set_device
+    except (RuntimeError, AttributeError):
+        return spelling
+    index = rank % max(count, 1) if device.index is None else device.index
+    if not 0 < index < count:
+        return spelling
+    set_device(index)
+    return f"{device.type}:{index}"

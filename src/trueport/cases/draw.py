@@ -19,10 +19,6 @@ _NAMED_TYPES = {"torch_layout": torch.layout, "torch_memory_format": torch.memor
 Sampler = Callable[[int], NDArray[Any]]
 
 
-def generator(*keys: int) -> np.random.Generator:
-    return np.random.Generator(np.random.SFC64([key % 2**64 for key in (len(keys), *keys)]))
-
-
 def torch_dtype(name: str) -> torch.dtype:
     dtype: torch.dtype = getattr(torch, TENSOR_DTYPES[name][0])
     return dtype

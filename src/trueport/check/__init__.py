@@ -1,7 +1,8 @@
 """Test operators on any PyTorch backend, from ATK case files or with none."""
 
-from trueport.check.live.run import record, watch, watching
-from trueport.check.run import check
-from trueport.check.sweeps.run import sweep
+from trueport.check.commands.check import check
+from trueport.check.commands.record import record
+from trueport.check.commands.sweep import sweep
+from trueport.check.commands.watch import watch, watching
 
 __all__ = ["check", "record", "sweep", "watch", "watching"]

@@ -31,7 +31,7 @@ PROBES = {
         ),
         "wrong-metadata/meta": Code(
             "error",
-            why="Compilers and exporters plan memory and choose kernels from these.",
+            why="Compilers and exporters problem memory and choose kernels from these.",
             fix="Make the meta or fake kernel return what the real one does, with its strides.",
         ),
         "loose-standard": Code(
@@ -230,6 +230,7 @@ OTHERS = {
         "note", fix="If a probe was left out when saving, save again with it."
     ),
     "unsupported/operators": Code("warning", why="They were skipped, which is not a pass."),
+    "unsupported/layouts": Code("note"),
     "no-valid-call": Code(
         "warning",
         "[`sweep`](sweep.md) found no call that these operators take, and skipped them.",

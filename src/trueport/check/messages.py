@@ -1,29 +1,44 @@
 """What the main process and a worker say to each other. Plain data, with no torch."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Self
+from typing import Any, Self, TypeVar
 
-from trueport.cases.model import Case
 from trueport.check.codes import CODES, kind_of
-from trueport.check.sweeps.samples import Attempt, Listing, Sample, Source
 from trueport.report.model import Severity
 from trueport.report.pictures import ElementMap, MemoryMap
+
+OUTSIDE_THE_KERNEL = "outside"  # the cause of a crash or a hang between the kernel's calls
+SECOND_DRAW = "second draw"  # the cause of a wrong second call that may lie in its data alone
+
+Kind = TypeVar("Kind")
 
 
 @dataclass(frozen=True)
 class Task:
-    file: Path
-    case: Case | Sample | Source
-    position: int = 0  # among all the cases of the run
-    dry: bool = False  # only see that the case can be understood
-    first_draw: int = 0  # which of the case's data sets comes first
+    """A worker hands `item` to the function that `source` names, one of those in `sources`."""
+
+    source: str
+    item: Any = None
+
+    # What a report says of it
+    file: Path = Path()
+    id: int = 0
+    position: int = 0  # among all the tasks of the run
+    name: str = ""  # its subject, unless the worker names another
+    dtype: str | None = None
+    elements: int = 0
+    least_speed: tuple[float, float] = (0, 0)  # over the reference's: in the mean, and in each task
+
+    dry: bool = False  # only see that it can be understood; a crash then ends the run
+    first_draw: int = 0  # which of the problem's data sets comes first
     script_for: str | None = None  # the code of a finding that is to be written down
 
 
 @dataclass(frozen=True)
 class Observation:
-    """One case's part in a finding. Those with the same `key` have one cause."""
+    """One task's part in a finding. Those with the same `key` have one cause."""
 
     code: str
     severity: Severity
@@ -72,16 +87,6 @@ class Timing:
 
 
 @dataclass(frozen=True)
-class Script:
-    text: str
-
-
-@dataclass(frozen=True)
-class Code:
-    digests: dict[str, str]  # by the words that name each part
-
-
-@dataclass(frozen=True)
 class Refusal:
     """The input cannot be used, so the run ends."""
 
@@ -95,8 +100,40 @@ class Done:
     probes: tuple[str, ...] = ()  # those that had something to judge
 
 
-Yield = Listing | Attempt | Sample | Case | Timing | Script | Code  # besides findings
-Message = Observation | Subject | Stage | Refusal | Done | Yield
+# Takes the messages above, and anything else that a source wants to hand back.
+Send = Callable[[object], None]
 
-OUTSIDE_THE_KERNEL = "outside"  # the cause of a crash or a hang between the kernel's calls
-SECOND_DRAW = "second draw"  # the cause of a wrong second call that may lie in its data alone
+
+@dataclass
+class Outcome:
+    """What a worker's messages about one task add up to."""
+
+    task: Task
+    subject: str = ""
+    observations: list[Observation] = field(default_factory=list)
+    products: list[object] = field(default_factory=list)  # such as timings, samples and scripts
+    skipped: bool = False
+    probes: tuple[str, ...] = ()
+    is_first: bool = True  # the worker's process has run no other task
+    history: list[int] = field(default_factory=list)  # the ids of the tasks that it ran before
+    earlier: "Outcome | None" = None  # the outcome that this one is to confirm
+
+    def add(self, message: object) -> None:
+        match message:
+            case Stage():
+                pass
+            case Subject(name):
+                self.subject = name
+            case Observation():
+                self.observations.append(message)
+            case Done(skipped, _, probes):
+                self.skipped, self.probes = skipped, probes
+            case _:
+                self.products.append(message)
+
+    def all_of(self, kind: type[Kind]) -> list[Kind]:
+        return [each for each in self.products if isinstance(each, kind)]
+
+    @property
+    def errors(self) -> list[Observation]:
+        return [each for each in self.observations if each.severity == "error"]

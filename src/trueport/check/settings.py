@@ -3,8 +3,11 @@
 import importlib.util
 import os
 from dataclasses import dataclass, fields
+from pathlib import Path
 
 from trueport.errors import InputError
+
+PathLike = str | os.PathLike[str]
 
 _REPEATED = ("load", "plugin", "save_data", "op", "examples")  # flags that take one value each time
 
@@ -46,6 +49,15 @@ class Settings:
         memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
         return max(1, min(cores(), memory // self.max_memory))
 
+    @property
+    def limits_memory(self) -> bool:
+        """Whether a worker's allocations fail beyond `max_memory`."""
+        return False
+
+    def is_usual(self, probe: str) -> bool:
+        """Whether it runs when `probes` names none."""
+        return True
+
     def options(self) -> dict[str, str]:
         """Those that are not at their default, by flag."""
         values = ((each, getattr(self, each.name)) for each in fields(self))
@@ -72,10 +84,29 @@ class SweepSettings(Settings):
     dtype: tuple[str, ...] = ()
     calls: int = 4
 
+    @property
+    def limits_memory(self) -> bool:
+        return self.backend == "cpu"  # a stray read can become the size of a tensor
+
+    def is_usual(self, probe: str) -> bool:
+        # Both sides would run the same code on the same special values.
+        return probe != "special" or self.backend != "cpu"
+
+
+class WatchSettings(Settings):
+    def is_usual(self, probe: str) -> bool:
+        # The others would try data and layouts that the program does not have.
+        return probe in ("values", "memory", "contract")
+
 
 def require_torch() -> None:
     if not importlib.util.find_spec("torch"):
         raise InputError("this needs PyTorch: install trueport with the extra [torch]")
+
+
+def require_file(path: Path, flag: str = "") -> None:
+    if not path.is_file():
+        raise InputError(f"{flag} {path}: no such file".lstrip())
 
 
 def exactly(operator: str) -> str:

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from trueport.check import record, watch
-from trueport.check.live.run import FINDINGS_FOLDER
+from trueport.check.commands.watch import FINDINGS_FOLDER
 from trueport.cli.output import Delivery, Verdict, check_destinations, reporting
 from trueport.cli.probing import DEFAULT_MEMORY, Load, MaxMemory, option, size_in_bytes, split
 

@@ -1,7 +1,7 @@
 """Copying, comparing and describing tensors, at the level of their bytes on the host."""
 
 import ctypes
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import is_dataclass
 from typing import Any
 
@@ -20,6 +20,10 @@ _NAMES = {f"torch.{torch_name}": name for name, (torch_name, _) in reversed(TENS
 
 _memcmp = ctypes.CDLL(None).memcmp  # three times as fast as torch.equal
 _memcmp.argtypes = [ctypes.c_void_p, ctypes.c_void_p, ctypes.c_size_t]
+
+
+def generator(*keys: int) -> np.random.Generator:
+    return np.random.Generator(np.random.SFC64([key % 2**64 for key in (len(keys), *keys)]))
 
 
 def flatten(result: Any) -> list[torch.Tensor]:
@@ -171,3 +175,17 @@ def dtype_name(dtype: torch.dtype) -> str:
 
 def signature(tensor: torch.Tensor) -> str:
     return f"{dtype_name(tensor.dtype)} {list(tensor.shape)}"
+
+
+def has_memory(tensor: torch.Tensor) -> bool:
+    """Whether its elements are plain bytes at strides."""
+    if tensor.layout != torch.strided or tensor.is_quantized or tensor.is_nested:
+        return False
+    return not tensor.is_meta and bool(tensor.data_ptr() or not tensor.numel())
+
+
+def device_of(values: Iterable[Any]) -> str:
+    """The first device among tensors and other values that is not the host."""
+    devices = (each.device if isinstance(each, torch.Tensor) else each for each in values)
+    others = (each for each in devices if isinstance(each, torch.device) and each.type != "cpu")
+    return str(next(others, "cpu"))

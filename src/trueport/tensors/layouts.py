@@ -4,6 +4,8 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+import torch
+
 Shape = Sequence[int]
 Strides = list[int]
 
@@ -95,3 +97,15 @@ LAYOUTS = (
     Layout("channels-last", _channels_last),
     EXPANDED,
 )
+
+
+def geometries_of(tensors: Sequence[torch.Tensor]) -> list[Geometry]:
+    homes = [(each.device, each.dtype, each.untyped_storage().data_ptr()) for each in tensors]
+    return [
+        Geometry(
+            each.stride(),
+            int(each.storage_offset()),
+            homes.index(home) if homes.count(home) > 1 and each.numel() else None,
+        )
+        for each, home in zip(tensors, homes, strict=True)
+    ]

@@ -15,7 +15,7 @@ def assert_kernel(
     are compared for the tensors that require them. Findings that are warnings become warnings.
     """
     __tracebackhide__ = True
-    from trueport.testing.assertion import problems  # late, so that pytest starts without torch
+    from trueport.testing.assertion import failures_of  # late: pytest starts without torch
 
-    if text := problems(kernel, reference, args, kwargs):
+    if text := failures_of(kernel, reference, args, kwargs):
         raise AssertionError(text)

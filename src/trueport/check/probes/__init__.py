@@ -4,14 +4,14 @@ Its `examine(trial)` runs after the first call. If it has a `watch(trial, call, 
 the calls of every probe.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from importlib import import_module
 
 from trueport.backends.base import Backend
 from trueport.check.codes import PROBES
 from trueport.check.messages import Done
 from trueport.check.probes import layout, values
-from trueport.check.reference.answer import lacks_support
+from trueport.check.settings import Settings
 from trueport.check.trial.trial import Probe, Trial
 from trueport.errors import InputError, describe
 
@@ -21,17 +21,16 @@ _MODULES = {name: import_module(f"{__name__}.{name}") for name in _ORDER}
 _PROBES = {name: Probe(each.examine, vars(each).get("watch")) for name, each in _MODULES.items()}
 
 
-def choose_probes(names: Sequence[str] | None, backend: Backend) -> dict[str, Probe]:
-    names = (backend.probes or _ORDER) if names is None else names
+def choose_probes(settings: Settings, backend: Backend) -> dict[str, Probe]:
+    usual = tuple(filter(settings.is_usual, backend.probes or _ORDER))
+    names = usual if settings.probes is None else settings.probes
     if unknown := [name for name in names if name not in _ORDER]:
         raise InputError(f"--probes: unknown name {unknown[0]!r}; choose from {', '.join(_ORDER)}")
     return {name: _PROBES[name] for name in _ORDER if name in names}
 
 
 def run_probes(
-    trial: Trial,
-    is_second_try: bool = False,
-    is_out_of_scope: Callable[[BaseException], bool] = lacks_support,
+    trial: Trial, is_second_try: bool, is_out_of_scope: Callable[[BaseException], bool]
 ) -> Done:
     ran: list[str] = []
     if raised := trial.first.error:

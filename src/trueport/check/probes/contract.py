@@ -2,7 +2,7 @@
 
 import torch
 
-from trueport.check.plan import Contract
+from trueport.check.problem import Contract
 from trueport.check.reference.answer import Key
 from trueport.check.trial.call import Call
 from trueport.check.trial.compare import Discrepancy
@@ -20,18 +20,18 @@ from trueport.tensors.host import (
 
 
 def watch(trial: Trial, call: Call, when: str) -> None:
-    oracle, contract = call.oracle, trial.plan.contract
-    if oracle.plan.is_gradient:  # no schema covers the backward pass
+    oracle, contract = call.oracle, trial.problem.contract
+    if oracle.problem.is_gradient:  # no schema covers the backward pass
         contract = Contract()
     allowed = contract.writes if contract.is_binding else contract.writes | oracle.written
     rule = "its schema does not declare" if contract.is_binding else "the reference does not do"
     if call.setup.as_recorded:  # a write shows in every tensor that shares its memory
-        storages = [each and each.storage for each in oracle.plan.geometries]
+        storages = [each and each.storage for each in oracle.problem.arguments.geometries]
         touched = {each for slot, each in enumerate(storages) if slot in allowed} - {None}
         allowed |= {slot for slot, each in enumerate(storages) if each in touched}
     for slot, (before, after) in enumerate(zip(oracle.inputs, call.values, strict=True)):
         if slot in allowed or (
-            call.setup.fill_destinations and oracle.plan.operands[slot].is_destination
+            call.setup.fill_destinations and oracle.problem.operands[slot].is_destination
         ):
             continue
         operand, evidence = trial.describe(call, slot), None
@@ -57,7 +57,7 @@ def examine(trial: Trial) -> None:
 
 
 def _check_aliases(trial: Trial) -> None:
-    call, oracle, contract = trial.first, trial.oracle, trial.plan.contract
+    call, oracle, contract = trial.first, trial.oracle, trial.problem.contract
     allowed = contract.aliases
     if not contract.is_binding:
         allowed |= oracle.aliased | oracle.written
@@ -125,7 +125,7 @@ def _only_receives(trial: Trial, key: Key) -> bool:
 
 
 def _check_versions(trial: Trial) -> None:
-    call, oracle, contract = trial.first, trial.oracle, trial.plan.contract
+    call, oracle, contract = trial.first, trial.oracle, trial.problem.contract
     for slot in sorted(
         (contract.writes if contract.is_registered else oracle.bumped) - call.bumped
     ):
@@ -139,7 +139,7 @@ def _check_versions(trial: Trial) -> None:
 
 def _check_views(trial: Trial) -> None:
     """A write through a view must move its base's version. That goes by trying it."""
-    call, contract = trial.first, trial.plan.contract
+    call, contract = trial.first, trial.problem.contract
     expected = contract.aliases if contract.is_binding else trial.oracle.viewed
     for position, result in enumerate(call.results):
         for slot in sorted(expected):

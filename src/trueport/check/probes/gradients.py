@@ -6,14 +6,14 @@ from dataclasses import replace
 
 import torch
 
-from trueport.cases.draw import draw_tensor, generator
+from trueport.cases.draw import draw_tensor
 from trueport.cases.ranges import Uniform
-from trueport.check.plan import Operand, Plan
+from trueport.check.problem import Operand, Problem
 from trueport.check.reference.answer import NOT_SAVED, Key, RefusedError, lacks_support
 from trueport.check.reference.oracle import Oracle
 from trueport.check.trial.trial import Trial
 from trueport.errors import describe
-from trueport.tensors.host import Function, flatten, is_inexact, same_bytes
+from trueport.tensors.host import Function, flatten, generator, is_inexact, same_bytes
 from trueport.tensors.layouts import LAYOUTS
 
 _UNCONNECTED = "no output is connected to the inputs by autograd"
@@ -21,17 +21,17 @@ _HAS_NONE = re.compile(f"NotImplementedError|not implemented|{_UNCONNECTED}|{NOT
 
 
 def examine(trial: Trial) -> None:
-    oracle, given = trial.oracle, len(trial.plan.operands)
+    oracle, given = trial.oracle, len(trial.problem.operands)
     slots = [
         slot
-        for slot, operand in enumerate(trial.plan.operands)
+        for slot, operand in enumerate(trial.problem.operands)
         if operand.needs_gradient and is_inexact(oracle.inputs[slot])
     ]
     keys = [key for key, tensor in oracle.outputs.items() if is_inexact(tensor)]
     if not slots or not trial.can_vary():
         return
-    plan = _backward_plan(trial, slots, keys)
-    if (backward := _reference_gradients(trial, plan, bool(keys))) is None:
+    problem = _backward_plan(trial, slots, keys)
+    if (backward := _reference_gradients(trial, problem, bool(keys))) is None:
         return
     if not _same_path(trial):
         message = (
@@ -39,7 +39,7 @@ def examine(trial: Trial) -> None:
         )
         trial.report("unsupported", message, cause="other path")
         return
-    upstream = {slot: backward.inputs[slot].shape for slot in range(given, len(plan.operands))}
+    upstream = {slot: backward.inputs[slot].shape for slot in range(given, len(problem.operands))}
     # What comes down from a transpose or a slice is not dense.
     for layout in (
         None,
@@ -67,10 +67,10 @@ def examine(trial: Trial) -> None:
             return
 
 
-def _reference_gradients(trial: Trial, plan: Plan, has_float_outputs: bool) -> Oracle | None:
+def _reference_gradients(trial: Trial, problem: Problem, has_float_outputs: bool) -> Oracle | None:
     try:
         if has_float_outputs:
-            return trial.ask(plan, plan.draw(0))
+            return trial.ask(problem, problem.arguments.draw(0))
     except RefusedError as error:
         if not _HAS_NONE.search(str(error)):
             message = f"gradients were not compared: the reference's backward pass raised {error}"
@@ -90,21 +90,21 @@ def _same_path(trial: Trial) -> bool:
     )
 
 
-def _backward_plan(trial: Trial, slots: list[int], keys: list[Key]) -> Plan:
+def _backward_plan(trial: Trial, slots: list[int], keys: list[Key]) -> Problem:
     """The backward pass as an operator of its own: operands and upstream in, gradients out."""
-    plan, oracle, given = trial.plan, trial.oracle, len(trial.plan.operands)
+    problem, oracle, given = trial.problem, trial.oracle, len(trial.problem.operands)
 
     def draw(number: int) -> list[torch.Tensor]:
         # Not all ones: under those a softmax, right or wrong, has no gradient.
-        random, like = generator(plan.seed, number), [trial.first.outputs[key] for key in keys]
+        random, like = generator(problem.seed, number), [trial.first.outputs[key] for key in keys]
         upstream = [draw_tensor(each.shape, each.dtype, Uniform(-1, 1), random) for each in like]
-        return [*(plan.draw(number) if number else oracle.inputs), *upstream]
+        return [*(problem.arguments.draw(number) if number else oracle.inputs), *upstream]
 
     def backward_of(function: Function) -> Function:
         def run(tensors: Sequence[torch.Tensor]) -> list[torch.Tensor]:
             operands = [tensor.detach() for tensor in tensors[:given]]
             leaves = [operands[slot].requires_grad_() for slot in slots]
-            for slot in oracle.written | plan.contract.writes:  # a leaf cannot be written
+            for slot in oracle.written | problem.contract.writes:  # a leaf cannot be written
                 operands[slot] = operands[slot].clone()
             outputs = oracle.pair(flatten(function(operands)), operands)
             pairs = [
@@ -121,13 +121,13 @@ def _backward_plan(trial: Trial, slots: list[int], keys: list[Key]) -> Plan:
 
     incoming = Operand("the incoming gradient", "the incoming gradient")
     return replace(
-        plan,
-        operands=[*plan.operands, *[incoming] * len(keys)],
-        draw=draw,
-        reference=backward_of(plan.reference),
+        problem,
+        operands=[*problem.operands, *[incoming] * len(keys)],
+        arguments=replace(problem.arguments, tensors=draw(0), redraw=draw),
+        reference=backward_of(problem.reference),
         kernel=backward_of(trial.kernel_for(oracle)),
         outputs=frozenset(),
-        result_names=[f"the gradient of {plan.operands[slot].name}" for slot in slots],
+        result_names=[f"the gradient of {problem.operands[slot].name}" for slot in slots],
         workspaces=frozenset(),
         is_gradient=True,
     )

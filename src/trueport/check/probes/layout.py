@@ -20,7 +20,7 @@ _ABOUT_LAYOUT = ("aten::is_contiguous", "aten::stride", "aten::storage_offset", 
 
 
 def examine(trial: Trial) -> None:
-    if not trial.can_vary() or trial.plan.subject.startswith(_ABOUT_LAYOUT):
+    if not trial.can_vary() or trial.problem.subject.startswith(_ABOUT_LAYOUT):
         return
     failures: dict[str, tuple[str, Discrepancy]] = {}
     refusals: dict[str, str] = {}
@@ -53,11 +53,11 @@ def examine(trial: Trial) -> None:
 
 def examine_as_recorded(trial: Trial) -> None:
     """A call that was seen in a program is also right in the layout that it had there."""
-    plan, oracle = trial.plan, trial.oracle
+    problem, oracle = trial.problem, trial.oracle
     unusual = [
         f"{operand.name} {geometry}"
         for operand, tensor, geometry in zip(
-            plan.operands, oracle.inputs, plan.geometries, strict=False
+            problem.operands, oracle.inputs, problem.arguments.geometries, strict=False
         )
         if geometry and not geometry.is_plain(tensor.shape)
     ]
@@ -135,11 +135,13 @@ def _groups(trial: Trial, layout: Layout) -> Iterator[tuple[str, list[int]]]:
     oracle = trial.oracle
     fixed = oracle.reshaped
     if layout is EXPANDED:
-        fixed = oracle.written | trial.plan.contract.writes
-        if not trial.plan.is_drawn:
+        fixed = oracle.written | trial.problem.contract.writes
+        if not trial.problem.arguments.is_drawn:
             fixed |= {slot for slot, each in enumerate(oracle.inputs) if not is_inexact(each)}
     groups: dict[str, list[int]] = {}
-    for slot, (operand, tensor) in enumerate(zip(trial.plan.operands, oracle.inputs, strict=True)):
+    for slot, (operand, tensor) in enumerate(
+        zip(trial.problem.operands, oracle.inputs, strict=True)
+    ):
         if slot not in fixed and layout.changes(tensor.shape):
             groups.setdefault(operand.argument, []).append(slot)
     yield from groups.items()

@@ -24,7 +24,7 @@ def watch(trial: Trial, call: Call, when: str) -> None:
 
 
 def examine(trial: Trial) -> None:
-    if not trial.plan.excuses_unwritten:
+    if not trial.problem.excuses_unwritten:
         _report_unwritten_results(trial)
     # The state and layout probes bring the other poisons too. Where a call is costly, this
     # probe makes its own only to explain one of theirs.

@@ -1,12 +1,12 @@
 """On the meta device, results have the shapes, dtypes and strides that they have on the host."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 import torch
 
-from trueport.check.messages import Done, Message, Observation
-from trueport.check.plan import Plan
+from trueport.check.messages import Done, Observation, Send
+from trueport.check.problem import Problem
 from trueport.check.reference.answer import Answer, MisfitError, Outputs, lacks_support
 from trueport.errors import describe, tolerating
 from trueport.tensors.host import HOST, flatten, signature
@@ -17,12 +17,12 @@ _NEEDS_DATA = re.compile(r"\bmeta\b|\bfake\b|data.dependent", re.IGNORECASE)
 _ORDERS = ("transposed", "channels-last")  # which results are expected to follow
 
 
-def examine(plan: Plan, inputs: Sequence[torch.Tensor], send: Callable[[Message], None]) -> Done:
+def examine(problem: Problem, inputs: Sequence[torch.Tensor], send: Send) -> Done:
     """Raises RefusedError if the reference does not take the inputs."""
-    answer = Answer(plan, inputs)
-    reference, device = plan.reference, HOST
-    if isinstance(plan.reference, OnCopies):  # whose copies are dense, in and out
-        reference, device = plan.reference.function, plan.reference.device
+    answer = Answer(problem, inputs)
+    reference, device = problem.reference, HOST
+    if isinstance(problem.reference, OnCopies):  # whose copies are dense, in and out
+        reference, device = problem.reference.function, problem.reference.device
     for when, tensors in _arrangements(answer, device):
         empty = [
             torch.empty_strided(each.shape, each.stride(), dtype=each.dtype, device="meta")
@@ -35,10 +35,10 @@ def examine(plan: Plan, inputs: Sequence[torch.Tensor], send: Callable[[Message]
             continue
         try:
             with torch.device("meta"):
-                results = plan.kernel(empty)
-            problem = _difference(answer, answer.pair(flatten(results), empty), wanted)
+                results = problem.kernel(empty)
+            difference = _difference(answer, answer.pair(flatten(results), empty), wanted)
         except MisfitError as error:
-            problem = str(error)
+            difference = str(error)
         except Exception as error:
             if lacks_support(error) or _NEEDS_DATA.search(str(error)):
                 message = f"skipped: the kernel is not implemented: {describe(error)}"
@@ -46,8 +46,8 @@ def examine(plan: Plan, inputs: Sequence[torch.Tensor], send: Callable[[Message]
                 return Done(skipped=True)
             send(Observation.of("crash", f"{when}raised {describe(error)}"))
             break
-        if problem:
-            send(Observation.of("wrong-metadata", when + problem, "meta"))
+        if difference:
+            send(Observation.of("wrong-metadata", when + difference, "meta"))
             break
     return Done()
 

@@ -4,12 +4,11 @@ import math
 
 import torch
 
-from trueport.cases.draw import generator
 from trueport.check.reference.oracle import Oracle
 from trueport.check.trial.call import Call
 from trueport.check.trial.compare import Discrepancy, wrong_elements
 from trueport.check.trial.trial import Trial
-from trueport.tensors.host import is_inexact, widen
+from trueport.tensors.host import generator, is_inexact, widen
 
 # Apart, because one NaN in a sum would hide what becomes of the others.
 _SETS = {
@@ -24,7 +23,7 @@ def examine(trial: Trial) -> None:
     slots = [
         slot
         for slot, tensor in enumerate(trial.oracle.inputs)
-        if is_inexact(tensor) and tensor.numel() and not trial.plan.operands[slot].is_destination
+        if is_inexact(tensor) and tensor.numel() and not trial.problem.operands[slot].is_destination
     ]
     if not slots or trial.oracle.draws_random_numbers or not trial.can_vary():
         return
@@ -56,7 +55,7 @@ def _stays_infinite(found: Discrepancy) -> bool:
 
 def _planted(trial: Trial, slots: list[int], values: tuple[float, ...]) -> list[torch.Tensor]:
     """The first element of every tensor, so that two meet; the last of one; and some between."""
-    inputs, random = list(trial.oracle.inputs), generator(trial.plan.seed)
+    inputs, random = list(trial.oracle.inputs), generator(trial.problem.seed)
     for slot in slots:
         inputs[slot] = inputs[slot].clone()
         flat = inputs[slot].view(-1)
@@ -89,7 +88,7 @@ def _wrong_signs(trial: Trial, call: Call) -> Discrepancy | None:
 def without_zeros(oracle: Oracle) -> list[torch.Tensor]:
     """Its inputs, with a tiny number of the same sign for each zero."""
     inputs = list(oracle.inputs)
-    for slot, (operand, tensor) in enumerate(zip(oracle.plan.operands, inputs, strict=True)):
+    for slot, (operand, tensor) in enumerate(zip(oracle.problem.operands, inputs, strict=True)):
         if tensor.is_floating_point() and not operand.is_destination:
             wide, tiny = widen(tensor), torch.finfo(tensor.dtype).tiny
             near = wide.where(wide != 0, torch.full_like(wide, tiny).copysign(wide))

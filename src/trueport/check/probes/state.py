@@ -18,7 +18,7 @@ def examine(trial: Trial) -> None:
         return
     # Before the reference runs again, since that may be the kernel itself.
     first, kept = trial.first, {key: _lasting_copy(trial, key) for key in trial.first.live}
-    if (other := trial.consult(trial.plan.draw(1))) is None:
+    if (other := trial.consult(trial.problem.arguments.draw(1))) is None:
         return
     when = "in a second call with new data"
     second = trial.call(other, trial.poisoned(1), when)

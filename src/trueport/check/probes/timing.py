@@ -9,8 +9,9 @@ import torch
 
 from trueport.backends.base import Backend
 from trueport.check.messages import Stage, Timing
+from trueport.check.problem import on_device
 from trueport.check.reference.oracle import Oracle
-from trueport.check.trial.trial import Trial, on_device
+from trueport.check.trial.trial import Trial
 from trueport.errors import tolerating
 from trueport.tensors.host import Function, flatten, snapshot
 
@@ -19,14 +20,24 @@ _FEWEST_CALLS, _MOST_CALLS = 5, 50
 _BUDGET = 2.0  # seconds, after which the fewest calls are enough
 
 
-def measure(trial: Trial, on_one_device: bool) -> Timing | None:
+def examine(trial: Trial, on_one_device: bool, least_speed: float) -> None:
+    if timing := _measure(trial, on_one_device):
+        trial.send(timing)
+        if timing.ratio < least_speed:
+            message = f"runs at {timing.ratio:.3g} times the reference's speed"
+            trial.report(
+                "too-slow", f"{message}; standard.perf asks for {least_speed:g} in each case"
+            )
+
+
+def _measure(trial: Trial, on_one_device: bool) -> Timing | None:
     """None if a timed call is wrong. The reference runs on the host, or with `on_one_device` beside
     the kernel if it can.
 
     The two take turns, so that a busy machine slows both. So do two sets of data, so that a kernel
     gains nothing by remembering its last answer.
     """
-    oracles = [trial.oracle, trial.consult(trial.plan.draw(1)) or trial.oracle]
+    oracles = [trial.oracle, trial.consult(trial.problem.arguments.draw(1)) or trial.oracle]
     kernel, (reference, home) = trial.kernel_for(trial.oracle), _reference(trial, on_one_device)
     times, end = [], time.monotonic() + _BUDGET
     for turn, oracle in zip(count(-_WARM_UP_CALLS), cycle(oracles)):
@@ -43,11 +54,11 @@ def measure(trial: Trial, on_one_device: bool) -> Timing | None:
 
 def _reference(trial: Trial, on_one_device: bool) -> tuple[Function, Backend]:
     if on_one_device:
-        reference = on_device(trial.plan.reference, trial.backend)
+        reference = on_device(trial.problem.reference, trial.backend.device)
         with tolerating("the reference on the device"):
             _timed(reference, trial.oracle.as_run, trial.backend)
             return reference, trial.backend
-    return trial.plan.reference, Backend()
+    return trial.problem.reference, Backend()
 
 
 def _timed(

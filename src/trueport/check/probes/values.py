@@ -83,12 +83,12 @@ def _arrangements(trial: Trial) -> Iterator[tuple[Oracle, str]]:
     Random data hides a dropped term in a long sum's rounding, seldom has its maximum in the tail,
     and never has a row that is all negative.
     """
-    oracle, operands = trial.oracle, trial.plan.operands
+    oracle, operands = trial.oracle, trial.problem.operands
     free = [at for at, each in enumerate(operands) if not each.is_destination]
     floats = [at for at in free if is_inexact(oracle.inputs[at])]
     slot = max(floats or free, key=lambda at: oracle.inputs[at].numel(), default=None)
     least = min((tensor.numel() for tensor in oracle.outputs.values()), default=0)
-    if slot is None or not (floats or trial.plan.is_drawn):
+    if slot is None or not (floats or trial.problem.arguments.is_drawn):
         return
     if not least or oracle.inputs[slot].numel() < 2 * least:
         return
@@ -103,7 +103,7 @@ def _arrangements(trial: Trial) -> Iterator[tuple[Oracle, str]]:
         if thinned and _is_linear(thinned, slot):
             yield thinned, f"with all but the outermost elements of {name} zero"
             return
-    if _only_selects(oracle, whole) and (trial.plan.is_drawn or not _is_sorted(whole)):
+    if _only_selects(oracle, whole) and (trial.problem.arguments.is_drawn or not _is_sorted(whole)):
         for tensor, words in _extremes(whole):
             if arranged := consult(tensor):
                 yield arranged, f"with {words.format(name)}"

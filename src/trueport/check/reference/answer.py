@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import torch
 
 from trueport.backends.base import seed_host
-from trueport.check.plan import Plan
+from trueport.check.problem import Problem
 from trueport.errors import describe, tolerating
 from trueport.tensors.host import (
     flatten,
@@ -48,8 +48,8 @@ def lacks_support(error: BaseException) -> bool:
 class Answer:
     """The reference's outputs for some inputs, and what it did to those."""
 
-    def __init__(self, plan: Plan, inputs: Sequence[torch.Tensor]) -> None:
-        self.plan, self.inputs = plan, inputs
+    def __init__(self, problem: Problem, inputs: Sequence[torch.Tensor]) -> None:
+        self.problem, self.inputs = problem, inputs
         self.is_widened = False  # the host lacks the dtype, so the reference ran in fp32
         try:
             self._observe()
@@ -62,12 +62,12 @@ class Answer:
             raise RefusedError(describe(error)) from None
 
     def _observe(self) -> None:
-        plan, originals = self.plan, self._widened(self.inputs)
+        problem, originals = self.problem, self._widened(self.inputs)
         operands = [tensor.clone() for tensor in originals]
         versions = [version_of(tensor) for tensor in operands]
-        seed_host(plan.seed)
+        seed_host(problem.seed)
         state = torch.get_rng_state()
-        results = flatten(plan.reference(operands))
+        results = flatten(problem.reference(operands))
         self.draws_random_numbers = not same_bytes(state, torch.get_rng_state())
 
         pairs = list(enumerate(zip(operands, originals, strict=True)))
@@ -77,7 +77,7 @@ class Answer:
             for slot, (now, old) in pairs
             if (now.shape, now.stride(), now.storage_offset()) != (old.shape, old.stride(), 0)
         }
-        self.written = self.bumped | self.reshaped | plan.outputs
+        self.written = self.bumped | self.reshaped | problem.outputs
         self.written |= {
             slot
             for slot, (now, old) in pairs
@@ -106,13 +106,13 @@ class Answer:
 
         Whether a written operand is also returned is left to each side.
         """
-        written = sorted(self.plan.outputs or self.written)
+        written = sorted(self.problem.outputs or self.written)
         outputs = {
             Key(True, slot): operands[slot]
             for slot in written
-            if not self.plan.operands[slot].is_workspace
+            if not self.problem.operands[slot].is_workspace
         }
-        if self.plan.outputs:
+        if self.problem.outputs:
             return outputs
         places = [place for place, echo in enumerate(self._echoes) if echo is None]
         if len(results) == len(self._echoes):
@@ -124,7 +124,9 @@ class Answer:
             count = len(self._echoes)
             raise MisfitError(f"returned {got} where the reference returns {count} result(s)")
         kept = (
-            pair for pair in zip(places, fresh, strict=True) if pair[0] not in self.plan.workspaces
+            pair
+            for pair in zip(places, fresh, strict=True)
+            if pair[0] not in self.problem.workspaces
         )
         return {Key(False, place): result for place, result in kept} | outputs
 
@@ -132,7 +134,7 @@ class Answer:
         self, results: Sequence[torch.Tensor], operands: Sequence[torch.Tensor]
     ) -> list[tuple[int, torch.Tensor]]:
         """Results that stand where the reference returns an operand, and are other tensors."""
-        if self.plan.outputs or len(results) != len(self._echoes):
+        if self.problem.outputs or len(results) != len(self._echoes):
             return []
         return [
             (echo, result)
@@ -145,8 +147,8 @@ class Answer:
         operands = [
             each.clone() for each in self._widened(self.inputs if inputs is None else inputs)
         ]
-        seed_host(self.plan.seed + seed)
-        outputs = self.pair(flatten(self.plan.reference(operands)), operands)
+        seed_host(self.problem.seed + seed)
+        outputs = self.pair(flatten(self.problem.reference(operands)), operands)
         if any(outputs[key].shape != tensor.shape for key, tensor in self.outputs.items()):
             raise MisfitError("the shapes depend on the data")
         return {key: snapshot(tensor) for key, tensor in outputs.items()}
@@ -158,9 +160,9 @@ class Answer:
 
     def label(self, key: Key) -> str:
         if key.is_operand:
-            return self.plan.operands[key.position].name
-        if self.plan.result_names:
-            return self.plan.result_names[key.position]
+            return self.problem.operands[key.position].name
+        if self.problem.result_names:
+            return self.problem.result_names[key.position]
         return f"result {key.position}" if len(self._echoes) > 1 else "the result"
 
     def _is_own(self, key: Key) -> bool:

@@ -8,13 +8,13 @@ from itertools import pairwise
 import torch
 
 from trueport.backends.allocator import poisoned
-from trueport.cases.draw import generator
 from trueport.check.reference.answer import Answer, Key, Outputs
 from trueport.errors import tolerating
 from trueport.tensors.host import (
     HOST,
     differing,
     filled_like,
+    generator,
     is_inexact,
     patched,
     same_bytes,

@@ -7,7 +7,7 @@ from functools import cached_property
 
 import torch
 
-from trueport.check.plan import Plan
+from trueport.check.problem import Problem
 from trueport.check.reference.answer import Answer, Key, RefusedError
 from trueport.check.reference.nondeterminism import Nondeterminism
 from trueport.check.reference.precision import Precision
@@ -22,18 +22,20 @@ class Oracle(Answer):
     The parts refer back weakly: a cycle would keep large tensors alive until a collection.
     """
 
-    def __init__(self, plan: Plan, inputs: Sequence[torch.Tensor], has_relatives: bool = True):
+    def __init__(
+        self, problem: Problem, inputs: Sequence[torch.Tensor], has_relatives: bool = True
+    ):
         self.has_relatives = has_relatives
         # The last output that each standard judged right; a kernel mostly repeats itself.
         self.accepted: dict[tuple[Key, str], torch.Tensor] = {}
-        (plan.answer or Oracle.compute)(self, plan, inputs)
+        self._answer(problem, inputs)
 
-    def compute(self, plan: Plan, inputs: Sequence[torch.Tensor]) -> None:
+    def _answer(self, problem: Problem, inputs: Sequence[torch.Tensor]) -> None:
         try:
-            inputs = plan.amend(inputs) if plan.amend else inputs
+            inputs = problem.amend(inputs) if problem.amend else inputs
         except (Exception, SystemExit) as error:
             raise RefusedError(describe(error)) from None
-        super().__init__(plan, inputs)
+        super().__init__(problem, inputs)
 
     @cached_property
     def precision(self) -> Precision:
@@ -78,7 +80,7 @@ class Expected:
 
     @property
     def allows_tf32(self) -> bool:
-        return self.oracle.plan.allows_tf32 and self.dtype == torch.float32
+        return self.oracle.problem.allows_tf32 and self.dtype == torch.float32
 
     def masked(self, tensor: torch.Tensor) -> torch.Tensor:
         if not self.ignored.any():
@@ -101,9 +103,9 @@ _WORKSPACES = {
 }
 
 
-def with_workspaces(plan: Plan) -> Plan:
-    places = frozenset(_WORKSPACES.get(plan.subject.partition(".")[0], ()))
-    destinations = [slot for slot, each in enumerate(plan.operands) if each.is_destination]
+def with_workspaces(problem: Problem) -> Problem:
+    places = frozenset(_WORKSPACES.get(problem.subject.partition(".")[0], ()))
+    destinations = [slot for slot, each in enumerate(problem.operands) if each.is_destination]
     slots = {slot for place, slot in enumerate(destinations) if place in places}
-    operands = [replace(each, is_workspace=at in slots) for at, each in enumerate(plan.operands)]
-    return replace(plan, operands=operands, workspaces=places)
+    operands = [replace(each, is_workspace=at in slots) for at, each in enumerate(problem.operands)]
+    return replace(problem, operands=operands, workspaces=places)

@@ -7,10 +7,9 @@ from typing import Any, NamedTuple
 import torch
 from torch.overrides import TorchFunctionMode
 
-from trueport.cases.draw import generator
 from trueport.check.reference.answer import Answer, Key, Outputs
 from trueport.errors import tolerating
-from trueport.tensors.host import is_inexact, is_narrow, widen
+from trueport.tensors.host import generator, is_inexact, is_narrow, widen
 
 # The relative size of a nudge to the inputs. Its inverse is the most sensitivity that can show,
 # so that a jump, such as floor's, or the sine of a huge number never excuses a wrong value.
@@ -38,7 +37,7 @@ class Precision:
             slot
             for slot, tensor in enumerate(answer.inputs)
             if is_inexact(tensor) and tensor.numel()
-            if not answer.plan.operands[slot].is_destination
+            if not answer.problem.operands[slot].is_destination
         ]
 
     @cached_property
@@ -86,7 +85,7 @@ class Precision:
                 yield _as_given(self.answer, nudged)
 
     def _nudged(self, nudge: float, draws: int) -> Iterator[list[torch.Tensor]]:
-        random = generator(self.answer.plan.seed)
+        random = generator(self.answer.problem.seed)
         for _ in range(draws):
             steps = {}
             for slot in self._floats:
@@ -148,7 +147,7 @@ class Precision:
         relatives = []
         for number in range(2, 11) if self.has_relatives else ():
             with tolerating("a run of the reference on another draw"):
-                inputs = self.answer.plan.draw(number)
+                inputs = self.answer.problem.arguments.draw(number)
                 both = self.answer.again(inputs), self._best[0](self.answer, inputs)
                 small = [{k: t for k, t in each.items() if t.numel() < _FEW} for each in both]
                 relatives.append((small[0], small[1]))

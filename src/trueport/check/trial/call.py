@@ -48,7 +48,7 @@ class Setup:
     fill: int = 0  # for memory that the kernel allocates
     fill_destinations: bool = False
     hide_offset: bool = False  # every tensor starts its storage, as far as the kernel can tell
-    as_recorded: bool = False  # the plan's geometries take the place of `layouts`
+    as_recorded: bool = False  # the problem's geometries take the place of `layouts`
     reseed: bool = True  # if not, the random generators go on from the call before
 
     def guard_byte(self, slot: int) -> int:
@@ -68,16 +68,16 @@ Location = Placed | Unguarded | Member
 
 
 def place(oracle: Oracle, setup: Setup, backend: Backend) -> list[Location]:
-    geometries = oracle.plan.geometries if setup.as_recorded else ()
+    geometries = oracle.problem.arguments.geometries if setup.as_recorded else ()
     recorded = place_as_recorded(oracle.inputs, geometries, backend.device, POISONS[2])
 
     def one(slot: int, values: torch.Tensor) -> Location:
-        may_grow = oracle.plan.operands[slot].is_workspace and not values.numel()
+        may_grow = oracle.problem.operands[slot].is_workspace and not values.numel()
         if slot in oracle.reshaped or may_grow:
             return Unguarded(values, backend.device)
         if slot in recorded:
             return recorded[slot]
-        if setup.fill_destinations and oracle.plan.operands[slot].is_destination:
+        if setup.fill_destinations and oracle.problem.operands[slot].is_destination:
             values = filled_like(values, setup.fill_byte)
         layout = setup.layouts.get(slot, DENSE)
         return Placed(values, backend.device, layout, setup.guard_byte(slot), setup.hide_offset)
@@ -104,7 +104,7 @@ class Call:
         sizes = [each.nbytes for key, each in oracle.outputs.items() if not key.is_operand]
         self._own_guard = POISONS[(setup.guard - 1) % len(POISONS)] ^ 0x10
         if setup.reseed:
-            backend.seed(oracle.plan.seed)
+            backend.seed(oracle.problem.seed)
         with ExitStack() as stack:
             self._allocations = stack.enter_context(
                 poisoned(backend.device, setup.fill_byte, self._own_guard, GUARD_SIZE, sizes)

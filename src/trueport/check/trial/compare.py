@@ -50,7 +50,7 @@ def compare(oracle: Oracle, outputs: Outputs, standard: Standard) -> Discrepancy
         wanted = oracle.outputs[key]
         may_be_narrower = oracle.is_widened or standard.takes_fp32_reference
         narrower = wanted.dtype == torch.float32 and is_narrow(actual)
-        if oracle.plan.returns_wide and was_widened(wanted, actual.dtype, oracle.inputs):
+        if oracle.problem.returns_wide and was_widened(wanted, actual.dtype, oracle.inputs):
             may_be_narrower = narrower = True
         if actual.shape != wanted.shape or not (
             actual.dtype == wanted.dtype or (may_be_narrower and narrower)
@@ -96,7 +96,7 @@ def _first_wrong(oracle: Oracle, outputs: Outputs, standard: Standard) -> Discre
 def _judge(oracle: Oracle, key: Key, actual: torch.Tensor, standard: Standard) -> Rejection | None:
     expected = Expected(oracle, key, actual.dtype, oracle.nondeterminism.undefined(key))
     rejection = standard.judge(expected.masked(actual), expected)
-    if rejection and oracle.plan.is_gradient and is_inexact(actual):
+    if rejection and oracle.problem.is_gradient and is_inexact(actual):
         expected = Expected(oracle, key, actual.dtype, default.kinks(expected))
         return standard.judge(expected.masked(actual), expected)
     return rejection

@@ -1,4 +1,4 @@
-"""One case under examination: what every probe works with."""
+"""One problem under examination: what every probe works with."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -8,9 +8,8 @@ import torch
 
 from trueport.backends.base import Backend, Kernel
 from trueport.check.codes import CODES, kind_of
-from trueport.check.messages import Message, Observation, Stage
-from trueport.check.operators.binding import Bound
-from trueport.check.plan import Plan
+from trueport.check.messages import Observation, Send, Stage
+from trueport.check.problem import Problem, on_device
 from trueport.check.reference.answer import Key, Outputs, RefusedError
 from trueport.check.reference.oracle import Oracle, with_workspaces
 from trueport.check.standards import Standard
@@ -19,6 +18,8 @@ from trueport.check.trial.compare import Discrepancy, compare
 from trueport.errors import describe, log_error
 from trueport.report.model import Severity
 from trueport.tensors.host import Function, signature
+
+MakeOracle = Callable[[Problem, Sequence[torch.Tensor], bool], Oracle]
 
 
 @dataclass(frozen=True)
@@ -36,14 +37,15 @@ class Trial:
 
     def __init__(
         self,
-        plan: Plan,
+        problem: Problem,
         backend: Backend,
         standard: Standard,
         probes: Mapping[str, Probe],
-        send: Callable[[Message], None],
+        send: Send,
+        make_oracle: MakeOracle = Oracle,
     ) -> None:
-        self.plan, self.backend, self.standard = with_workspaces(plan), backend, standard
-        self.probes, self.send = probes, send
+        self.problem, self.backend, self.standard = with_workspaces(problem), backend, standard
+        self.probes, self.send, self._make_oracle = probes, send, make_oracle
         self._reported: set[tuple[str, Severity, str]] = set()
         self._kernels: dict[bool, Function] = {}  # forward, and with the backward pass
         self.setup = Setup()
@@ -55,14 +57,14 @@ class Trial:
 
     def begin(self, inputs: Sequence[torch.Tensor]) -> None:
         """Make the first call. Raises as `ask` does."""
-        self.oracle = self.ask(self.plan, inputs)
+        self.oracle = self.ask(self.problem, inputs)
         # A backward kernel reads an argument named `out`.
-        written = self.oracle.written | self.plan.contract.writes
-        self.plan = self.oracle.plan = replace(
-            self.plan,
+        written = self.oracle.written | self.problem.contract.writes
+        self.problem = self.oracle.problem = replace(
+            self.problem,
             operands=[
                 replace(each, is_destination=each.is_destination and slot in written)
-                for slot, each in enumerate(self.plan.operands)
+                for slot, each in enumerate(self.problem.operands)
             ],
         )
         self.first = self.call(self.oracle)
@@ -86,15 +88,17 @@ class Trial:
             return self.setup
         return replace(self.setup, guard=turn, fill=turn, fill_destinations=True)
 
-    def ask(self, plan: Plan, inputs: Sequence[torch.Tensor], has_relatives: bool = True) -> Oracle:
+    def ask(
+        self, problem: Problem, inputs: Sequence[torch.Tensor], has_relatives: bool = True
+    ) -> Oracle:
         """Raises RefusedError if the reference does not take the inputs."""
         self.send(Stage("the reference"))
-        return Oracle(plan, inputs, has_relatives)
+        return self._make_oracle(problem, inputs, has_relatives)
 
     def consult(self, inputs: Sequence[torch.Tensor], has_relatives: bool = True) -> Oracle | None:
         """The reference's answer for other inputs, if it takes them."""
         try:
-            return self.ask(self.plan, inputs, has_relatives)
+            return self.ask(self.problem, inputs, has_relatives)
         except RefusedError as error:
             log_error("inputs that the reference refuses", error)
             return None
@@ -110,7 +114,7 @@ class Trial:
         setup = setup or self.setup
         placed = placed or place(oracle, setup, self.backend)
         # A backend that translates does so in the first call, which may take a while.
-        is_timed = oracle.plan.is_gradient in self._kernels or not self.backend.translates
+        is_timed = oracle.problem.is_gradient in self._kernels or not self.backend.translates
         self.send(Stage(f"the kernel, {when}" if when else "the kernel", is_timed))
         call = Call(self.kernel_for(oracle), oracle, setup, self.backend, placed)
         self.send(Stage("the comparison after a call of the kernel", is_timed=False))
@@ -129,13 +133,13 @@ class Trial:
                 probe.watch(self, call, when)
 
     def kernel_for(self, oracle: Oracle) -> Function:
-        plan = oracle.plan
-        if plan.is_gradient:  # that plan wraps the forward kernel as it was prepared
-            return self._kernels.setdefault(True, plan.kernel)
+        problem = oracle.problem
+        if problem.is_gradient:  # that problem wraps the forward kernel as it was prepared
+            return self._kernels.setdefault(True, problem.kernel)
         if False not in self._kernels:
-            writes, contract = frozenset(oracle.written | plan.contract.writes), plan.contract
+            writes, contract = frozenset(oracle.written | problem.contract.writes), problem.contract
             declared = writes <= contract.writes or not contract.is_registered
-            kernel = Kernel(on_device(plan.kernel, self.backend), writes, declared)
+            kernel = Kernel(on_device(problem.kernel, self.backend.device), writes, declared)
             try:
                 self._kernels[False] = self.backend.prepare(kernel)
             except Exception as error:
@@ -150,8 +154,8 @@ class Trial:
         self.has_judged |= call is not self.first
         if call.error:
             return Discrepancy(f"raised {describe(call.error)}")
-        if problem := call.misfit or self._misplaced(call):
-            return Discrepancy(problem)
+        if misfit := call.misfit or self._misplaced(call):
+            return Discrepancy(misfit)
         if found := self.judge(call.oracle, call.outputs, standard):
             return call.locate(found)
         copies = {Key(True, slot): copy for slot, copy in call.copies.items()}
@@ -220,7 +224,7 @@ class Trial:
         return any(code == reported for reported, _, _ in self._reported)
 
     def describe(self, call: Call, slot: int) -> str:
-        return f"{call.oracle.plan.operands[slot].name} ({signature(call.oracle.inputs[slot])})"
+        return f"{call.oracle.problem.operands[slot].name} ({signature(call.oracle.inputs[slot])})"
 
     def judge(
         self, oracle: Oracle, outputs: Outputs, standard: Standard | None = None
@@ -237,12 +241,6 @@ class Trial:
                 label = call.oracle.label(key)
                 return f"{label} is left as {signature(tensor)}, not {signature(wanted)}"
         return None
-
-
-def on_device(kernel: Function, backend: Backend) -> Function:
-    return (
-        kernel.on(backend.device) if isinstance(kernel, Bound) and not backend.is_host else kernel
-    )
 
 
 def _fail(error: Exception, tensors: Sequence[torch.Tensor]) -> None:

@@ -8,8 +8,8 @@ from copy import deepcopy
 from dataclasses import dataclass
 from pathlib import Path
 
-from trueport.cluster.crew import MOST_LOSSES, Crew
-from trueport.cluster.parcel import Parcel
+from trueport.cluster.actors import MOST_LOSSES, ActorPool
+from trueport.cluster.bundle import FileBundle
 from trueport.errors import InputError
 from trueport.int8.data.batches import Batch
 from trueport.int8.data.dataset import Dataset
@@ -41,17 +41,17 @@ class ClusterCollector:
     ) -> None:
         self.statistics, self._constants = Statistics(), catalogue.constant
         self._address, self._device = address, "cuda" if _needs_gpu(provider) else "cpu"
-        parcel = Parcel([path, *weight_files(catalogue.model)])
-        self._arguments = parcel, os.path.relpath(path), kinds, provider
+        bundle = FileBundle([path, *weight_files(catalogue.model)])
+        self._arguments = bundle, os.path.relpath(path), kinds, provider
 
     def run(self, dataset: Dataset, jobs: int | None) -> Generator[None]:
         """Yield after each shard."""
         early: dict[int, tuple[_Shard, Statistics]] = {}
         merged = 0
-        with Crew(self._address, self._device, jobs, _measurer, *self._arguments) as crew:
-            samples = min(_MOST_SAMPLES, math.ceil((dataset.total or 1e9) / (2 * crew.size)))
-            shards = _shards(dataset, samples, _BYTES_UNDER_WAY // crew.size)
-            for shard, statistics, _ in crew.run(shards, crew.size):
+        with ActorPool(self._address, self._device, jobs, _measurer, *self._arguments) as actors:
+            samples = min(_MOST_SAMPLES, math.ceil((dataset.total or 1e9) / (2 * actors.size)))
+            shards = _shards(dataset, samples, _BYTES_UNDER_WAY // actors.size)
+            for shard, statistics, _ in actors.run(shards, actors.size):
                 if statistics is None:
                     first = shard.batches[0].title
                     raise InputError(f"--ray: the shard from {first} lost {MOST_LOSSES} workers")
@@ -92,7 +92,7 @@ def _shards(batches: Iterable[Batch], most_samples: int, most_bytes: int) -> Ite
 
 @contextmanager
 def _measurer(
-    parcel: Parcel, model: str, kinds: Collection[HistogramKind], provider: str
+    bundle: FileBundle, model: str, kinds: Collection[HistogramKind], provider: str
 ) -> Iterator[Callable[[_Shard], Statistics]]:
     def measure(shard: _Shard) -> Statistics:
         collector.restart()
@@ -100,6 +100,6 @@ def _measurer(
             pass
         return collector.statistics
 
-    with parcel.opened():
+    with bundle.opened():
         collector = Collector(Catalogue(load_model(Path(model))), kinds, provider)
         yield measure

@@ -1,0 +1,122 @@
+"""`sweep`: from the names of operators, or a library, to a report."""
+
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from trueport.cases.dtypes import tensor_dtype
+from trueport.check import sources
+from trueport.check.messages import Observation, Task
+from trueport.check.settings import PathLike, Settings, SweepSettings, exactly, require_file
+from trueport.check.sources.sweep.collection import Collector
+from trueport.check.sources.sweep.reporting import SweepReportBuilder
+from trueport.check.sources.sweep.samples import Sample, Scope, keys_of
+from trueport.check.workers.journal import open_journal
+from trueport.check.workers.runner import Runner, open_pool
+from trueport.errors import InputError
+from trueport.report import Report
+
+
+def sweep(
+    operators: Sequence[str] = (),
+    *,
+    load: Sequence[str] = (),
+    examples: Sequence[str] = (),
+    backend: str = SweepSettings.backend,
+    probes: Sequence[str] | None = None,
+    dtypes: Sequence[str] = (),
+    calls: int = SweepSettings.calls,
+    seed: int = SweepSettings.seed,
+    jobs: int | None = None,
+    timeout: float = SweepSettings.timeout,
+    shrink: PathLike | None = None,
+    journal: PathLike | None = None,
+    resume: bool = False,
+    ray: str | None = None,
+    progress: Callable[[int, int], None] | None = None,
+) -> Report:
+    """Run the probes on registered operators, with no case file.
+
+    The arguments are the options of `trueport sweep`. The report has one result for each operator,
+    and those that got no valid call are skipped. `progress` is called with the steps done and
+    their total, which start again at each stage. Raises InputError as `check` does.
+    """
+    try:
+        names = tuple(map(tensor_dtype, dtypes))
+    except ValueError as error:
+        raise InputError(f"--dtype: {error}") from None
+    settings = SweepSettings(
+        op=(operators,) if isinstance(operators, str) else tuple(operators),
+        load=tuple(load),
+        examples=tuple(map(str, examples)),
+        backend=backend,
+        probes=None if probes is None else tuple(probes),
+        dtype=names,
+        calls=calls,
+        seed=seed,
+        timeout=timeout,
+    )
+    settings.validate(jobs=jobs, calls=calls)
+    for script in settings.examples:
+        require_file(Path(script), "--examples")
+
+    advance, builder = progress or (lambda done, total: None), SweepReportBuilder(settings)
+
+    with ExitStack() as stack:
+        pool = stack.enter_context(open_pool(settings, [sources.SAMPLE, sources.CASE], jobs, ray))
+        # Imported late, so that this happens while the fork server imports torch.
+        from trueport.check.search.shrinking import make_folder
+
+        if shrink is not None:
+            make_folder(Path(shrink))
+        runner = Runner(pool, settings, pool.size)
+        log = stack.enter_context(open_journal(journal, resume))
+        try:
+            facts = runner.facts() if log else {}
+            (scope,) = runner.run_one(Task(sources.SCOPE, dry=True)).all_of(Scope)
+            if log:
+                log.begin(facts)
+            builder.operators = scope.operators
+            if settings.load and backend == "cpu":
+                # Guesses crash often. The libraries are known to load, so workers can inherit them.
+                pool.preload(settings.load)
+            samples = Collector(runner, advance).samples(scope, settings.examples, calls)
+            pool.dismiss()  # PyTorch's tables change its global settings
+            tasks, keys = [_task(*each) for each in enumerate(samples)], keys_of(samples)
+            outcomes = runner.run_confirmed(tasks, log, lambda task: keys[task.position])
+            for done, outcome in enumerate(outcomes, 1):
+                builder.add(outcome)
+                advance(done, len(samples))
+            if shrink is not None:
+                builder.save_errors(partial(_save, folder=Path(shrink), runner=runner))
+        except KeyboardInterrupt:
+            return builder.report(interrupted=True)
+    return builder.report()
+
+
+def _task(number: int, sample: Sample) -> Task:
+    facts = sample.name, sample.dtype, sample.elements
+    return Task(sources.SAMPLE, sample, Path(), number, number, *facts)
+
+
+def _save(
+    subject: str, error: Observation, task: Task, folder: Path, runner: Runner
+) -> tuple[Path, ...]:
+    """A sample becomes a case, which is shrunk as any other is."""
+    from trueport.check.search.shrinking import save_shrunk
+
+    given = runner.settings
+    for_cases = Settings(
+        reference=exactly(subject),
+        load=given.load,
+        backend=given.backend,
+        probes=given.probes,
+        timeout=given.timeout,
+    )
+    runner.pool.dismiss()
+    for case in runner.run_alone(replace(task, source=sources.CASE_OF)).products:
+        as_case = replace(task, source=sources.CASE, item=case)
+        return save_shrunk(subject, error, as_case, folder, replace(runner, settings=for_cases))
+    return ()

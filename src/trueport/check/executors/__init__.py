@@ -1,1 +1,0 @@
-"""An ATK executor plugin as the reference and, with no other kernel, as the kernel too."""

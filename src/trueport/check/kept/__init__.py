@@ -1,1 +1,0 @@
-"""Calls that were seen with real tensors, and not drawn from a case."""

@@ -1,1 +1,0 @@
-"""`record` and `watch`: the calls of a running program."""

@@ -1,1 +1,0 @@
-"""Running cases in processes that may crash or hang."""

@@ -1,0 +1,131 @@
+"""A short script that shows a finding with torch alone."""
+
+import re
+import textwrap
+from collections.abc import Iterator
+
+import torch
+
+from trueport.backends.base import Backend
+from trueport.check.scripts.assertions import demonstration_for
+from trueport.check.scripts.callees import Callees, UnspellableError
+from trueport.check.scripts.reproduction import Reproduction, moved, tensor_source, variables
+from trueport.check.trial.compare import Discrepancy
+from trueport.report.text import printable
+from trueport.tensors.host import is_inexact, widen
+
+
+def write_script(repro: Reproduction, callees: Callees, backend: Backend, message: str) -> str:
+    """Raises UnspellableError if it would take more than a few lines."""
+    problem = repro.oracle.problem
+    names = variables([each.name for each in problem.operands])
+    given = names[: len(callees.problem.operands)]
+    listed = ", ".join(given)
+    heading = printable(f"{repro.code} in {problem.subject}: {message} (torch {torch.__version__})")
+    # Python would take "coding: x" in the first two lines for the name of the file's encoding.
+    heading = re.sub(r"coding(?=[:=])", "coding ", heading)
+    lines = [
+        *(f"# {line}" for line in textwrap.wrap(heading, 98)),
+        *callees.loading(),
+        f"\n\ndef kernel({listed}):\n    return {callees.kernel_call(given, backend.device)}\n\n",
+    ]
+    needs_reference = repro.code != "crash" and not demonstration_for(repro)
+    if needs_reference:
+        lines[-1] = lines[-1].removesuffix("\n")
+        lines.append(f"\ndef reference({listed}):\n    return {callees.reference_call(given)}\n\n")
+    lines += backend.script_lines()
+    if repro.code == "unwritten-output":
+        lines.append(
+            "torch.use_deterministic_algorithms(True, warn_only=True)  # new memory is NaN"
+        )
+    if repro.code == "stateful" and repro.first and needs_reference:
+        earlier = (tensor_source(each) + moved(backend) for each in repro.first.oracle.inputs)
+        lines.append(f"kernel({', '.join(earlier)})  # an earlier call")
+    lines.append("torch.manual_seed(0)")
+    lines += [
+        f"{name} = {tensor_source(each)}"
+        for name, each in zip(names, repro.oracle.inputs, strict=True)
+    ]
+    lines += _body(repro, callees, names, backend)
+    return "\n".join(lines) + "\n"
+
+
+def _body(
+    repro: Reproduction, callees: Callees, names: list[str], backend: Backend
+) -> Iterator[str]:
+    given = names[: len(callees.problem.operands)]
+    call = f"kernel({', '.join(given)})"
+    if repro.oracle.problem.is_gradient:
+        yield from _gradients(repro, names, given, backend)
+    elif repro.code == "crash":
+        yield from (*repro.placing(names, backend), call)
+    elif demonstration := demonstration_for(repro):
+        yield from repro.placing(names, backend)
+        before, check = demonstration(repro, names)
+        yield from (*before, f"result = {call}", check)
+    else:
+        yield from _values(repro, callees, names, backend)
+
+
+def _values(
+    repro: Reproduction, callees: Callees, names: list[str], backend: Backend
+) -> Iterator[str]:
+    key, call = repro.evidence.key if repro.evidence else None, repro.call
+    if key is None or call is None or repro.oracle.nondeterminism.is_random(key):
+        raise UnspellableError
+    added = len(callees.kernel.destinations)  # those that the reference does not take
+    place = key.position - len(names) + added
+    yield f"copies = [each.clone() for each in [{', '.join(names)}]]"
+    if key.is_operand and place < 0:
+        yield from ("reference(*copies)", f"expected = copies[{key.position}]")
+    elif key.is_operand:
+        yield f"expected = reference(*copies){f'[{place}]' * (added > 1)}"
+    else:
+        yield f"expected = reference(*copies){repro.pick(key.position)}"
+    yield from repro.placing(names, backend)
+    if key.is_operand:
+        yield f"actual = {names[key.position]}.detach()"
+        yield f"kernel({', '.join(names)})"
+    else:
+        yield f"actual = kernel({', '.join(names)}){repro.pick(key.position)}"
+    yield _comparison(repro.evidence)
+
+
+def _gradients(
+    repro: Reproduction, names: list[str], given: list[str], backend: Backend
+) -> Iterator[str]:
+    if repro.code != "wrong-gradient" or len(names) != len(given) + 1 or not repro.evidence:
+        raise UnspellableError
+    operands = repro.oracle.problem.operands
+    wanted = [
+        at
+        for at, each in enumerate(operands)
+        if each.needs_gradient and is_inexact(repro.oracle.inputs[at])
+    ]
+    slot = wanted[repro.evidence.key.position if repro.evidence.key else 0]
+    for function, target in (("reference", "expected"), ("kernel", "actual")):
+        if function == "kernel":
+            yield from repro.placing(names, backend)
+        yield f"{names[slot]} = {names[slot]}.detach().requires_grad_()"
+        yield f"result = {function}({', '.join(given)})"
+        yield 'assert result.requires_grad, "the result has no gradient"'
+        yield f"({target},) = torch.autograd.grad(result, {names[slot]}, {names[-1]})"
+    yield _comparison(repro.evidence)
+
+
+def _comparison(found: Discrepancy | None) -> str:
+    """With torch's own tolerances, unless those are too loose to show the error."""
+    options = "equal_nan=True"
+    if (
+        found
+        and found.actual is not None
+        and found.expected is not None
+        and is_inexact(found.actual)
+    ):
+        try:
+            torch.testing.assert_close(found.actual, found.expected, equal_nan=True)
+            worst = (widen(found.actual) - widen(found.expected)).abs().nan_to_num(0, 0, 0).max()
+            options += f", rtol=0, atol={float(worst) / 2:.2g}"
+        except AssertionError:
+            pass
+    return f"torch.testing.assert_close(actual.cpu(), expected, {options})"

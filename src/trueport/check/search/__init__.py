@@ -1,0 +1,1 @@
+"""Other inputs for a problem."""

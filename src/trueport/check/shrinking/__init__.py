@@ -1,1 +1,0 @@
-"""From a failing case to the smallest one that still fails, and a script that shows it."""

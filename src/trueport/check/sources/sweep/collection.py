@@ -1,0 +1,71 @@
+"""Gathering samples from scripts, schemas and tables, and choosing some for each operator."""
+
+import os
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+
+from trueport.check import sources
+from trueport.check.messages import Outcome, Task
+from trueport.check.sources.sweep.samples import Attempt, Origin, Sample, Scope, choose
+from trueport.check.workers.runner import Runner
+from trueport.errors import InputError
+
+_MOST_CRASHES = 12  # of guesses at one operator
+
+
+class Collector:
+    def __init__(self, runner: Runner, advance: Callable[[int, int], None]) -> None:
+        self._runner, self._advance = runner, advance
+        self._candidates: dict[str, list[Sample]] = defaultdict(list)
+
+    def samples(self, scope: Scope, scripts: Sequence[str], most: int) -> list[Sample]:
+        """An operator gets the same samples whichever others are swept with it."""
+        self._collect(Origin("script", os.path.relpath(script)) for script in scripts)
+        aten = [name for name in scope.operators if name.startswith("aten::")]
+        unseen = set(scope.operators) - self._candidates.keys() - set(aten)
+        self._collect(Origin("schema", name) for name in sorted(unseen))
+        tables = [Origin("table", name) for name in scope.tables]
+        likely = {each for each in tables if any(map(each.is_named_after, aten))}
+        self._collect(each for each in tables if each in likely)
+        if not all(self._own(name) for name in aten):
+            self._collect(each for each in tables if each not in likely)
+        return [
+            sample
+            for name, candidates in sorted(self._candidates.items())
+            for sample in choose(sorted(self._own(name) or candidates, key=_order), most)
+        ]
+
+    def _own(self, operator: str) -> list[Sample]:
+        """The samples that were written for the operator, and did not just pass through it."""
+        return [
+            each
+            for each in self._candidates.get(operator, ())
+            if each.origin.kind != "table" or each.origin.is_named_after(operator)
+        ]
+
+    def _collect(self, origins: Iterable[Origin]) -> None:
+        tasks = [Task(sources.SAMPLES_OF, origin) for origin in origins]
+        for done, outcome in enumerate(self._runner.run(tasks, _next_guesses), 1):
+            self._advance(done, len(tasks))
+            if outcome.task.item.kind == "script" and outcome.errors:
+                raise InputError(f"--examples: {outcome.errors[0].message}")
+            for sample in outcome.all_of(Sample):
+                self._candidates[sample.name].append(sample)
+
+
+def _next_guesses(outcome: Outcome) -> Task | None:
+    """A search that a guess has ended starts again, and passes over that guess."""
+    origin, attempts = outcome.task.item, outcome.all_of(Attempt)
+    if not (outcome.errors and attempts):
+        return None
+    # One hang may be the operator's own fault, but each costs the whole timeout.
+    most = 1 if outcome.errors[0].code == "timeout" else _MOST_CRASHES
+    if len(origin.fatal_guesses) >= most:
+        return None
+    fatal = *origin.fatal_guesses, attempts[-1].number
+    return replace(outcome.task, item=replace(origin, fatal_guesses=fatal))
+
+
+def _order(sample: Sample) -> tuple[str, str]:
+    return sample.origin.kind, sample.origin.name

@@ -1,0 +1,1 @@
+"""The one runner, and its workers: in this process, forked from a server, or on Ray."""

@@ -1,0 +1,131 @@
+"""The outcomes of a run, written down as they come, so that another run can go on from them."""
+
+import fcntl
+import json
+import os
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO
+
+from trueport.check.messages import Observation, Outcome, Task, Timing
+from trueport.errors import InputError
+
+FORMAT = 1
+
+_MARK = b'{"trueport": "journal"'
+_SYNC_INTERVAL = 1.0  # seconds
+
+
+@dataclass(frozen=True)
+class _Entry:
+    key: str
+    subject: str
+    skipped: bool = False
+    observations: tuple[Observation, ...] = ()
+    timings: tuple[Timing, ...] = ()
+    probes: tuple[str, ...] = ()
+
+
+@contextmanager
+def open_journal(name: str | os.PathLike[str] | None, resume: bool) -> Iterator["Journal | None"]:
+    if name is None:
+        if resume:
+            raise InputError("--resume needs the first run's --journal, --json, --junit or --html")
+        yield None
+        return
+    path = Path(name)
+    try:
+        file = path.open("a+b")
+    except OSError as error:
+        raise InputError(f"{path}: cannot keep a journal there: {error.strerror}") from None
+    with file:
+        journal = Journal(path, file, resume)
+        try:
+            yield journal
+        finally:
+            if not file.seek(0, os.SEEK_END):  # the run was refused
+                path.unlink()
+
+
+class Journal:
+    """JSON lines: the first says what is run, and each other one how a task ended."""
+
+    def __init__(self, path: Path, file: BinaryIO, resume: bool) -> None:
+        from pydantic import TypeAdapter  # late, so that the fork server starts first
+
+        self._path, self._file, self._resumes = path, file, resume
+        self._offsets: dict[str, int] = {}
+        self._entries, self._synced = TypeAdapter(_Entry), 0.0
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise InputError(f"{path}: another run is writing this journal") from None
+        file.seek(0)
+        if not _MARK.startswith(file.read(len(_MARK)).rstrip(b"\0")):
+            raise InputError(f"{path}: not a journal, so it is left alone")
+
+    def begin(self, facts: Mapping[str, str]) -> None:
+        """`facts` are all that the outcomes depend on, by the words that name them to a user."""
+        self._file.seek(0)
+        if self._resumes and (first := self._file.readline()).endswith(b"\n"):
+            self._refuse_changes(first, facts)
+            self._index()
+        else:
+            self._file.truncate(0)
+            self._write({"trueport": "journal", "format": FORMAT, "facts": facts})
+
+    def __contains__(self, key: str) -> bool:
+        return key in self._offsets
+
+    def outcome(self, key: str, task: Task) -> Outcome:
+        self._file.seek(self._offsets[key])
+        entry = self._read(self._file.readline())
+        seen, timings = [*entry.observations], entry.timings
+        return Outcome(task, entry.subject, seen, [*timings], entry.skipped, entry.probes)
+
+    def add(self, key: str, outcome: Outcome) -> None:
+        seen, timings = tuple(outcome.observations), tuple(outcome.all_of(Timing))
+        entry = _Entry(key, outcome.subject, outcome.skipped, seen, timings, outcome.probes)
+        self._write(self._entries.dump_python(entry, exclude_defaults=True))
+
+    def _refuse_changes(self, first: bytes, facts: Mapping[str, str]) -> None:
+        try:
+            head = json.loads(first)
+            if head["format"] != FORMAT:
+                raise InputError(f"{self._path}: has format {head['format']}, not {FORMAT}")
+            changed = [
+                name
+                for name in {**facts, **head["facts"]}
+                if head["facts"].get(name) != facts.get(name)
+            ]
+        except (ValueError, LookupError, TypeError, RecursionError):
+            raise InputError(f"{self._path}: the journal's first line is damaged") from None
+        if changed:
+            raise InputError(
+                f"--resume: changed since {self._path} was begun: {', '.join(changed[:6])}; "
+                "undo that, or start again without --resume"
+            )
+
+    def _index(self) -> None:
+        """A line that a kill or a power cut has torn ends the journal, and its case runs again."""
+        offset = self._file.tell()
+        with suppress(ValueError, RecursionError):
+            while (line := self._file.readline()).endswith(b"\n"):
+                self._offsets[self._read(line).key] = offset
+                offset += len(line)
+        self._file.truncate(offset)
+
+    def _read(self, line: bytes) -> _Entry:
+        return self._entries.validate_python(json.loads(line))
+
+    def _write(self, record: object) -> None:
+        try:
+            os.write(self._file.fileno(), json.dumps(record).encode() + b"\n")
+            if time.monotonic() > self._synced + _SYNC_INTERVAL:
+                os.fsync(self._file.fileno())
+                self._synced = time.monotonic()
+        except OSError as error:
+            raise InputError(f"{self._path}: cannot write: {error.strerror}") from None

@@ -1,0 +1,101 @@
+"""What every worker does with a task: ask its source for a problem, and run the probes on that."""
+
+import pkgutil
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Self
+
+import torch
+
+from trueport.backends.base import Backend
+from trueport.backends.registry import open_backend, select_device
+from trueport.check.messages import Done, Observation, Send, Subject, Task
+from trueport.check.probes import choose_probes, meta, run_probes, timing
+from trueport.check.problem import Problem
+from trueport.check.reference.answer import RefusedError, lacks_support
+from trueport.check.settings import Settings
+from trueport.check.standards import STANDARDS, Standard
+from trueport.check.trial.trial import DeviceLostError, Probe, Trial
+from trueport.check.workers.user_code import UserCode
+from trueport.errors import InputError
+
+Source = Callable[[Task, "Worker"], Done]
+
+
+@dataclass(frozen=True)
+class Worker:
+    settings: Settings
+    code: UserCode
+    backend: Backend
+    probes: dict[str, Probe]
+    send: Send = lambda message: None
+
+    @classmethod
+    def open(cls, settings: Settings, rank: int | None = None) -> Self:
+        """Load what the settings name. Workers of different ranks get different devices."""
+
+        def device() -> str:
+            return settings.backend if rank is None else select_device(settings.backend, rank)
+
+        device()  # the user's code may allocate as it loads
+        code = UserCode(settings)
+        standards = [*STANDARDS, *code.plugins.keys("comparer")]
+        if settings.standard and settings.standard not in standards:
+            known = ", ".join(standards)
+            raise InputError(f"--standard: unknown name {settings.standard!r}; choose from {known}")
+        backend = open_backend(device())  # loading may have registered it
+        return cls(settings, code, backend, choose_probes(settings, backend))
+
+    def run(self, task: Task, source: Source | None = None) -> Done:
+        try:
+            return (source or _source_named(task.source))(task, self)
+        except RefusedError as error:
+            return self.skip(f"the reference does not take the inputs: {error}", "reference")
+        except DeviceLostError as error:
+            message = f"the kernel left its memory or device unusable: {error}"
+            self.send(Observation.of("crash", message))
+            return Done(tainted=True)
+
+    def examine(
+        self,
+        task: Task,
+        problem: Problem,
+        *,
+        standard: Standard | None = None,
+        make_trial: Callable[..., Trial] = Trial,
+        is_out_of_scope: Callable[[BaseException], bool] = lacks_support,
+        tainting: Collection[str] = (),
+    ) -> Done:
+        """An error of the kernel that is out of scope skips the task, and does not fail it.
+
+        After a finding with one of the codes in `tainting`, the process runs nothing more.
+        """
+        if not task.name:
+            self.send(Subject(problem.subject))
+        inputs = problem.arguments.draw(task.first_draw)
+        if self.backend.device.type == "meta":
+            return meta.examine(problem, inputs, self.send)
+        trial = make_trial(problem, self.backend, standard or Standard(), self.probes, self.send)
+        trial.begin(inputs)
+        done = run_probes(trial, bool(task.first_draw), is_out_of_scope)
+        if self.settings.time and not (done.skipped or trial.has_failed):
+            timing.examine(trial, bool(self.settings.kernel), task.least_speed[1])
+        return replace(done, tainted=done.tainted or any(map(trial.has_reported, tainting)))
+
+    def skip(self, reason: str, cause: str = "", code: str = "unsupported") -> Done:
+        self.send(Observation.of(code, f"skipped: {reason}", cause))
+        return Done(skipped=True)
+
+
+def tell_version(task: Task, worker: Worker) -> Done:
+    worker.send(str(torch.__version__))
+    return Done()
+
+
+def tell_digests(task: Task, worker: Worker) -> Done:
+    worker.send(worker.code.digests())
+    return Done()
+
+
+_source_named: Callable[[str], Source] = cache(pkgutil.resolve_name)
