@@ -15,7 +15,13 @@ from trueport.check.trial.maps import map_elements, map_memory
 from trueport.report import Report
 from trueport.report.pictures import Strip
 from trueport.tensors.layouts import Geometry
-from trueport.tensors.placement import Footprint, Placed, View, place_as_recorded
+from trueport.tensors.placement import (
+    Buffer,
+    Footprint,
+    View,
+    inspect_all,
+    place_as_recorded,
+)
 
 
 def test_a_small_tensor_is_mapped_element_by_element():
@@ -69,6 +75,7 @@ def test_tensors_that_share_memory_are_both_drawn():
     geometries = [Geometry((2,), 0, 0), Geometry((1,), 8, 0)]
     one, other = place_as_recorded([torch.ones(3)] * 2, geometries, torch.device("cpu"), 1).values()
     one.tensor.as_strided((1,), (1,), 1).zero_()
+    inspect_all([one, other])
     (strip,) = map_memory("other", other.footprint, np.array([0, 0, 1], bool)).strips
     assert strip.cells.strip(".") == "o!o_o___oox"
     assert strip.start == -64
@@ -91,7 +98,7 @@ def test_a_map_agrees_with_its_message(sample):
 
 
 def test_a_sound_kernel_draws_nothing(monkeypatch):
-    monkeypatch.delattr(Placed, "footprint")
+    monkeypatch.delattr(Buffer, "footprint")
     monkeypatch.delattr("trueport.check.trial.compare.map_elements")
     assert not examine(case("torch.Tensor.zero_", tensor([7, 13]))).observations
 

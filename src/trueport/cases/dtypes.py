@@ -1,5 +1,8 @@
 """The spellings of dtypes in case files and designs."""
 
+from collections.abc import Iterable
+
+from trueport.errors import InputError
 from trueport.tensors.dtypes import TENSOR_DTYPES
 
 _SPELLINGS = {
@@ -39,6 +42,13 @@ def tensor_dtype(spelling: str) -> str:
     if name not in TENSOR_DTYPES:
         raise ValueError(f"unknown dtype {spelling!r}; known are {', '.join(TENSOR_DTYPES)}")
     return name
+
+
+def chosen_dtypes(spellings: Iterable[str]) -> tuple[str, ...]:
+    try:
+        return tuple(map(tensor_dtype, spellings))
+    except ValueError as error:
+        raise InputError(f"--dtype: {error}") from None
 
 
 def plain_dtype(spelling: str) -> str:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from trueport.atk.window import Window
-from trueport.cases.dtypes import tensor_dtype
+from trueport.cases.dtypes import chosen_dtypes
 from trueport.cases.model import Case
 from trueport.cases.reader import read_cases
 from trueport.errors import InputError
@@ -26,10 +26,7 @@ def select_cases(
 ) -> Iterator[tuple[Path, Case]]:
     """The chosen cases in file order. A case has a dtype if any of its tensors has."""
     spans = None if ids is None else _spans(ids)
-    try:
-        wanted = {tensor_dtype(dtype) for dtype in dtypes}
-    except ValueError as error:
-        raise InputError(f"--dtype: {error}") from None
+    wanted = chosen_dtypes(dtypes)
     every = (
         (path, case)
         for path in paths

@@ -14,6 +14,7 @@ from trueport.cli.defaults import find_defaults
 from trueport.cli.live import PASS_THROUGH, record_command, watch_command
 from trueport.cli.sweep import sweep_command
 from trueport.errors import InputError
+from trueport.report.text import printable
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=None)
 app.command("check")(check_command)
@@ -60,7 +61,5 @@ def main() -> None:
     try:
         app(prog_name="trueport")
     except InputError as error:
-        from trueport.report.text import printable
-
         print(f"error: {printable(str(error))}", file=sys.stderr)
         sys.exit(2)

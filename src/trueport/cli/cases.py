@@ -7,37 +7,30 @@ import typer
 
 from trueport.cases import expand
 from trueport.cases.designs.run import SEED
-from trueport.cli.atk import Plugin
+from trueport.cli.options import Plugin, option, split
 from trueport.cli.output import Delivery, reporting
-from trueport.cli.probing import split
 from trueport.errors import InputError
 
 
 @reporting
 def cases_command(
     delivery: Delivery,
-    output: Annotated[
-        Path, typer.Option("--output", "-o", metavar="CASES.json", help="The file to write.")
-    ],
+    output: Annotated[Path, option("CASES.json", "The file to write.", "--output -o")],
     design: Annotated[
         Path | None, typer.Argument(metavar="DESIGN.yaml", help="An ATK design.")
     ] = None,
     file: Annotated[
-        Path | None, typer.Option("-f", metavar="DESIGN.yaml", help="The design, as ATK names it.")
+        Path | None, option("DESIGN.yaml", "The design, as ATK names it.", "-f")
     ] = None,
     plugin: Plugin = None,
-    seed: Annotated[int, typer.Option("--seed", "-s", metavar="N", help="Other cases.")] = SEED,
+    seed: Annotated[int, option("N", "Other cases.", "--seed -s")] = SEED,
     dtype_numbers: Annotated[
-        int | None,
-        typer.Option("--dtype-numbers", "-dt", metavar="N", help="Ordinary cases for each dtype."),
+        int | None, option("N", "Ordinary cases for each dtype.", "--dtype-numbers -dt")
     ] = None,
     extra_numbers: Annotated[
-        str | None,
-        typer.Option("--extra-numbers", "-en", metavar="N", help="Boundary cases, or all."),
+        str | None, option("N", "Boundary cases, or all.", "--extra-numbers -en")
     ] = None,
-    dtype: Annotated[
-        str | None, typer.Option("--dtype", "-df", metavar="LIST", help="Only these dtypes.")
-    ] = None,
+    dtype: Annotated[str | None, option("LIST", "Only these dtypes.", "--dtype -df")] = None,
 ) -> None:
     """Expand an ATK design into a case file, with boundary cases."""
     source = design or file

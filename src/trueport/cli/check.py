@@ -8,23 +8,12 @@ import typer
 from trueport.atk.window import window
 from trueport.check import check
 from trueport.check.settings import Settings
-from trueport.cli import atk
+from trueport.cli import options
+from trueport.cli.options import DEFAULT_MEMORY, option, size_in_bytes, split
 from trueport.cli.output import LongRun, reporting
-from trueport.cli.probing import (
-    DEFAULT_MEMORY,
-    Backend,
-    Jobs,
-    Load,
-    MaxMemory,
-    Probes,
-    Ray,
-    Shrink,
-    option,
-    size_in_bytes,
-    split,
-)
 from trueport.cli.progress import progress_display
 from trueport.errors import InputError
+from trueport.report.text import printable
 
 
 @reporting
@@ -39,9 +28,9 @@ def check_command(
     reference: Annotated[
         str | None, option("SPEC", "What is right. Default: the operator that each case names.")
     ] = None,
-    load: Load = None,
-    backend: Backend = Settings.backend,
-    probes: Probes = None,
+    load: options.Load = None,
+    backend: options.Backend = Settings.backend,
+    probes: options.Probes = None,
     standard: Annotated[
         str | None, option("NAME", "Use this accuracy standard, such as default, for every case.")
     ] = None,
@@ -51,25 +40,25 @@ def check_command(
     dtype: Annotated[
         str | None, option("LIST", "Only cases with a tensor of one of these dtypes.")
     ] = None,
-    sample: atk.Sample = None,
+    sample: options.Sample = None,
     seed: Annotated[int, option("N", "Selects the input data, and the sample.")] = Settings.seed,
-    jobs: Jobs = None,
-    ray: Ray = None,
-    timeout: atk.Timeout = Settings.timeout,
-    max_memory: MaxMemory = DEFAULT_MEMORY,
+    jobs: options.Jobs = None,
+    ray: options.Ray = None,
+    timeout: options.AtkTimeout = Settings.timeout,
+    max_memory: options.MaxMemory = DEFAULT_MEMORY,
     time: Annotated[
         bool, typer.Option("--time", help="Also time the kernel against the reference.")
     ] = False,
-    shrink: Shrink = None,
-    plugin: atk.Plugin = None,
-    case_file: atk.CaseFile = None,
-    start: atk.Start = None,
-    end: atk.End = None,
-    white_list: atk.WhiteList = None,
-    black_list: atk.BlackList = None,
-    save_data: atk.SaveData = None,
-    output_path: atk.OutputPath = Path(Settings.output_path),
-    load_data: atk.LoadData = None,
+    shrink: options.Shrink = None,
+    plugin: options.Plugin = None,
+    case_file: options.CaseFile = None,
+    start: options.Start = None,
+    end: options.End = None,
+    white_list: options.WhiteList = None,
+    black_list: options.BlackList = None,
+    save_data: options.SaveData = None,
+    output_path: options.OutputPath = Path(Settings.output_path),
+    load_data: options.LoadData = None,
     list_only: Annotated[
         bool, typer.Option("--list", help="Only read the files, and print the chosen cases.")
     ] = False,
@@ -124,7 +113,6 @@ def check_command(
 
 def _list(paths: list[Path], **selection: Any) -> None:
     from trueport.cases.selection import select_cases
-    from trueport.report.text import printable
 
     for path, case in select_cases(paths, **selection):
         print(printable(f"{path}: case {case.id}: {case.name} ({case.summary})"))

@@ -11,8 +11,8 @@ from trueport.cli import int8_options as shared
 from trueport.cli.int8_options import option
 from trueport.cli.int8_quantize import quantize_command
 from trueport.cli.int8_review import audit_command, compare_command, diff_command, lint_command
+from trueport.cli.options import Ray
 from trueport.cli.output import Delivery, reporting
-from trueport.cli.probing import Ray
 from trueport.cli.progress import progress_display
 
 app = typer.Typer(

@@ -8,8 +8,9 @@ import typer
 
 from trueport.check import record, watch
 from trueport.check.commands.watch import FINDINGS_FOLDER
+from trueport.cli.options import DEFAULT_MEMORY, Load, MaxMemory, option, size_in_bytes, split
 from trueport.cli.output import Delivery, Verdict, check_destinations, reporting
-from trueport.cli.probing import DEFAULT_MEMORY, Load, MaxMemory, option, size_in_bytes, split
+from trueport.report.text import printable
 
 # What follows the script is the script's own.
 PASS_THROUGH = {"allow_interspersed_args": False}
@@ -48,7 +49,6 @@ def watch_command(
     Options go before the script. The exit status is 0 with no error, 1 with one or if the script
     fails, and 2 if the input cannot be used or nothing was run.
     """
-    from trueport.report.text import printable
 
     delivery.check([script, *map(Path, load or ())])
     report = watch(

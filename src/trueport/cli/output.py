@@ -9,14 +9,12 @@ import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Concatenate, NoReturn
+from typing import Annotated, Any, Concatenate, NoReturn
 
 import typer
 
 from trueport.errors import InputError
-
-if TYPE_CHECKING:
-    from trueport.report import Finding, Report
+from trueport.report import Finding, Report
 
 
 def _file(name: str, text: str) -> Any:
@@ -36,7 +34,7 @@ class Delivery:
         """`others` are the files that the command reads or writes besides its report."""
         check_destinations([self.json, self.junit, self.html], others)
 
-    def deliver(self, report: "Report", judges: bool = True) -> NoReturn:
+    def deliver(self, report: Report, judges: bool = True) -> NoReturn:
         from rich.console import Console
 
         from trueport.report.terminal import show
@@ -51,7 +49,7 @@ class Delivery:
             show(report, Console(highlight=False), judges)
         raise typer.Exit(report.exit_status)
 
-    def _write(self, report: "Report") -> None:
+    def _write(self, report: Report) -> None:
         if self.json:
             report.write_json(self.json)
         if self.junit:
@@ -82,7 +80,7 @@ class Verdict(Delivery):
 
             read_baseline(self.baseline)
 
-    def deliver(self, report: "Report", judges: bool = True) -> NoReturn:
+    def deliver(self, report: Report, judges: bool = True) -> NoReturn:
         if self.baseline and self.update_baseline and not report.interrupted:
             report.write_baseline(self.baseline)
         if self.baseline and self.baseline.exists():
@@ -117,7 +115,7 @@ class LongRun(Verdict):
         if self.resume and self.journal_file and not self.journal_file.exists():
             print(f"trueport: no {self.journal_file} yet, so every case runs", file=sys.stderr)
 
-    def _write(self, report: "Report") -> None:
+    def _write(self, report: Report) -> None:
         super()._write(report)
         if self.journal_file and not (self.journal or report.interrupted):
             self.journal_file.unlink(missing_ok=True)
@@ -140,7 +138,7 @@ def reporting(command: Callable[Concatenate[Any, ...], None]) -> Callable[..., N
     return run
 
 
-def _isolated(finding: "Finding") -> "Finding":
+def _isolated(finding: Finding) -> Finding:
     """Its command spells out every option, and the project's defaults would add others."""
     command = finding.repeat and finding.repeat.replace("trueport ", "trueport --isolated ", 1)
     return replace(finding, repeat=command)

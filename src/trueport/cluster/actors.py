@@ -1,15 +1,21 @@
 """Workers on a cluster, one to an accelerator. One that is lost costs no job."""
 
+import importlib.util
+import logging
+import os
+import signal
+import socket
+import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from importlib.metadata import version
 from typing import Any, Self, TypeVar
+from urllib.parse import urlsplit
 
-from trueport.cluster.connection import connected
-from trueport.errors import InputError
+from trueport.errors import InputError, describe
 
 Job = TypeVar("Job")
 
@@ -65,7 +71,7 @@ class ActorPool:
 
     def __enter__(self) -> Self:
         with ExitStack() as stack:
-            stack.enter_context(connected(self._address))
+            stack.enter_context(_connected(self._address))
             import ray
 
             offered = ray.cluster_resources()
@@ -156,3 +162,43 @@ class ActorPool:
         if is_raised or (call.job is None and call.losses + 1 == MOST_LOSSES):
             raise InputError(f"--ray: a worker has failed: {str(error).strip().splitlines()[-1]}")
         self._start(call.losses + 1 if call.job is None else 0)
+
+
+@contextmanager
+def _connected(address: str) -> Iterator[None]:
+    """A connection that the calling program has made is used, and left open."""
+    if not importlib.util.find_spec("ray"):
+        raise InputError("--ray needs Ray: install trueport with the extra [ray]")
+    os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
+    import ray
+
+    if ray.is_initialized():
+        yield
+        return
+    if address != "auto":
+        _knock(address)
+    on_termination = signal.getsignal(signal.SIGTERM)
+    try:
+        ray.init(address, logging_level=logging.ERROR)
+    except (OSError, RuntimeError, ValueError) as error:
+        raise InputError(f"--ray {address}: {describe(error)}") from None
+    try:
+        if threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGTERM, on_termination)  # Ray's own would lose the report
+        yield
+    finally:
+        ray.shutdown()
+
+
+def _knock(address: str) -> None:
+    """Ray would try a wrong address for minutes, and would start a cluster for `local`."""
+    try:
+        parts = urlsplit(address if "://" in address else f"//{address}")
+        if not (parts.hostname and parts.port):
+            raise ValueError
+        socket.create_connection((parts.hostname, parts.port), timeout=10).close()
+    except ValueError:
+        raise InputError(f"--ray {address}: write auto, HOST:PORT or ray://HOST:PORT") from None
+    except OSError as error:
+        cause = error.strerror or error
+        raise InputError(f"--ray {address}: no cluster answers there: {cause}") from None

@@ -3,13 +3,11 @@
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
-from trueport.cases.dtypes import tensor_dtype
+from trueport.cases.dtypes import chosen_dtypes
 from trueport.errors import InputError
-
-if TYPE_CHECKING:
-    from trueport.report import Report
+from trueport.report import Report
 
 SEED = 1234  # as in ATK
 
@@ -23,7 +21,7 @@ def expand(
     dtype_numbers: int | None = None,
     extra_numbers: int | Literal["all"] | None = None,
     dtypes: Sequence[str] = (),
-) -> "Report":
+) -> Report:
     """Expand an ATK design into a case file. The same design and seed give the same bytes.
 
     The arguments are the options of `trueport cases`; the two numbers replace the design's.
@@ -39,10 +37,7 @@ def expand(
     for key, count in counts.items():
         if isinstance(count, int) and count < 0:
             raise InputError(f"--{key.replace('_', '-')}: cannot be negative")
-    try:
-        wanted = {tensor_dtype(dtype) for dtype in dtypes}
-    except ValueError as error:
-        raise InputError(f"--dtype: {error}") from None
+    wanted = set(chosen_dtypes(dtypes))
     given = {key: count for key, count in counts.items() if count is not None}
     parsed = read_design(path).model_copy(update=given)
     return Writer(path, parsed, seed).write(Path(output), files, wanted)

@@ -2,14 +2,17 @@
 
 import difflib
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from pydantic import BaseModel
+
+from trueport.atk.plugins.bases import CaseGenerator
+from trueport.atk.plugins.configs import CaseConfig
 from trueport.atk.plugins.loader import Plugins, Registered
 from trueport.atk.plugins.seeding import seeded
-from trueport.cases.designs.expansion import Expansion
-from trueport.cases.designs.generators import Generated
+from trueport.cases.designs.expansion import MAX_CASES, Expansion
 from trueport.cases.designs.model import Design, keys_without_effect
 from trueport.cases.reader import validate_case
 from trueport.errors import InputError
@@ -66,7 +69,7 @@ class Writer:
             self._say("quota-scaled", expansion.remark)
         if idle := keys_without_effect(self.design):
             self._say("key-ignored", f"{', '.join(sorted(idle))}: no effect on what is drawn")
-        generated = self._generator and Generated(self._generator, expansion)
+        generated = self._generator and _Generated(self._generator, expansion)
         with seeded(self.seed):
             total, boundary = self._save(generated or expansion, output)
         if generated and generated.dropped:
@@ -126,3 +129,67 @@ class Writer:
         finding = Codes(DESIGNS).finding(code, self._subject, message, **details)
         if finding not in self._findings:
             self._findings.append(finding)
+
+
+class _Generated:
+    """A generator plugin's cases, made of the default generator's.
+
+    `dropped` holds the errors that the plugin raised on boundary cases.
+    """
+
+    def __init__(self, plugin: Registered, expansion: Expansion) -> None:
+        self._plugin, self._expansion = plugin, expansion
+        self._is_boundary = False
+        self.dropped: list[str] = []
+
+    def __iter__(self) -> Iterator[dict[str, Any]]:
+        plugin = self._plugin
+        with plugin.running():
+            generator, count = self._build()
+            for index in range(1, count + 1):
+                generator.index, self._is_boundary = index, False
+                try:
+                    case = generator.generate()
+                    if not isinstance(case, CaseConfig | dict):
+                        raise TypeError(f"it returned {type(case).__name__}, not the case")
+                    written = json.loads(json.dumps(case, default=_plain), parse_constant=_word)
+                except (Exception, SystemExit) as error:
+                    if not self._is_boundary:
+                        raise InputError(f"case {index - 1}: {plugin.blame(error)}") from None
+                    # Its author has never seen some of these shapes.
+                    self.dropped.append(plugin.blame(error))
+                else:
+                    yield written
+
+    def _build(self) -> tuple[CaseGenerator, int]:
+        plugin, design = self._plugin, self._expansion.design
+        try:
+            generator = plugin.kind.__new__(plugin.kind)
+            generator.default_cases = self._default_cases(generator)
+            generator.default_count = len(self._expansion)
+            generator.__init__(design.model_copy(deep=True))
+            count = int(generator._get_case_numbers())
+        except (Exception, SystemExit) as error:
+            raise InputError(plugin.blame(error)) from None
+        if not 0 < count <= MAX_CASES:
+            raise InputError(f"{plugin} asks for {count:,} cases; it may for 1 to {MAX_CASES:,}")
+        return generator, count
+
+    def _default_cases(self, generator: CaseGenerator) -> Iterator[CaseConfig]:
+        while True:
+            for case in self._expansion:
+                self._is_boundary = case["is_boundary"]
+                # Through JSON, since cases share their ranges, which a hook may change in place.
+                yield CaseConfig.model_validate_json(json.dumps(case | {"id": generator.index - 1}))
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, BaseModel):
+        return dict(value)
+    if hasattr(value, "tolist"):  # NumPy's and torch's numbers
+        return value.tolist()
+    raise TypeError(f"a case file cannot hold {value!r:.40}")
+
+
+def _word(constant: str) -> str:
+    return str(float(constant))

@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from trueport.cases.dtypes import tensor_dtype
+from trueport.cases.dtypes import chosen_dtypes
 from trueport.check import sources
 from trueport.check.messages import Observation, Task
 from trueport.check.settings import PathLike, Settings, SweepSettings, exactly, require_file
@@ -15,7 +15,6 @@ from trueport.check.sources.sweep.reporting import SweepReportBuilder
 from trueport.check.sources.sweep.samples import Sample, Scope, keys_of
 from trueport.check.workers.journal import open_journal
 from trueport.check.workers.runner import Runner, open_pool
-from trueport.errors import InputError
 from trueport.report import Report
 
 
@@ -43,17 +42,13 @@ def sweep(
     and those that got no valid call are skipped. `progress` is called with the steps done and
     their total, which start again at each stage. Raises InputError as `check` does.
     """
-    try:
-        names = tuple(map(tensor_dtype, dtypes))
-    except ValueError as error:
-        raise InputError(f"--dtype: {error}") from None
     settings = SweepSettings(
         op=(operators,) if isinstance(operators, str) else tuple(operators),
         load=tuple(load),
         examples=tuple(map(str, examples)),
         backend=backend,
         probes=None if probes is None else tuple(probes),
-        dtype=names,
+        dtype=chosen_dtypes(dtypes),
         calls=calls,
         seed=seed,
         timeout=timeout,

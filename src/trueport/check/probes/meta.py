@@ -11,7 +11,7 @@ from trueport.check.reference.answer import Answer, MisfitError, Outputs, lacks_
 from trueport.errors import describe, tolerating
 from trueport.tensors.host import HOST, flatten, signature
 from trueport.tensors.layouts import DENSE, LAYOUTS
-from trueport.tensors.placement import OnCopies, Placed
+from trueport.tensors.placement import OnCopies, place_alone
 
 _NEEDS_DATA = re.compile(r"\bmeta\b|\bfake\b|data.dependent", re.IGNORECASE)
 _ORDERS = ("transposed", "channels-last")  # which results are expected to follow
@@ -56,12 +56,12 @@ def _arrangements(answer: Answer, device: torch.device) -> Iterator[tuple[str, l
     if answer.reshaped:  # a tensor between guards cannot grow
         yield "", [each.to(device, copy=True) for each in answer.inputs]
         return
-    yield "", [Placed(each, device, DENSE, 0, True).tensor for each in answer.inputs]
+    yield "", [place_alone(each, device, DENSE, 0).tensor for each in answer.inputs]
     for layout in (each for each in LAYOUTS if each.name in _ORDERS):
         chosen = [layout if layout.changes(each.shape) else DENSE for each in answer.inputs]
         if layout in chosen:
             pairs = zip(answer.inputs, chosen, strict=True)
-            tensors = [Placed(each, device, order, 0, True).tensor for each, order in pairs]
+            tensors = [place_alone(each, device, order, 0).tensor for each, order in pairs]
             yield f"with every argument {layout.name}, ", tensors
 
 

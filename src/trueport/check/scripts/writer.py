@@ -1,21 +1,93 @@
-"""A short script that shows a finding with torch alone."""
+"""Watching a trial for the call that shows a finding, and writing that call as a script."""
 
 import re
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from typing import Any
 
 import torch
 
 from trueport.backends.base import Backend
+from trueport.check.codes import CODES, kind_of
+from trueport.check.reference.oracle import Oracle
 from trueport.check.scripts.assertions import demonstration_for
 from trueport.check.scripts.callees import Callees, UnspellableError
 from trueport.check.scripts.reproduction import Reproduction, moved, tensor_source, variables
+from trueport.check.standards import Standard
+from trueport.check.trial.call import Call, Setup
 from trueport.check.trial.compare import Discrepancy
+from trueport.check.trial.trial import Trial
+from trueport.report.model import Severity
 from trueport.report.text import printable
 from trueport.tensors.host import is_inexact, widen
+from trueport.tensors.placement import Placed
+
+_SEEN_IN_ANY_CALL = "out-of-bounds-write", "undeclared-write"
+_SEEN_IN_THE_FIRST = "undeclared-alias", "missing-version-bump", "untracked-view"
 
 
-def write_script(repro: Reproduction, callees: Callees, backend: Backend, message: str) -> str:
+class ScriptingTrial(Trial):
+    """Sends a script for the first error with the code `wanted`."""
+
+    def __init__(self, *parts: Any, wanted: str, callees: Callees, **more: Any) -> None:
+        super().__init__(*parts, **more)
+        self._wanted, self._callees = wanted, callees
+        self._wrong: dict[str, Call] = {}  # by the message of the discrepancy
+        self._first: Call | None = None
+        self._latest: Call | None = None
+
+    def call(
+        self,
+        oracle: Oracle,
+        setup: Setup | None = None,
+        when: str = "",
+        placed: Sequence[Placed] | None = None,
+    ) -> Call:
+        if self._wanted == "crash":  # there may be no time afterwards
+            self._write(Reproduction(oracle, setup or self.setup), f"crashes {when}".strip())
+        return super().call(oracle, setup, when, placed)
+
+    def watch(self, call: Call, when: str) -> None:
+        self._first, self._latest = self._first or call, call
+        super().watch(call, when)
+
+    def compare(self, call: Call, standard: Standard | None = None) -> Discrepancy | None:
+        if found := super().compare(call, standard):
+            self._wrong.setdefault(found.message, call)
+        return found
+
+    def report(
+        self,
+        code: str,
+        message: str,
+        evidence: Discrepancy | None = None,
+        cause: str = "",
+        severity: Severity | None = None,
+    ) -> None:
+        if code == self._wanted and (severity or CODES[kind_of(code, cause)].severity) == "error":
+            self._wanted = ""
+            if code != "crash":
+                call = self._culprit(code, evidence)
+                repro = Reproduction(
+                    call.oracle, call.setup, code, call, evidence, self._first, cause
+                )
+                self._write(repro, message)
+        super().report(code, message, evidence, cause, severity)
+
+    def _culprit(self, code: str, evidence: Discrepancy | None) -> Call:
+        if code in _SEEN_IN_ANY_CALL and self._latest:
+            return self._latest
+        if code in _SEEN_IN_THE_FIRST or not evidence:
+            return self.first
+        return self._wrong.get(evidence.message, self.first)
+
+    def _write(self, repro: Reproduction, message: str) -> None:
+        with suppress(UnspellableError):  # then the case is saved without a script
+            self.send(_write_script(repro, self._callees, self.backend, message))
+
+
+def _write_script(repro: Reproduction, callees: Callees, backend: Backend, message: str) -> str:
     """Raises UnspellableError if it would take more than a few lines."""
     problem = repro.oracle.problem
     names = variables([each.name for each in problem.operands])

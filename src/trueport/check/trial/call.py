@@ -27,12 +27,13 @@ from trueport.tensors.placement import (
     POISONS,
     Damage,
     Footprint,
-    Member,
     Placed,
     Unguarded,
     View,
     changed_bytes,
     changed_elements,
+    inspect_all,
+    place_alone,
     place_as_recorded,
 )
 from trueport.torch_private import version_of
@@ -64,23 +65,22 @@ class Setup:
         return POISONS[self.fill % len(POISONS)]
 
 
-Location = Placed | Unguarded | Member
-
-
-def place(oracle: Oracle, setup: Setup, backend: Backend) -> list[Location]:
+def place(oracle: Oracle, setup: Setup, backend: Backend) -> list[Placed]:
     geometries = oracle.problem.arguments.geometries if setup.as_recorded else ()
     recorded = place_as_recorded(oracle.inputs, geometries, backend.device, POISONS[2])
 
-    def one(slot: int, values: torch.Tensor) -> Location:
+    def one(slot: int, values: torch.Tensor) -> Placed:
         may_grow = oracle.problem.operands[slot].is_workspace and not values.numel()
         if slot in oracle.reshaped or may_grow:
-            return Unguarded(values, backend.device)
+            return Placed(Unguarded(values, backend.device))
         if slot in recorded:
             return recorded[slot]
         if setup.fill_destinations and oracle.problem.operands[slot].is_destination:
             values = filled_like(values, setup.fill_byte)
         layout = setup.layouts.get(slot, DENSE)
-        return Placed(values, backend.device, layout, setup.guard_byte(slot), setup.hide_offset)
+        return place_alone(
+            values, backend.device, layout, setup.guard_byte(slot), setup.hide_offset
+        )
 
     return [one(slot, values) for slot, values in enumerate(oracle.inputs)]
 
@@ -94,7 +94,7 @@ class Call:
         oracle: Oracle,
         setup: Setup,
         backend: Backend,
-        placed: Sequence[Location],
+        placed: Sequence[Placed],
     ) -> None:
         self.oracle, self.setup, self.backend, self.placed = oracle, setup, backend, placed
         self.operands = [each.tensor for each in placed]
@@ -129,7 +129,7 @@ class Call:
         fresh = {key: snapshot(each) for key, each in self.live.items() if not key.is_operand}
         copies = self.oracle.copies_returned(self.results, self.operands)
         self.copies = {slot: snapshot(result) for slot, result in copies}
-        inspected = [each.inspect() for each in self.placed]
+        inspected = inspect_all(self.placed)
         self.values = [values for values, _ in inspected]
         self.outputs: Outputs = {
             key: self.values[key.position] if key.is_operand else fresh[key] for key in self.live
@@ -152,21 +152,15 @@ class Call:
         """With the place in memory of the wrong elements, if they are an operand's."""
         if not found.key or not found.key.is_operand or found.wrong is None:
             return found
-        slot = found.key.position
-        footprint = (
-            self.damage[slot].footprint if slot in self.damage else self.placed[slot].footprint
-        )
+        footprint = self.placed[found.key.position].footprint
         if not footprint or found.wrong.shape != footprint.views[0].shape:
             return found
         return replace(found, footprint=(self.oracle.label(found.key), footprint))
 
     def _overrun(self, result: torch.Tensor, allocation: Allocation) -> Damage | None:
         size = result.untyped_storage().nbytes()
-        end = result.storage_offset() + sum(
-            stride * (length - 1)
-            for stride, length in zip(result.stride(), result.shape, strict=True)
-        )
-        if size != allocation.size + GUARD_SIZE or end * result.itemsize >= allocation.size:
+        view = View(int(result.storage_offset()), result.shape, result.stride())
+        if size != allocation.size + GUARD_SIZE or view.end * result.itemsize > allocation.size:
             return None  # it was resized into its guard
         guard = view_of(result, torch.uint8, allocation.size, [GUARD_SIZE], [1]).cpu()
         if is_filled(guard, self._own_guard):
@@ -176,7 +170,6 @@ class Call:
         )
         front = allocation.size // result.itemsize
         stray = front + changed_elements(guard.clone(), self._own_guard, result.itemsize)
-        view = View(int(result.storage_offset()), result.shape, result.stride())
         footprint = Footprint(result.itemsize, size // result.itemsize, [view], stray)
         return Damage(0, 0, count, bool(edge), footprint)
 

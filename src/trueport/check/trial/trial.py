@@ -13,11 +13,12 @@ from trueport.check.problem import Problem, on_device
 from trueport.check.reference.answer import Key, Outputs, RefusedError
 from trueport.check.reference.oracle import Oracle, with_workspaces
 from trueport.check.standards import Standard
-from trueport.check.trial.call import Call, Location, Setup, place
+from trueport.check.trial.call import Call, Setup, place
 from trueport.check.trial.compare import Discrepancy, compare
 from trueport.errors import describe, log_error
 from trueport.report.model import Severity
 from trueport.tensors.host import Function, signature
+from trueport.tensors.placement import Placed
 
 MakeOracle = Callable[[Problem, Sequence[torch.Tensor], bool], Oracle]
 
@@ -108,7 +109,7 @@ class Trial:
         oracle: Oracle,
         setup: Setup | None = None,
         when: str = "",
-        placed: Sequence[Location] | None = None,
+        placed: Sequence[Placed] | None = None,
     ) -> Call:
         """`when` says what is special about the call, as in "with self transposed"."""
         setup = setup or self.setup

@@ -3,14 +3,13 @@
 import os
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
-from trueport.check.messages import Outcome, Task
+from trueport.check.messages import SECOND_DRAW, Observation, Outcome, Task
 from trueport.check.settings import Settings
 from trueport.check.workers.forked import forked_pool
 from trueport.check.workers.journal import Journal
 from trueport.check.workers.pool import Pool
-from trueport.check.workers.triage import Triage
 from trueport.check.workers.user_files import digest, user_files
 
 Retry = Callable[[Outcome], Task | None]
@@ -69,7 +68,7 @@ class Runner:
 
         `tasks` is read twice. `key` names a task alike in every run.
         """
-        triage = Triage()
+        triage = _Triage()
         if journal:
             for task in (task for task in tasks if key(task) in journal):
                 yield triage.settle(journal.outcome(key(task), task))
@@ -93,3 +92,59 @@ class Runner:
 
     def _ask(self, question: str) -> Outcome:
         return self.run_one(Task(f"{__package__}.worker:{question}", dry=True))
+
+
+class _Triage:
+    """Tells a task's own fault from one that an earlier call left behind in the process.
+
+    Each kind of error is confirmed once in a fresh process, and believed from then on.
+    """
+
+    def __init__(self) -> None:
+        self._confirmed: set[tuple[str, tuple[str, ...]]] = set()
+
+    def second_try(self, outcome: Outcome) -> Task | None:
+        if outcome.task.first_draw:
+            return None
+        doubted = [
+            each for each in outcome.errors if (outcome.subject, each.key) not in self._confirmed
+        ]
+        if any(each.cause == SECOND_DRAW for each in doubted):
+            return replace(outcome.task, first_draw=1)
+        if outcome.history and any(each.code != "timeout" for each in doubted):
+            return outcome.task
+        return None
+
+    def settle(self, outcome: Outcome) -> Outcome:
+        """The outcome to report, given the one before it, if that was tried again."""
+        earlier = outcome.earlier
+        if earlier and outcome.task.first_draw:
+            outcome = self._by_second_draw(earlier, outcome)
+        elif earlier and not outcome.errors:
+            return replace(outcome, observations=[*outcome.observations, _inherited(earlier)])
+        self._confirmed |= {(outcome.subject, each.key) for each in outcome.errors}
+        return outcome
+
+    def _by_second_draw(self, earlier: Outcome, alone: Outcome) -> Outcome:
+        """Data that is wrong even in a first call shows a fault of values, not of state."""
+        observations = [
+            replace(each, cause="") if each.cause == SECOND_DRAW else each
+            for each in earlier.observations
+            if not (each.cause == SECOND_DRAW and alone.errors)
+        ]
+        observations += [
+            replace(each, message=f"with a second draw of the data, {each.message}")
+            for each in alone.errors
+        ]
+        return replace(earlier, observations=observations)
+
+
+def _inherited(outcome: Outcome) -> Observation:
+    error = outcome.errors[0]
+    return replace(
+        error,
+        code="crash" if error.code == "crash" else "stateful",
+        cause="inherited",
+        message=f"right in a fresh process, but after other cases {error.message}",
+        after=tuple(outcome.history),
+    )

@@ -14,7 +14,13 @@ from trueport.check.problem import names_in
 from trueport.check.sources.calls.call import OperatorCall
 from trueport.tensors.host import differing, filled_like, flatten, is_filled, same_bytes, snapshot
 from trueport.tensors.layouts import DENSE
-from trueport.tensors.placement import GUARD_SIZE, POISONS, Placed, changed_bytes
+from trueport.tensors.placement import (
+    GUARD_SIZE,
+    POISONS,
+    changed_bytes,
+    inspect_all,
+    place_alone,
+)
 
 _RECEIVES = re.compile(r"(^|_)(out|output|result|dst|dest)(_|\d|$)")
 
@@ -65,13 +71,13 @@ def screen(call: OperatorCall, backend: Backend) -> Screening:
 def _run(
     call: OperatorCall, backend: Backend, inputs: Sequence[torch.Tensor], guard: int, fill: int
 ) -> _Run:
-    placed = [Placed(each, backend.device, DENSE, POISONS[guard], True) for each in inputs]
+    placed = [place_alone(each, backend.device, DENSE, POISONS[guard]) for each in inputs]
     backend.seed(0)
     with poisoned(backend.device, POISONS[fill], POISONS[guard], GUARD_SIZE, (), True) as own:
         result = call.bound().on(backend.device)([each.tensor for each in placed])
         backend.synchronize()
     results = [snapshot(each) for each in flatten(result)]
-    inspected = [each.inspect() for each in placed]
+    inspected = inspect_all(placed)
     overruns = [
         (damage.before + damage.after) / max(1, values.nbytes)
         for values, damage in inspected

@@ -75,7 +75,7 @@ def _examine(task: Task, worker: Worker, resolve: Resolve, make_oracle: MakeOrac
     make_trial: Callable[..., Trial] = partial(Trial, make_oracle=make_oracle)
     if task.script_for:
         from trueport.check.scripts.callees import Callees
-        from trueport.check.scripts.trial import ScriptingTrial  # late, as few runs write scripts
+        from trueport.check.scripts.writer import ScriptingTrial
 
         bound = reference.bound if reference else None
         callees = Callees(settings, problem, bound, function_name(case))
