@@ -23,7 +23,7 @@ test: $(READY)
 test-heavy: $(READY)
 	$(BIN)/pip install --quiet transformers
 	$(BIN)/pip install --quiet --no-deps fbgemm-gpu-cpu==1.8.0 triton
-	$(BIN)/pytest -q -m heavy tests/check
+	$(BIN)/pytest -q -m heavy tests/atk tests/backends tests/check
 
 test-cluster: $(READY)
 	$(BIN)/pytest -q -m heavy tests/cluster

@@ -1,6 +1,9 @@
-"""Writing cases briefly, and examining one in the test's own process."""
+"""Writing cases briefly, examining one in the test's own process, and running the command."""
 
 import json
+import subprocess
+import sys
+import time
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -10,6 +13,21 @@ from trueport.check.settings import Settings
 from trueport.check.sources.case.tasks import case_task
 from trueport.check.workers.in_process import InProcessPool
 from trueport.check.workers.runner import Runner
+
+ROOT = Path(__file__).parents[2]
+KERNELS = Path(__file__).with_name("kernels")
+TRUEPORT = [sys.executable, "-m", "trueport"]
+
+
+def trueport(*words, cwd=ROOT):
+    return subprocess.run([*TRUEPORT, *map(str, words)], cwd=cwd, capture_output=True, text=True)
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
 
 
 def tensor(shape, dtype="fp32", values=(-3, 3), **more):

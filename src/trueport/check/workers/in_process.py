@@ -38,8 +38,8 @@ class InProcessPool(Pool):
         self._workers.clear()
 
     def _run(self, settings: Settings, task: Task) -> Outcome:
-        outcome = Outcome(task, task.name)
-        if settings not in self._workers:
+        outcome = Outcome(task, task.name, is_first=settings not in self._workers)
+        if outcome.is_first:
             self._workers[settings] = Worker.open(settings)
         outcome.add(replace(self._workers[settings], send=outcome.add).run(task))
         return outcome

@@ -7,19 +7,14 @@ import sys
 from pathlib import Path
 
 import pytest
-import torch
-from support import attr, case, examine, tensor, write_cases
+from kernels import for_executors as kernels
+from kernels.for_executors import GRAD_AND_Y, HALVES, IN_PLACE, PLUGINS, SPEC, X
+from support import ROOT, attr, case, examine, tensor, write_cases
 
 from trueport.atk.window import window
 from trueport.cases.selection import select_cases
 from trueport.check import check
 from trueport.errors import InputError
-
-ROOT = Path(__file__).parents[2]
-PLUGINS = str(Path(__file__).parent / "kernels/atk_plugins.py")
-X = tensor([7, 13], name="x")
-HALVES = tensor([9, 70], "fp16"), tensor([70, 11], "fp16")
-SPEC = {"name": "case_spec", "type": "attr", "dtype": "non_param", "range_values": "600"}
 
 
 def seen(executor, kernel, *inputs, **keys):
@@ -27,135 +22,61 @@ def seen(executor, kernel, *inputs, **keys):
     return examine(written, kernel, plugin=(PLUGINS,))
 
 
-def relu(x):
-    return x.clamp(min=0)
-
-
-def relu_that_drops_nan(x):
-    return torch.where(x > 0, x, 0)
-
-
-def relu_without_strides(x):
-    return x.as_strided(x.shape, (x.shape[1], 1)).relu()
-
-
-def relu_with_a_leaky_gradient(x):
-    return x.relu().detach() + (x - x.detach()).nan_to_num(0, 0, 0)
-
-
-def looped_matmul(x, y):
-    total = torch.zeros(len(x), y.shape[1])
-    for column, row in zip(x.float().T, y.float(), strict=True):
-        total += column[:, None] * row
-    return total.to(x.dtype)
-
-
-def half_matmul(x, y):
-    assert x.dtype == torch.float16
-    return looped_matmul(x, y)
-
-
-def matmul_into(x, y, out):
-    assert out.dtype == torch.float16
-    out.copy_(looped_matmul(x, y))
-
-
-def short_matmul(x, y):
-    return looped_matmul(x[:, :-1], y[:-1])
-
-
-def lower_matmul(x, y):
-    return x.tril() @ y
-
-
-def double(x):
-    return x + x
-
-
-def double_(x):
-    return x.add_(x)
-
-
-def double_silently(x):
-    x.add_(x)
-
-
-def doubled_sum(x):
-    return x.sum(-1) * 2
-
-
-def log(x):
-    assert not (x < 1).any()
-    return x.log()
-
-
-def log_that_saturates(x):
-    return x.clamp(max=1e30).log()
-
-
-def softmax_backward(grad, y):
-    return y * (grad - (grad * y).sum(-1, keepdim=True))
-
-
-def softmax_backward_without_the_sum(grad, y):
-    return y * grad
-
-
-def weighted(x, error=0.0):
-    weights = torch.rand(x.shape, generator=torch.Generator().manual_seed(3))
-    return (x.double() * (weights.double() + error)).float()
-
-
-def roughly_weighted(x):
-    return weighted(x, 0.01)
-
-
-def cumsum(x, dim):
-    assert dim == 1
-    return x.cumsum(dim)
-
-
-GRAD_AND_Y = tensor([7, 13], name="grad"), tensor([7, 13], name="y")
-IN_PLACE = {"aclnn_name": "aclnnInplaceDouble"}
-
-
 @pytest.mark.parametrize(
     ("executor", "kernel", "inputs", "keys", "codes"),
     [
-        ("seeding_relu", relu, [X], {}, ""),
-        ("seeding_relu", relu_that_drops_nan, [X], {}, "special-values"),
-        ("seeding_relu", relu_without_strides, [X], {}, "layout-dependent"),
-        ("seeding_relu", relu_with_a_leaky_gradient, [X], {"backward": True}, "wrong-gradient"),
-        ("numpy_relu", relu, [X], {}, ""),
-        ("wide_matmul", half_matmul, HALVES, {"backward": True}, ""),
-        ("wide_matmul", matmul_into, HALVES, {}, ""),
-        ("wide_matmul", short_matmul, HALVES, {}, "wrong-values"),
-        ("widened_on_the_cpu", half_matmul, HALVES, {"backward": True}, ""),
-        ("widened_on_the_cpu", short_matmul, HALVES, {}, "wrong-values"),
-        ("doubles_in_place", double_, [X], {"backward": True}, ""),
-        ("doubles_in_place", double_silently, [X], IN_PLACE, ""),
-        ("doubles_in_place", double, [X], {}, "unwritten-output"),
-        ("doubles_in_place", double, [X], {"aclnn_name": "aclnnDouble"}, ""),
-        ("doubles_a_copy", double_, [X], IN_PLACE, ""),
-        ("doubles_a_copy", double_silently, [X], {"outputs": "x"}, ""),
-        ("doubles_a_copy", double, [X], IN_PLACE, "unwritten-output"),
-        ("doubles_a_copy", double_, [X], {}, "undeclared-write undeclared-alias"),
-        ("doubles_silently", double_, [X], {}, ""),
-        ("uses_scratch", doubled_sum, [X], {}, ""),
-        ("positive_log", log, [X], {"backward": True}, ""),
-        ("positive_log", log_that_saturates, [X], {}, "special-values"),
-        ("triangular", lower_matmul, [tensor([9, 9]), tensor([9, 4])], {}, ""),
-        ("softmax_backward", softmax_backward, GRAD_AND_Y, {"backward": True}, ""),
-        ("softmax_backward", softmax_backward_without_the_sum, GRAD_AND_Y, {}, "wrong-values"),
-        ("keeps_a_copy", relu, [X], {"backward": True}, ""),
-        ("keeps_a_copy", relu_that_drops_nan, [X], {}, "special-values"),
-        ("from_a_spec", looped_matmul, [tensor([1], name="marker"), SPEC], {}, ""),
-        ("from_a_spec", short_matmul, [tensor([1], name="marker"), SPEC], {}, "wrong-values"),
-        ("random_weights", weighted, [X], {}, ""),
-        ("random_weights", roughly_weighted, [X], {}, "wrong-values"),
+        ("seeding_relu", kernels.relu, [X], {}, ""),
+        ("seeding_relu", kernels.relu_that_drops_nan, [X], {}, "special-values"),
+        ("seeding_relu", kernels.relu_without_strides, [X], {}, "layout-dependent"),
+        (
+            "seeding_relu",
+            kernels.relu_with_a_leaky_gradient,
+            [X],
+            {"backward": True},
+            "wrong-gradient",
+        ),
+        ("numpy_relu", kernels.relu, [X], {}, ""),
+        ("wide_matmul", kernels.half_matmul, HALVES, {"backward": True}, ""),
+        ("wide_matmul", kernels.matmul_into, HALVES, {}, ""),
+        ("wide_matmul", kernels.short_matmul, HALVES, {}, "wrong-values"),
+        ("widened_on_the_cpu", kernels.half_matmul, HALVES, {"backward": True}, ""),
+        ("widened_on_the_cpu", kernels.short_matmul, HALVES, {}, "wrong-values"),
+        ("doubles_in_place", kernels.double_, [X], {"backward": True}, ""),
+        ("doubles_in_place", kernels.double_silently, [X], IN_PLACE, ""),
+        ("doubles_in_place", kernels.double, [X], {}, "unwritten-output"),
+        ("doubles_in_place", kernels.double, [X], {"aclnn_name": "aclnnDouble"}, ""),
+        ("doubles_a_copy", kernels.double_, [X], IN_PLACE, ""),
+        ("doubles_a_copy", kernels.double_silently, [X], {"outputs": "x"}, ""),
+        ("doubles_a_copy", kernels.double, [X], IN_PLACE, "unwritten-output"),
+        ("doubles_a_copy", kernels.double_, [X], {}, "undeclared-write undeclared-alias"),
+        ("doubles_silently", kernels.double_, [X], {}, ""),
+        ("uses_scratch", kernels.doubled_sum, [X], {}, ""),
+        ("positive_log", kernels.log, [X], {"backward": True}, ""),
+        ("positive_log", kernels.log_that_saturates, [X], {}, "special-values"),
+        ("triangular", kernels.lower_matmul, [tensor([9, 9]), tensor([9, 4])], {}, ""),
+        ("softmax_backward", kernels.softmax_backward, GRAD_AND_Y, {"backward": True}, ""),
+        (
+            "softmax_backward",
+            kernels.softmax_backward_without_the_sum,
+            GRAD_AND_Y,
+            {},
+            "wrong-values",
+        ),
+        ("keeps_a_copy", kernels.relu, [X], {"backward": True}, ""),
+        ("keeps_a_copy", kernels.relu_that_drops_nan, [X], {}, "special-values"),
+        ("from_a_spec", kernels.looped_matmul, [tensor([1], name="marker"), SPEC], {}, ""),
+        (
+            "from_a_spec",
+            kernels.short_matmul,
+            [tensor([1], name="marker"), SPEC],
+            {},
+            "wrong-values",
+        ),
+        ("random_weights", kernels.weighted, [X], {}, ""),
+        ("random_weights", kernels.roughly_weighted, [X], {}, "wrong-values"),
         (
             "named_function",
-            cumsum,
+            kernels.cumsum,
             [tensor([7, 13]), attr(7, "dim"), SPEC],
             {"name": "torch.cumsum"},
             "",
@@ -182,23 +103,23 @@ def test_with_another_reference_the_executor_prepares_the_inputs_and_may_be_the_
     def codes(executor, kernel, reference):
         return examine(case("", X, api_type=executor), kernel, reference, plugin=(PLUGINS,)).codes()
 
-    assert not codes("positive_log", log, log)
-    assert not codes("positive_log", None, log)
-    assert codes("doubles_a_copy", None, relu) == {"wrong-values"}
+    assert not codes("positive_log", kernels.log, kernels.log)
+    assert not codes("positive_log", None, kernels.log)
+    assert codes("doubles_a_copy", None, kernels.relu) == {"wrong-values"}
 
 
 def test_what_is_said_about_an_executor():
-    assert seen("numpy_relu", relu).the("reference-chosen").message == (
+    assert seen("numpy_relu", kernels.relu).the("reference-chosen").message == (
         "the reference is the executor numpy_relu of atk_plugins.py; "
         "Ascend's C interface is not driven"
     )
-    refused = seen("numpy_relu", relu, tensor([2], name="y"))
+    refused = seen("numpy_relu", kernels.relu, tensor([2], name="y"))
     assert refused.skipped
     assert "KeyError: 'x'" in refused.the("unsupported").message
     with pytest.raises(InputError, match="no plugin registers the executor 'other'; there are"):
-        seen("other", relu)
+        seen("other", kernels.relu)
     with pytest.raises(InputError, match="C interface, which is not driven"):
-        seen("on_the_c_side", relu)
+        seen("on_the_c_side", kernels.relu)
     refused = seen("named_function", None, tensor([2]), attr(0, "dim"), name="torch.load")
     assert "InputError: name: torch.load" in refused.the("unsupported").message
 
@@ -219,14 +140,10 @@ def test_an_executors_branch_for_a_device_is_the_kernel(tmp_path):
     assert skipped.message.endswith("has no branch for the device 'toy'")
 
 
-def shifted(x):
-    return x.relu() + 0.5
-
-
 def test_a_comparer_is_a_standard():
     def judged(standard):
         return examine(
-            case("torch.relu", X, standard={"acc": standard}), shifted, plugin=(PLUGINS,)
+            case("torch.relu", X, standard={"acc": standard}), kernels.shifted, plugin=(PLUGINS,)
         )
 
     assert judged({"within": {"limit": 0.6}}).codes() == {"loose-standard"}

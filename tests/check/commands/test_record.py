@@ -1,13 +1,12 @@
 import json
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from support import attr, case, examine, tensor, write_cases
+from support import KERNELS, ROOT, attr, case, examine, tensor, write_cases
 
 from trueport.cases.model import Case
 from trueport.cases.reader import read_cases
@@ -18,8 +17,8 @@ from trueport.check.sources.calls.recording import describe_call
 from trueport.check.sources.case.arguments import CaseArguments
 from trueport.errors import InputError
 
-TRAINING = Path(__file__).parent / "kernels/training.py"
-STORED = Path(__file__).parents[1] / "stored/recording-1.json"
+TRAINING = KERNELS / "training.py"
+STORED = ROOT / "tests/stored/recording-1.json"
 aten = torch.ops.aten
 
 

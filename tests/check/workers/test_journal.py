@@ -6,8 +6,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from support import case, tensor, write_cases
-from test_command import ROOT, TRUEPORT, trueport, wait_until
+from support import ROOT, TRUEPORT, case, tensor, trueport, wait_until, write_cases
 
 from trueport.check import check, sweep
 from trueport.check.workers.journal import open_journal

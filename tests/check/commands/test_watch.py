@@ -8,11 +8,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from support import KERNELS, ROOT
 
 from trueport.check import check, watch, watching
 
-KERNELS = Path(__file__).parent / "kernels"
-TRAINING_STEP = Path(__file__).parents[2] / "benchmarks/training_step.py"
+TRAINING_STEP = ROOT / "benchmarks/training_step.py"
 needs_transformers = pytest.mark.skipif(
     not importlib.util.find_spec("transformers"), reason="needs transformers"
 )

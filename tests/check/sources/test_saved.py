@@ -3,19 +3,18 @@
 import json
 import shutil
 import zipfile
-from pathlib import Path
 
 import numpy as np
 import pytest
-import test_atk_plugins as kernels
 import torch
-from support import attr, case, examine, outcome_of, spec, tensor, write_cases
-from test_atk_plugins import GRAD_AND_Y, HALVES, IN_PLACE, PLUGINS, X
+from kernels import for_executors as kernels
+from kernels.for_executors import GRAD_AND_Y, HALVES, IN_PLACE, PLUGINS, X
+from support import ROOT, attr, case, examine, outcome_of, spec, tensor, write_cases
 
 from trueport.check import check, sources
 from trueport.errors import InputError
 
-STORED = Path(__file__).parents[1] / "stored/answers-1"
+STORED = ROOT / "tests/stored/answers-1"
 
 
 def save(written, folder, **settings):

@@ -8,7 +8,7 @@ from trueport.cli import app
 from trueport.errors import InputError
 from trueport.report import CaseResult, Finding, Report
 
-STORED = Path(__file__).parent / "stored/baseline-1.json"
+STORED = Path(__file__).parents[1] / "stored/baseline-1.json"
 
 
 def run(failing, ran=range(4), **changes):

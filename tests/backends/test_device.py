@@ -1,12 +1,10 @@
 """The path that cuda, npu and mps take, on a device written in Python."""
 
-from pathlib import Path
-
-from support import attr, case, tensor, write_cases
+from support import KERNELS, attr, case, tensor, write_cases
 
 from trueport.check import check
 
-TOY = {"backend": "toy", "load": [str(Path(__file__).parent / "kernels/toy_device.py")]}
+TOY = {"backend": "toy", "load": [str(KERNELS / "toy_device.py")]}
 X = tensor([7, 13])
 
 

@@ -1,9 +1,8 @@
 import importlib.util
-from pathlib import Path
 
 import pytest
 import torch
-from support import attr, case, examine, tensor
+from support import ROOT, attr, case, examine, tensor
 
 from trueport.check import check, sweep
 from trueport.errors import InputError
@@ -123,7 +122,7 @@ def test_a_package_adds_a_backend(tmp_path, monkeypatch):
 @pytest.mark.skipif(not importlib.util.find_spec("triton"), reason="needs triton")
 def test_a_missing_mask_in_triton_is_caught(monkeypatch):
     monkeypatch.setenv("TRITON_INTERPRET", "1")
-    examples = Path(__file__).parents[2] / "examples"
+    examples = ROOT / "examples"
     masked, unmasked = (
         check(examples / "add.json", kernel=f"{examples}/triton_add.py:{name}")
         for name in ("masked", "unmasked")

@@ -5,23 +5,15 @@ import shlex
 import signal
 import subprocess
 import sys
-import time
-from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
-from support import case, tensor, write_cases
+from support import KERNELS, TRUEPORT, case, tensor, trueport, wait_until, write_cases
 
 from trueport.check import check
 from trueport.check.workers import fork_server
 
-ROOT = Path(__file__).parents[2]
-UNRULY = Path(__file__).parent / "kernels/unruly.py"
-TRUEPORT = [sys.executable, "-m", "trueport"]
-
-
-def trueport(*words, cwd=ROOT):
-    return subprocess.run([*TRUEPORT, *map(str, words)], cwd=cwd, capture_output=True, text=True)
+UNRULY = KERNELS / "unruly.py"
 
 
 def lengths(folder, *sizes):
@@ -95,13 +87,6 @@ def test_a_fault_that_only_the_second_draw_meets_is_not_called_state(tmp_path):
 def is_running(pid):
     state = subprocess.run(["ps", "-o", "stat=", "-p", pid], capture_output=True, text=True)
     return state.stdout.strip()[:1] not in ("", "Z")
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 120
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL], ids=str)

@@ -7,14 +7,13 @@ import sys
 from pathlib import Path
 
 import pytest
-from support import case, tensor, write_cases
+from support import KERNELS, ROOT, case, tensor, write_cases
 
 from trueport.check import check, sweep
 from trueport.errors import InputError
 
-KERNELS = Path(__file__).parent / "kernels"
 LIBRARY = [str(KERNELS / "library.py")]
-STOCK_FAULTS = Path(__file__).parents[2] / "examples/stock_faults.py"
+STOCK_FAULTS = ROOT / "examples/stock_faults.py"
 
 
 def errors(report):
