@@ -14,10 +14,10 @@ import numpy as np
 import onnxruntime
 
 from trueport.int8 import Preprocess, calibrate, quantize
-from trueport.int8.data.dataset import Dataset
-from trueport.int8.fidelity.scores import Score, of_output
-from trueport.int8.graph.loading import load_model, model_inputs
 from trueport.int8.methods import METHODS
+from trueport.onnx_graph.data.dataset import Dataset
+from trueport.onnx_graph.fidelity.scores import Score, of_output
+from trueport.onnx_graph.files import load_model, model_inputs
 
 
 def halves(data: Path, most: int) -> list:

@@ -24,9 +24,9 @@ import onnxruntime
 from quantization_ap import average_precision
 
 from trueport.int8 import Preprocess, lint
-from trueport.int8.data.dataset import Dataset
-from trueport.int8.graph.loading import load_model, model_inputs
-from trueport.int8.parallel import cores
+from trueport.onnx_graph.data.dataset import Dataset
+from trueport.onnx_graph.files import load_model, model_inputs
+from trueport.onnx_graph.parallel import cores
 
 TOOLS = ("standard", "fast", "nncf", "onnxruntime")
 PEERS = Path(__file__).with_name("quantization_peers.py")

@@ -20,9 +20,9 @@ from trueport import int8, layer
 from trueport.cases import expand
 from trueport.cases.reader import read_cases
 from trueport.errors import InputError
-from trueport.int8.data.npy import open_arrays
 from trueport.int8.statistics import store
 from trueport.int8.tuning.recipe import read_recipe
+from trueport.onnx_graph.data.npy import open_arrays
 from trueport.report import Report
 from trueport.schema import read_schemas
 

@@ -19,8 +19,8 @@ from onnx.reference import ReferenceEvaluator
 
 from trueport.errors import InputError
 from trueport.int8 import calibrate, read_ranges
-from trueport.int8.graph import runner
-from trueport.int8.graph.loading import load_model
+from trueport.onnx_graph import runner
+from trueport.onnx_graph.files import load_model
 
 NETWORK = """(float[N, 3, 8, 8] x) => (float[N, 5] y) {
     [conv] c = Conv <pads = [1, 1, 1, 1]> (x, kernel, offset)

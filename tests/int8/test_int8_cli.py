@@ -13,9 +13,9 @@ from trueport.cli import app, int8
 from trueport.errors import InputError
 from trueport.int8 import calibrate, read_ranges
 from trueport.int8.codes import KINDS
-from trueport.int8.data.preprocess import PRESETS
 from trueport.int8.methods import METHODS
 from trueport.int8.ranges import FORMATS
+from trueport.onnx_graph.data.preprocess import PRESETS
 from trueport.report import Report
 
 CACHE = "TRT-8601-EntropyCalibration2\n[bold]x: 3f800000\n"

@@ -9,8 +9,8 @@ from PIL import Image
 
 from trueport.errors import InputError
 from trueport.int8 import Preprocess
-from trueport.int8.data.dataset import Dataset
-from trueport.int8.data.inputs import Input
+from trueport.onnx_graph.data.batches import Input
+from trueport.onnx_graph.data.dataset import Dataset
 
 RAW = Preprocess("raw")
 COLOUR = (200, 100, 50)

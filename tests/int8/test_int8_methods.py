@@ -8,12 +8,12 @@ from hypothesis.extra.numpy import arrays
 from int8_support import calibrated, normal, save_model, shared
 
 from trueport.int8 import read_ranges
-from trueport.int8.graph.loading import load_model
-from trueport.int8.graph.tensors import Catalogue
 from trueport.int8.methods import METHODS, find_method
 from trueport.int8.methods.divergence import least_divergent
 from trueport.int8.statistics.model import TensorStatistics
 from trueport.int8.statistics.shortcuts import find_shortcuts
+from trueport.int8.statistics.tensors import Catalogue
+from trueport.onnx_graph.files import load_model
 
 quick = settings(max_examples=100, derandomize=True, deadline=None, database=None)
 finite = st.floats(width=32, allow_nan=False, allow_infinity=False)

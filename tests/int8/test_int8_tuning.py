@@ -25,11 +25,11 @@ from int8_tuning_networks import (
 
 from trueport.errors import InputError
 from trueport.int8 import calibrate, compare, lint, quantize
-from trueport.int8.graph.loading import load_model
 from trueport.int8.tuning.layout import Layout
 from trueport.int8.tuning.recipe import read_recipe
 from trueport.int8.tuning.writing.rewriting import Rewriter
-from trueport.int8.wording import beside
+from trueport.onnx_graph.files import load_model
+from trueport.onnx_graph.messages import beside
 
 
 def floats(recipe):

@@ -6,14 +6,14 @@ import pytest
 from int8_support import found, normal, save_model
 from int8_tuning_networks import encoder, images, matrix, mobile, result, tokens, tuned
 
-from trueport.int8.graph.loading import load_model
-from trueport.int8.graph.runner import Runner
 from trueport.int8.tuning.choosing.rounding import compensated
-from trueport.int8.tuning.detections import Detector
-from trueport.int8.tuning.measures import find_measure
 from trueport.int8.tuning.measuring import rows
 from trueport.int8.tuning.measuring.gradients import Backward
 from trueport.int8.tuning.search import Search, Trial
+from trueport.onnx_graph.fidelity.detection import Detector
+from trueport.onnx_graph.fidelity.metrics import find_measure
+from trueport.onnx_graph.files import load_model
+from trueport.onnx_graph.runner import Runner
 
 CONSTANTS = {
     "g": normal(4),

@@ -10,11 +10,10 @@ from trueport.int8 import profiles
 from trueport.int8.audits.entries import Cache
 from trueport.int8.audits.evidence import Evidence
 from trueport.int8.audits.rules import rules
-from trueport.int8.counts import check_counts
-from trueport.int8.data.preprocess import Preprocess
-from trueport.int8.extras import require_onnx
 from trueport.int8.findings import Concern, assemble, judged
 from trueport.int8.sources import read_source
+from trueport.onnx_graph.arguments import check_counts, require_onnx
+from trueport.onnx_graph.data.preprocess import Preprocess
 from trueport.report import Report
 
 PathLike = str | os.PathLike[str]
@@ -49,15 +48,15 @@ def audit(
     if model is not None:
         require_onnx("int8 audit --model")
         from trueport.int8.audits.binding import Binding
-        from trueport.int8.graph.loading import load_model, model_inputs
+        from trueport.onnx_graph.files import load_model, model_inputs
 
         evidence.binding = Binding(evidence.cache, load_model(Path(model)))
         if data is not None:
             from trueport.int8 import review
             from trueport.int8.audits.measuring import collect, measure
-            from trueport.int8.data.dataset import Dataset
-            from trueport.int8.graph.tensors import Catalogue
             from trueport.int8.remarks import of_data
+            from trueport.int8.statistics.tensors import Catalogue
+            from trueport.onnx_graph.data.dataset import Dataset
 
             inputs = model_inputs(evidence.binding.model)
             dataset = Dataset(data, inputs, preprocess=preprocess, batch=batch, limit=limit)

@@ -6,11 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from trueport.errors import InputError
-from trueport.int8.counts import check_counts
-from trueport.int8.data.preprocess import Preprocess
-from trueport.int8.destinations import check_outputs
-from trueport.int8.extras import require_onnx
 from trueport.int8.ranges import target_header
+from trueport.onnx_graph.arguments import check_counts, check_outputs, require_onnx
+from trueport.onnx_graph.data.preprocess import Preprocess
 from trueport.report import Report
 
 PathLike = str | os.PathLike[str]
@@ -60,9 +58,9 @@ def calibrate(
 
     try:
         from trueport.int8.calibrator import Calibrator
-        from trueport.int8.data.dataset import Dataset
-        from trueport.int8.graph.loading import model_inputs, weight_files
         from trueport.int8.methods import find_method
+        from trueport.onnx_graph.data.dataset import Dataset
+        from trueport.onnx_graph.files import model_inputs, weight_files
 
         run = Calibrator(
             Path(model),

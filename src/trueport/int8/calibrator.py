@@ -10,17 +10,17 @@ from trueport.errors import InputError
 from trueport.int8 import profiles, review
 from trueport.int8 import ranges as range_files
 from trueport.int8.choice import choose_ranges, excluded_names
-from trueport.int8.data.dataset import Dataset
 from trueport.int8.findings import Concern, about, assemble, finding, written
-from trueport.int8.graph.loading import fingerprint, load_model
-from trueport.int8.graph.tensors import Catalogue, Tensor
 from trueport.int8.methods.base import Method
 from trueport.int8.remarks import of_data
 from trueport.int8.statistics import store
 from trueport.int8.statistics.collect import Collector
 from trueport.int8.statistics.model import HistogramKind, Statistics
 from trueport.int8.statistics.shards import ClusterCollector
-from trueport.int8.wording import counted, listed
+from trueport.int8.statistics.tensors import CacheTensor, Catalogue
+from trueport.onnx_graph.data.dataset import Dataset
+from trueport.onnx_graph.files import fingerprint, load_model
+from trueport.onnx_graph.messages import counted, listed
 from trueport.report import Report
 from trueport.report.model import Status
 from trueport.report.pictures import Profile
@@ -140,10 +140,10 @@ class Calibrator:
         else:
             known.merge(more, self._catalogue.constant)
 
-    def _floats(self, statistics: Statistics) -> list[Tensor]:
+    def _floats(self, statistics: Statistics) -> list[CacheTensor]:
         return [t for t in self._catalogue.tensors.values() if t.measured in statistics.tensors]
 
-    def _included(self, statistics: Statistics) -> list[Tensor]:
+    def _included(self, statistics: Statistics) -> list[CacheTensor]:
         return [tensor for tensor in self._floats(statistics) if tensor.name not in self._excluded]
 
     def _has_fault(self, statistics: Statistics) -> bool:

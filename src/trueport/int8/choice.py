@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 
-from trueport.int8.graph.tensors import Catalogue, Tensor
 from trueport.int8.methods.base import Method
-from trueport.int8.parallel import cores
-from trueport.int8.patterns import matching
 from trueport.int8.ranges.model import Ranges
 from trueport.int8.statistics.model import Statistics
+from trueport.int8.statistics.tensors import CacheTensor, Catalogue
+from trueport.onnx_graph.arguments import matching
+from trueport.onnx_graph.parallel import cores
 
 
 def excluded_names(catalogue: Catalogue, patterns: Sequence[str]) -> set[str]:
@@ -20,14 +20,14 @@ def excluded_names(catalogue: Catalogue, patterns: Sequence[str]) -> set[str]:
 
 
 def choose_ranges(
-    catalogue: Catalogue, tensors: Sequence[Tensor], statistics: Statistics, method: Method
+    catalogue: Catalogue, tensors: Sequence[CacheTensor], statistics: Statistics, method: Method
 ) -> Ranges:
     """A range for each of the tensors that held values, and only finite ones."""
 
     def is_sound(name: str) -> bool:
         return not statistics.tensors[name].is_empty and not statistics.tensors[name].oddities
 
-    def source(tensor: Tensor) -> str:
+    def source(tensor: CacheTensor) -> str:
         inherits = method.like_tensorrt and is_sound(tensor.inherits)
         return tensor.inherits if inherits else tensor.measured
 

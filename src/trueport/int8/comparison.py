@@ -9,10 +9,9 @@ from typing import Any
 
 from trueport.errors import InputError
 from trueport.int8 import profiles
-from trueport.int8.counts import check_counts, check_shares
-from trueport.int8.data.preprocess import Preprocess
-from trueport.int8.extras import require_onnx
 from trueport.int8.findings import assemble, judged
+from trueport.onnx_graph.arguments import check_counts, check_shares, require_onnx
+from trueport.onnx_graph.data.preprocess import Preprocess
 from trueport.report import Report
 
 PathLike = str | os.PathLike[str]
@@ -41,11 +40,11 @@ def compare(
     check_shares(min_cosine=min_cosine, min_agreement=min_agreement)
     preprocess = Preprocess(preprocess) if isinstance(preprocess, str) else preprocess
     require_onnx("int8 compare")
-    from trueport.int8.data.dataset import Dataset
-    from trueport.int8.fidelity import verdict
-    from trueport.int8.fidelity.twins import Twins
-    from trueport.int8.graph.loading import load_model, model_inputs
+    from trueport.int8 import verdict
     from trueport.int8.remarks import of_data
+    from trueport.onnx_graph.data.dataset import Dataset
+    from trueport.onnx_graph.fidelity.comparison import Twins
+    from trueport.onnx_graph.files import load_model, model_inputs
 
     original = load_model(Path(model))
     dataset = Dataset(data, model_inputs(original), preprocess=preprocess, batch=batch, limit=limit)

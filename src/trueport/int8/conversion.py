@@ -5,12 +5,12 @@ import os
 from pathlib import Path
 
 from trueport.int8 import ranges as range_files
-from trueport.int8.destinations import check_outputs
 from trueport.int8.findings import Concern, about, assemble, finding, written
 from trueport.int8.ranges.limits import SMALLEST_FULL_RANGE
 from trueport.int8.ranges.model import Ranges
 from trueport.int8.sources import read_source
-from trueport.int8.wording import listed
+from trueport.onnx_graph.arguments import check_outputs
+from trueport.onnx_graph.messages import listed
 from trueport.report import Report
 from trueport.report.model import Status
 

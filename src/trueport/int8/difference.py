@@ -11,7 +11,7 @@ from trueport.int8.audits import names
 from trueport.int8.audits.entries import Cache, Entry
 from trueport.int8.findings import Concern, about, assemble, finding
 from trueport.int8.sources import read_source
-from trueport.int8.wording import counted, detailed, figure, listed
+from trueport.onnx_graph.messages import counted, detailed, figure, listed
 from trueport.report import Report
 from trueport.report.model import Status
 

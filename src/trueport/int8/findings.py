@@ -8,7 +8,7 @@ from typing import get_args
 from trueport.int8.codes import KINDS
 from trueport.int8.ranges.model import Ranges
 from trueport.int8.ranges.tensorrt import DEFAULT_VERSION, LABEL, header_for
-from trueport.int8.wording import counted
+from trueport.onnx_graph.messages import counted
 from trueport.report import CaseResult, Finding, Report
 from trueport.report.model import Severity, Status
 from trueport.report.pictures import Profile

@@ -4,9 +4,9 @@ import os
 from pathlib import Path
 
 from trueport.errors import InputError
-from trueport.int8.extras import require_onnx
 from trueport.int8.findings import Concern, about, assemble, judged
-from trueport.int8.wording import counted, detailed
+from trueport.onnx_graph.arguments import require_onnx
+from trueport.onnx_graph.messages import counted, detailed
 from trueport.report import Report
 
 

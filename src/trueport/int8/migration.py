@@ -8,18 +8,18 @@ from trueport.int8 import profiles
 from trueport.int8.audits.binding import Binding
 from trueport.int8.audits.entries import Cache
 from trueport.int8.audits.rules.staleness import staleness
-from trueport.int8.destinations import check_outputs
 from trueport.int8.findings import assemble
-from trueport.int8.graph.loading import load_model, weight_files
-from trueport.int8.graph.saving import data_file, save_model
-from trueport.int8.graph.shapes import Shapes
-from trueport.int8.qdq.layers import layers_of, multiply_adds
 from trueport.int8.qdq.outcome import Outcome
 from trueport.int8.qdq.passes import prepared
 from trueport.int8.qdq.passes.insertion import InsertPairsPass
-from trueport.int8.qdq.plan import Planner, excluded_layers, key
+from trueport.int8.qdq.plan import Planner, excluded_layers
 from trueport.int8.sources import read_source
-from trueport.int8.wording import located
+from trueport.onnx_graph.arguments import check_outputs
+from trueport.onnx_graph.files import data_file, load_model, save_model, weight_files
+from trueport.onnx_graph.layers import layers_of, multiply_adds
+from trueport.onnx_graph.messages import located
+from trueport.onnx_graph.shapes import Shapes
+from trueport.onnx_graph.traversal import key
 from trueport.report import Report
 
 

@@ -15,10 +15,10 @@ if TYPE_CHECKING:
     import onnx_ir as ir
 
     from trueport.int8.audits.binding import Binding
-    from trueport.int8.fidelity.scores import Score
-    from trueport.int8.graph.tensors import Tensor
     from trueport.int8.statistics.model import Statistics, TensorStatistics
+    from trueport.int8.statistics.tensors import CacheTensor
     from trueport.int8.tuning.recipe import Recipe
+    from trueport.onnx_graph.fidelity.scores import Score
 
 _BINS = 64
 
@@ -42,9 +42,9 @@ def of_difference(old: Cache, new: Cache, paired: Iterable[str]) -> Profile:
 
 
 def of_calibration(
-    tensors: "Iterable[Tensor]", statistics: "Statistics", ranges: Mapping[str, float]
+    tensors: "Iterable[CacheTensor]", statistics: "Statistics", ranges: Mapping[str, float]
 ) -> Profile:
-    def one(tensor: "Tensor") -> TensorProfile:
+    def one(tensor: "CacheTensor") -> TensorProfile:
         profile = TensorProfile(
             name=tensor.name,
             kind="constant" if tensor.is_constant else "activation",

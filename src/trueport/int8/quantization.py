@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from trueport.errors import InputError
-from trueport.int8.data.preprocess import Preprocess
-from trueport.int8.extras import require_onnx
 from trueport.int8.tuning.options import Options
+from trueport.onnx_graph.arguments import require_onnx
+from trueport.onnx_graph.data.preprocess import Preprocess
 from trueport.report import Report
 
 PathLike = str | os.PathLike[str]

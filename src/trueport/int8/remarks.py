@@ -1,8 +1,8 @@
 """What a run has to tell about its data."""
 
-from trueport.int8.data.dataset import Dataset
 from trueport.int8.findings import Concern, about, finding
-from trueport.int8.wording import counted, listed
+from trueport.onnx_graph.data.dataset import Dataset
+from trueport.onnx_graph.messages import counted, listed
 
 
 def of_data(dataset: Dataset) -> list[Concern]:

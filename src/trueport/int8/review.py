@@ -4,17 +4,17 @@ from collections import Counter
 from collections.abc import Sequence
 
 from trueport.int8.findings import Concern, about, finding
-from trueport.int8.graph.tensors import Catalogue, Tensor
 from trueport.int8.ranges.model import Ranges
 from trueport.int8.statistics.model import Oddity, Statistics
-from trueport.int8.wording import counted, listed
+from trueport.int8.statistics.tensors import CacheTensor, Catalogue
+from trueport.onnx_graph.messages import counted, listed
 
 _HEAVY = {"Conv", "ConvTranspose", "Gemm", "MatMul", "Einsum"}
 _EXTREME = 1e4  # the smallest mask in common use
 
 
 def non_finite(
-    catalogue: Catalogue, tensors: Sequence[Tensor], statistics: Statistics
+    catalogue: Catalogue, tensors: Sequence[CacheTensor], statistics: Statistics
 ) -> list[Concern]:
     """Trace NaN and infinity to where they began, and tell a fault from a mask."""
     graph, concerns = catalogue.model.graph, []
@@ -43,7 +43,9 @@ def non_finite(
     return concerns
 
 
-def of_ranges(tensors: Sequence[Tensor], statistics: Statistics, ranges: Ranges) -> list[Concern]:
+def of_ranges(
+    tensors: Sequence[CacheTensor], statistics: Statistics, ranges: Ranges
+) -> list[Concern]:
     peaks = {
         tensor: statistics.tensors[tensor.measured].peak
         for tensor in tensors

@@ -4,8 +4,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from trueport.int8 import ranges as range_files
-from trueport.int8.extras import require_onnx
 from trueport.int8.ranges.model import Ranges
+from trueport.onnx_graph.arguments import require_onnx
 
 _ONNX_START = b"\x08"  # the tag of its first field, and a backspace in text
 

@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 
 from trueport.int8.audits import names
 from trueport.int8.audits.entries import Cache, Entry
-from trueport.int8.graph.constants import constant_values, stored
-from trueport.int8.graph.walks import operator_of, readers, source
-from trueport.int8.operators import MOVERS, PICKERS
+from trueport.onnx_graph.constants import constant_values, stored
+from trueport.onnx_graph.operators import MOVERS, PICKERS
+from trueport.onnx_graph.traversal import operator_of, readers, source
 
 
 class Binding:

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Literal
 
 from trueport.int8.audits import names
-from trueport.int8.operators import MOVERS, PICKERS
 from trueport.int8.ranges.model import STEPS, Ranges
+from trueport.onnx_graph.operators import MOVERS, PICKERS
 
 # A stage is the first of the layers that a node becomes. The parser makes the internal ones.
 Kind = Literal["tensor", "constant", "stage", "internal", "unknown"]

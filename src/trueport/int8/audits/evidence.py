@@ -6,8 +6,8 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from trueport.int8.audits.entries import Cache, Entry
-from trueport.int8.data.preprocess import Preprocess
 from trueport.int8.findings import Concern, finding
+from trueport.onnx_graph.data.preprocess import Preprocess
 
 if TYPE_CHECKING:
     from trueport.int8.audits.binding import Binding

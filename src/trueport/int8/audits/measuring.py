@@ -7,13 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from trueport.int8.audits.entries import Cache
-from trueport.int8.data.dataset import Dataset
-from trueport.int8.graph.tensors import Catalogue
 from trueport.int8.methods import mse
 from trueport.int8.methods.noise import noise
 from trueport.int8.ranges.limits import ABSURD_ABOVE
 from trueport.int8.statistics.collect import Collector
 from trueport.int8.statistics.model import Statistics
+from trueport.int8.statistics.tensors import Catalogue
+from trueport.onnx_graph.data.dataset import Dataset
 
 
 class Measured(NamedTuple):

@@ -2,7 +2,7 @@
 
 import re
 
-from trueport.int8.operators import ACTIVATIONS, BOUNDED, LAYERS, MOVERS, PICKERS
+from trueport.onnx_graph.operators import ACTIVATIONS, BOUNDED, LAYERS, MOVERS, PICKERS
 
 SUFFIX = "_output"  # of a constant that became a layer, or of a node's first stage
 FILTER = " expanded_const_filter"  # follows a Conv's name; the scale is a placeholder

@@ -5,10 +5,10 @@ from pathlib import Path
 import onnx_ir as ir
 
 from trueport.errors import InputError
-from trueport.int8.operators import QUANTIZE
 from trueport.int8.qdq.reading import QuantizedModel, Quantizer
 from trueport.int8.ranges.model import Ranges
-from trueport.int8.wording import located
+from trueport.onnx_graph.messages import located
+from trueport.onnx_graph.operators import QUANTIZE
 
 _LARGEST_FLOATS = {ir.DataType.FLOAT8E4M3FN: 448.0, ir.DataType.FLOAT8E5M2: 57344.0}
 

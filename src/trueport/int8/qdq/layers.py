@@ -1,55 +1,18 @@
 """What the writer and the linter both know about layers, residuals and attention."""
 
-import math
 from collections.abc import Collection
 
 import onnx_ir as ir
 
-from trueport.int8.graph.shapes import Shapes
-from trueport.int8.graph.walks import operator_of, readers, source
-from trueport.int8.operators import ACTIVATIONS, CONVOLUTIONS, DEQUANTIZE, LAYERS, MOVERS, QUANTIZE
+from trueport.onnx_graph.layers import factors, is_layer
+from trueport.onnx_graph.operators import ACTIVATIONS, CONVOLUTIONS, DEQUANTIZE, MOVERS, QUANTIZE
+from trueport.onnx_graph.shapes import Shapes
+from trueport.onnx_graph.traversal import operator_of, readers, source
 
 LONGEST_FUSED_ATTENTION = 512
 PAIR = {QUANTIZE, DEQUANTIZE}
 _LAYER_NORMS = {"LayerNormalization", "RMSNormalization", "SimplifiedLayerNormalization"}
 _AROUND_SOFTMAX = {*MOVERS, *PAIR, "Cast", "Dropout"}
-
-
-def layers_of(model: ir.Model) -> list[ir.Node]:
-    return [node for node in model.graph.all_nodes() if is_layer(node)]
-
-
-def is_layer(node: ir.Node) -> bool:
-    return node.op_type in LAYERS and not node.domain and len([*filter(None, node.inputs[:2])]) == 2
-
-
-def factors(layer: ir.Node) -> tuple[ir.Value, ir.Value]:
-    """The two inputs that a layer multiplies."""
-    first, second = filter(None, layer.inputs[:2])
-    return first, second
-
-
-def channel_axis(layer: ir.Node, rank: int) -> int | None:
-    """The axis of a layer's second input that has one entry for each output channel."""
-    if layer.op_type == "Conv":
-        return 0
-    if layer.op_type == "ConvTranspose":
-        return 1
-    if layer.op_type == "Gemm":
-        return 0 if layer.attributes.get_int("transB", 0) else 1
-    return rank - 1 if rank > 1 else None
-
-
-def multiply_adds(layer: ir.Node, shapes: Shapes) -> int | None:
-    data, weight, result = map(shapes.shape, (*factors(layer), layer.outputs[0]))
-    if not weight or result is None:
-        return None
-    if layer.op_type == "ConvTranspose":
-        return math.prod(data) * math.prod(weight[1:]) if data else None
-    if layer.op_type == "Conv":
-        return math.prod(result) * math.prod(weight[1:])
-    is_transposed = len(weight) == 1 or channel_axis(layer, len(weight)) == 0
-    return math.prod(result) * weight[-1 if is_transposed else -2]
 
 
 def attention_length(layer: ir.Node, shapes: Shapes, constant: Collection[ir.Value]) -> int | None:

@@ -7,9 +7,9 @@ from pathlib import Path
 import onnx_ir as ir
 
 from trueport.int8.findings import Concern, about, assemble, finding
-from trueport.int8.graph.walks import title
-from trueport.int8.qdq.plan import Reason, key
-from trueport.int8.wording import counted, detailed
+from trueport.int8.qdq.plan import Reason
+from trueport.onnx_graph.messages import counted, detailed
+from trueport.onnx_graph.traversal import key, title
 from trueport.report import Finding, Report
 from trueport.report.model import Status
 from trueport.report.pictures import Profile

@@ -8,14 +8,15 @@ from typing import NamedTuple
 import numpy as np
 import onnx_ir as ir
 
-from trueport.int8.graph.constants import constant_values, stored
-from trueport.int8.graph.shapes import Shapes
-from trueport.int8.graph.walks import operator_of, readers, source, title
-from trueport.int8.operators import ACTIVATIONS, MOVERS
-from trueport.int8.patterns import matching
 from trueport.int8.qdq import layers
 from trueport.int8.ranges.limits import ABSURD_ABOVE, ABSURD_BELOW, CLIPPED_SOFTMAX
 from trueport.int8.ranges.model import STEPS
+from trueport.onnx_graph.arguments import matching
+from trueport.onnx_graph.constants import constant_values, stored
+from trueport.onnx_graph.layers import factors, layers_of
+from trueport.onnx_graph.operators import ACTIVATIONS, MOVERS
+from trueport.onnx_graph.shapes import Shapes
+from trueport.onnx_graph.traversal import key, operator_of, readers, source, title
 
 _TYPES = (ir.DataType.FLOAT, ir.DataType.FLOAT16)
 
@@ -36,10 +37,6 @@ class Plan:
     floats: dict[str, Reason] = field(default_factory=dict)  # the layers that get none
 
 
-def key(node: ir.Node) -> str:
-    return str(node.outputs[0].name)
-
-
 def excluded_layers(nodes: Sequence[ir.Node], patterns: Sequence[str]) -> set[ir.Node]:
     """The layers that have such a name, or that multiply or give a tensor that has."""
     named: dict[str, list[ir.Node]] = {}
@@ -47,7 +44,7 @@ def excluded_layers(nodes: Sequence[ir.Node], patterns: Sequence[str]) -> set[ir
         for name in (
             title(layer),
             key(layer),
-            *(str(value.name) for value in layers.factors(layer)),
+            *(str(value.name) for value in factors(layer)),
         ):
             named.setdefault(name, []).append(layer)
     names = matching(named, patterns, "no layer, nor a tensor of one,")
@@ -69,7 +66,7 @@ class Planner:
 
     def plan(self, excluded: Collection[ir.Node] = ()) -> Plan:
         plan = Plan(self._ranges)
-        for layer in layers.layers_of(self._model):
+        for layer in layers_of(self._model):
             if reason := Reason("excluded") if layer in excluded else self._objection(layer):
                 plan.floats[key(layer)] = reason
             else:
@@ -81,7 +78,7 @@ class Planner:
         return plan
 
     def _objection(self, layer: ir.Node) -> Reason | None:
-        pair = layers.factors(layer)
+        pair = factors(layer)
         if layer.graph is not self._model.graph:
             return Reason("inner")
         if self._constant.issuperset(pair):

@@ -11,12 +11,12 @@ from numpy.typing import NDArray
 from onnx_ir.passes.common import InlinePass
 
 from trueport.errors import InputError
-from trueport.int8.graph.constants import constant_values, evaluate
-from trueport.int8.graph.loading import load_model
-from trueport.int8.graph.shapes import Shapes
-from trueport.int8.graph.walks import operator_of, source
-from trueport.int8.operators import DEQUANTIZE, MOVERS, QUANTIZE
 from trueport.int8.qdq.layers import PAIR
+from trueport.onnx_graph.constants import constant_values, evaluate
+from trueport.onnx_graph.files import load_model
+from trueport.onnx_graph.operators import DEQUANTIZE, MOVERS, QUANTIZE
+from trueport.onnx_graph.shapes import Shapes
+from trueport.onnx_graph.traversal import operator_of, source
 
 # TensorRT moves a Q earlier and a DQ later across these.
 COMMUTING = {*MOVERS, "MaxPool", "Cast", "Slice", "Split"}

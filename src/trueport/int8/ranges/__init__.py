@@ -7,7 +7,7 @@ from trueport.errors import InputError
 from trueport.int8.ranges import aimet, dynamic_range, ort_json, ort_text, tensorrt
 from trueport.int8.ranges.model import Format, Ranges
 from trueport.int8.ranges.text import Source, shortened
-from trueport.int8.wording import located
+from trueport.onnx_graph.messages import located
 from trueport.report.files import read_within, replacing
 
 # A file belongs to the first format that recognises it.

@@ -10,7 +10,7 @@ from pydantic import AliasChoices, BaseModel, BeforeValidator, Field, TypeAdapte
 from trueport.errors import InputError
 from trueport.int8.ranges.model import STEPS, Format, Ranges
 from trueport.int8.ranges.text import Source, validated
-from trueport.int8.wording import located
+from trueport.onnx_graph.messages import located
 
 _Numbers = Annotated[
     list[float], BeforeValidator(lambda value: value if isinstance(value, list) else [value])

@@ -5,7 +5,7 @@ import re
 from trueport.errors import InputError
 from trueport.int8.ranges.model import Format, Ranges
 from trueport.int8.ranges.text import Source, line_name, shortened
-from trueport.int8.wording import located
+from trueport.onnx_graph.messages import located
 
 # A name that ends in a colon would be a line of a cache, whose digits may all be decimal ones.
 _ENTRY = re.compile(r"(.*[^:\s])\s+([+-]?(?:(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d+)?|inf|nan))")

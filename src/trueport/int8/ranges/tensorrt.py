@@ -7,7 +7,7 @@ import struct
 from trueport.errors import InputError
 from trueport.int8.ranges.model import STEPS, Format, Ranges
 from trueport.int8.ranges.text import Source, line_name, shortened
-from trueport.int8.wording import located
+from trueport.onnx_graph.messages import located
 
 DEFAULT_VERSION = "10.3.0"
 # The label that trtexec and DeepStream take. It does not have to name the method that was used.

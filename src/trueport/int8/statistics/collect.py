@@ -11,13 +11,13 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from trueport.int8.data.batches import Batch
-from trueport.int8.graph.runner import Runner
-from trueport.int8.graph.tensors import Catalogue
-from trueport.int8.parallel import default_jobs
 from trueport.int8.statistics.model import HistogramKind, Statistics, TensorStatistics
 from trueport.int8.statistics.shortcuts import find_shortcuts
-from trueport.int8.wording import located
+from trueport.int8.statistics.tensors import Catalogue
+from trueport.onnx_graph.data.batches import Batch
+from trueport.onnx_graph.messages import located
+from trueport.onnx_graph.parallel import default_jobs
+from trueport.onnx_graph.runner import Runner
 
 
 class Collector:

@@ -11,12 +11,12 @@ from pathlib import Path
 from trueport.cluster.crew import MOST_LOSSES, Crew
 from trueport.cluster.parcel import Parcel
 from trueport.errors import InputError
-from trueport.int8.data.batches import Batch
-from trueport.int8.data.dataset import Dataset
-from trueport.int8.graph.loading import load_model, weight_files
-from trueport.int8.graph.tensors import Catalogue
 from trueport.int8.statistics.collect import Collector
 from trueport.int8.statistics.model import HistogramKind, Statistics
+from trueport.int8.statistics.tensors import Catalogue
+from trueport.onnx_graph.data.batches import Batch
+from trueport.onnx_graph.data.dataset import Dataset
+from trueport.onnx_graph.files import load_model, weight_files
 
 _BYTES_UNDER_WAY = 512 << 20  # of samples, over all workers
 _MOST_SAMPLES = 256  # in a shard

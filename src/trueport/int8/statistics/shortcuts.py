@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import onnx_ir as ir
 
-from trueport.int8.graph.constants import stored
-from trueport.int8.graph.tensors import Catalogue
 from trueport.int8.statistics.model import TensorStatistics
+from trueport.int8.statistics.tensors import Catalogue
+from trueport.onnx_graph.constants import stored
 
 _MOST_HALVINGS = 16
 

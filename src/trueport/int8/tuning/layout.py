@@ -6,12 +6,13 @@ from pathlib import Path
 import onnx_ir as ir
 
 from trueport.errors import InputError
-from trueport.int8.graph.shapes import Shapes
-from trueport.int8.qdq.layers import factors, layers_of
 from trueport.int8.qdq.passes import prepared, unsigned
-from trueport.int8.qdq.plan import Plan, Planner, Reason, dtype_of, key
+from trueport.int8.qdq.plan import Plan, Planner, Reason, dtype_of
 from trueport.int8.tuning.linear import Linear
-from trueport.int8.wording import located
+from trueport.onnx_graph.layers import factors, layers_of
+from trueport.onnx_graph.messages import located
+from trueport.onnx_graph.shapes import Shapes
+from trueport.onnx_graph.traversal import key
 
 
 class Layout:

@@ -8,9 +8,9 @@ import numpy as np
 import onnx_ir as ir
 from numpy.typing import NDArray
 
-from trueport.int8.graph.constants import stored
-from trueport.int8.qdq.layers import channel_axis, factors, is_layer
 from trueport.int8.qdq.passes.insertion import weight_scale
+from trueport.onnx_graph.constants import stored
+from trueport.onnx_graph.layers import channel_axis, factors, is_layer
 
 Floats = NDArray[np.float32]
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from trueport.errors import InputError
-from trueport.int8.counts import check_counts, check_shares
-from trueport.int8.data.preprocess import Preprocess
 from trueport.int8.tuning.effort import EFFORTS, TARGETS
+from trueport.onnx_graph.arguments import check_counts, check_shares
+from trueport.onnx_graph.data.preprocess import Preprocess
 
 
 @dataclass(frozen=True)

@@ -3,14 +3,13 @@
 from pathlib import Path
 
 from trueport.errors import InputError
-from trueport.int8.destinations import check_outputs
-from trueport.int8.graph.loading import fingerprint, load_model, weight_files
-from trueport.int8.graph.saving import data_file, save_model
 from trueport.int8.tuning import reporting
 from trueport.int8.tuning.layout import Layout
 from trueport.int8.tuning.recipe import Arrays, Recipe, arrays_file, read_recipe
 from trueport.int8.tuning.writing.building import build
-from trueport.int8.wording import listed, located
+from trueport.onnx_graph.arguments import check_outputs
+from trueport.onnx_graph.files import data_file, fingerprint, load_model, save_model, weight_files
+from trueport.onnx_graph.messages import listed, located
 from trueport.report import Report
 
 

@@ -4,19 +4,18 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from trueport.int8 import profiles
-from trueport.int8.data.batches import Batch
-from trueport.int8.fidelity import scores, verdict
-from trueport.int8.fidelity.scores import Score
+from trueport.int8 import profiles, verdict
 from trueport.int8.findings import Concern, about, finding
-from trueport.int8.graph.walks import title
-from trueport.int8.qdq.plan import key
-from trueport.int8.tuning.detections import Outputs
+from trueport.int8.tuning.measuring.survey import Outputs
 from trueport.int8.tuning.options import Options
 from trueport.int8.tuning.recipe import Recipe
 from trueport.int8.tuning.search import Trial
 from trueport.int8.tuning.writing.building import Built
-from trueport.int8.wording import beside, counted, listed
+from trueport.onnx_graph.data.batches import Batch
+from trueport.onnx_graph.fidelity import scores
+from trueport.onnx_graph.fidelity.scores import Score
+from trueport.onnx_graph.messages import beside, counted, listed
+from trueport.onnx_graph.traversal import key, title
 from trueport.report import Report
 
 _FEW = 16  # samples

@@ -10,17 +10,7 @@ import onnx_ir as ir
 from threadpoolctl import threadpool_limits
 
 from trueport.errors import InputError
-from trueport.int8.data.batches import Batch
-from trueport.int8.data.dataset import Dataset
-from trueport.int8.destinations import check_outputs
-from trueport.int8.graph.loading import fingerprint, load_model, model_inputs, weight_files
-from trueport.int8.graph.runner import Runner
-from trueport.int8.graph.saving import data_file, save_model
-from trueport.int8.graph.sessions import FusedRunner
-from trueport.int8.graph.shapes import Shapes
-from trueport.int8.parallel import default_jobs, release_memory
-from trueport.int8.qdq.layers import multiply_adds
-from trueport.int8.qdq.plan import excluded_layers, key
+from trueport.int8.qdq.plan import excluded_layers
 from trueport.int8.ranges.limits import ABSURD_ABOVE
 from trueport.int8.remarks import of_data
 from trueport.int8.tuning import reporting
@@ -28,7 +18,6 @@ from trueport.int8.tuning.choosing.chooser import Chooser
 from trueport.int8.tuning.choosing.folding import Tracer
 from trueport.int8.tuning.effort import EFFORTS
 from trueport.int8.tuning.layout import Layout
-from trueport.int8.tuning.measures import find_measure, load_metric
 from trueport.int8.tuning.measuring.survey import Evidence, Outputs, Survey, arrays_of, outputs_of
 from trueport.int8.tuning.options import Options
 from trueport.int8.tuning.recipe import FORMAT, Layer, Recipe, Tensor, recipe_files, write_recipe
@@ -43,7 +32,24 @@ from trueport.int8.tuning.writing.building import (
     plan_of,
 )
 from trueport.int8.tuning.writing.rewriting import Rewriter
-from trueport.int8.wording import located
+from trueport.onnx_graph.arguments import check_outputs
+from trueport.onnx_graph.data.batches import Batch
+from trueport.onnx_graph.data.dataset import Dataset
+from trueport.onnx_graph.fidelity.metrics import find_measure, load_metric
+from trueport.onnx_graph.files import (
+    data_file,
+    fingerprint,
+    load_model,
+    model_inputs,
+    save_model,
+    weight_files,
+)
+from trueport.onnx_graph.layers import multiply_adds
+from trueport.onnx_graph.messages import located
+from trueport.onnx_graph.parallel import default_jobs, release_memory
+from trueport.onnx_graph.runner import FusedRunner, Runner
+from trueport.onnx_graph.shapes import Shapes
+from trueport.onnx_graph.traversal import key
 from trueport.report import Report
 
 _USUAL_SHARE = 0.9  # of the multiply-adds that can be INT8

@@ -8,8 +8,8 @@ from trueport.int8.audits.entries import Entry
 from trueport.int8.audits.evidence import Evidence
 from trueport.int8.audits.rules.staleness import fits
 from trueport.int8.findings import Concern
-from trueport.int8.graph.walks import readers, title
-from trueport.int8.wording import detailed, figure
+from trueport.onnx_graph.messages import detailed, figure
+from trueport.onnx_graph.traversal import readers, title
 
 # The share of values that may go. A sound matrix has many small ones, and is mostly scaled by
 # channel. What is added loses no more than half a step.

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from trueport.int8.audits import names
 from trueport.int8.audits.evidence import Evidence
 from trueport.int8.findings import Concern, about, finding
-from trueport.int8.qdq.layers import factors, layers_of
-from trueport.int8.wording import counted, listed
+from trueport.onnx_graph.layers import factors, layers_of
+from trueport.onnx_graph.messages import counted, listed
 
 
 def missing(evidence: Evidence) -> Iterator[Concern]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from trueport.int8.audits.entries import Entry
 from trueport.int8.audits.evidence import Evidence
 from trueport.int8.findings import Concern, finding
-from trueport.int8.wording import counted, detailed, figure
+from trueport.onnx_graph.messages import counted, detailed, figure
 
 # A sound INT8 tensor has 30 to 40 dB.
 _POOR, _HOPELESS, _WORTH_GAINING = 20, 10, 6

@@ -7,9 +7,9 @@ from trueport.int8.audits import names
 from trueport.int8.audits.entries import Entry
 from trueport.int8.audits.evidence import Evidence
 from trueport.int8.findings import Concern
-from trueport.int8.operators import ACTIVATIONS, LAYERS
 from trueport.int8.ranges.limits import ABSURD_ABOVE, ABSURD_BELOW, FP16_MAX, SMALLEST_FULL_RANGE
-from trueport.int8.wording import detailed, figure
+from trueport.onnx_graph.messages import detailed, figure
+from trueport.onnx_graph.operators import ACTIVATIONS, LAYERS
 
 _MAIN_PATH = {*LAYERS, *ACTIVATIONS, "Softmax", "BatchNormalization", "LayerNormalization"}
 _FP16_SMALLEST_NORMAL = 2.0**-14

@@ -6,7 +6,7 @@ from trueport.int8.audits.entries import Entry
 from trueport.int8.audits.evidence import Evidence
 from trueport.int8.findings import Concern, finding
 from trueport.int8.ranges.limits import ABSURD_ABOVE, ABSURD_BELOW
-from trueport.int8.wording import figure
+from trueport.onnx_graph.messages import figure
 
 _NOISE = 1.0082973  # the scale 3c02140b, times 127
 # The least and largest range that each gives, after any clipping.

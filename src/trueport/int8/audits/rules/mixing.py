@@ -8,7 +8,7 @@ from trueport.int8.audits.entries import Entry
 from trueport.int8.audits.evidence import Evidence
 from trueport.int8.findings import Concern
 from trueport.int8.ranges.limits import ABSURD_ABOVE, ABSURD_BELOW
-from trueport.int8.wording import detailed, figure
+from trueport.onnx_graph.messages import detailed, figure
 
 # The fewest steps that an input should span. A sum may well have a small term.
 _FEWEST_STEPS = {"Concat": 4, "Add": 1, "Sub": 1, "Sum": 1}

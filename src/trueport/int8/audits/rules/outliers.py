@@ -6,9 +6,9 @@ from trueport.int8.audits import names
 from trueport.int8.audits.evidence import Evidence
 from trueport.int8.audits.peers import ALIKE, Outlier, among_neighbours, among_siblings
 from trueport.int8.findings import Concern
-from trueport.int8.operators import BOUNDED
 from trueport.int8.ranges.limits import ABSURD_ABOVE, ABSURD_BELOW
-from trueport.int8.wording import counted, detailed, figure, span
+from trueport.onnx_graph.messages import counted, detailed, figure, span
+from trueport.onnx_graph.operators import BOUNDED
 
 _MOST_FINDINGS = 8
 _SIMILAR_FACTORS = 4

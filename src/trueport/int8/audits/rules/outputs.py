@@ -8,7 +8,7 @@ from trueport.int8.audits.entries import Entry
 from trueport.int8.audits.evidence import Evidence
 from trueport.int8.findings import Concern
 from trueport.int8.ranges.limits import ABSURD_ABOVE
-from trueport.int8.wording import figure
+from trueport.onnx_graph.messages import figure
 
 _BOXES = re.compile(r"(?i)(.*[_.])?(b?box(es)?|coords?|dets)([_.:]?\d+)?")
 _SCORES = re.compile(r"(?i)(.*[_.])?(scores?|confs?|confidences?|prob(s|abilities))([_.:]?\d+)?")

@@ -7,7 +7,7 @@ from trueport.int8.audits.entries import Entry
 from trueport.int8.audits.evidence import Evidence
 from trueport.int8.findings import Concern
 from trueport.int8.ranges.limits import CLIPPED_SOFTMAX
-from trueport.int8.wording import counted, listed
+from trueport.onnx_graph.messages import counted, listed
 
 
 def clipped(evidence: Evidence) -> Iterator[Concern]:

@@ -12,10 +12,10 @@ from trueport.int8.audits.binding import Binding
 from trueport.int8.audits.entries import Entry
 from trueport.int8.audits.evidence import Evidence
 from trueport.int8.findings import Concern, about
-from trueport.int8.graph.walks import source
-from trueport.int8.operators import BOUNDED, MOVERS
 from trueport.int8.ranges.limits import ABSURD_BELOW, FP16_MAX
-from trueport.int8.wording import counted, detailed, figure, listed
+from trueport.onnx_graph.messages import counted, detailed, figure, listed
+from trueport.onnx_graph.operators import BOUNDED, MOVERS
+from trueport.onnx_graph.traversal import source
 
 _BINS, _FEWEST_BINS = 2048, 128
 _UNCLIPPED = (_BINS + 0.5) / _BINS

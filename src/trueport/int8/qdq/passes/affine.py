@@ -3,9 +3,9 @@
 import numpy as np
 import onnx_ir as ir
 
-from trueport.int8.graph.constants import constant_values, evaluate, stored
-from trueport.int8.graph.walks import only_reader
-from trueport.int8.qdq.passes.names import Namer
+from trueport.onnx_graph.constants import constant_values, evaluate, stored
+from trueport.onnx_graph.editing import Namer
+from trueport.onnx_graph.traversal import only_reader
 
 
 class FoldAffinePass(ir.passes.InPlacePass):

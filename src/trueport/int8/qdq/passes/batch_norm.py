@@ -6,10 +6,10 @@ import numpy as np
 import onnx_ir as ir
 from numpy.typing import NDArray
 
-from trueport.int8.graph.constants import stored
-from trueport.int8.graph.walks import only_reader
-from trueport.int8.qdq.layers import channel_axis, factors, is_layer
-from trueport.int8.qdq.passes.names import Namer
+from trueport.onnx_graph.constants import stored
+from trueport.onnx_graph.editing import Namer
+from trueport.onnx_graph.layers import channel_axis, factors, is_layer
+from trueport.onnx_graph.traversal import only_reader
 
 
 class FoldBatchNormPass(ir.passes.InPlacePass):

@@ -6,13 +6,14 @@ import numpy as np
 import onnx_ir as ir
 from numpy.typing import NDArray
 
-from trueport.int8.graph.constants import stored
-from trueport.int8.graph.shapes import Shapes
-from trueport.int8.operators import DEQUANTIZE, QUANTIZE
-from trueport.int8.qdq.layers import channel_axis, is_layer
-from trueport.int8.qdq.passes.names import Namer
-from trueport.int8.qdq.plan import Plan, dtype_of, key
+from trueport.int8.qdq.plan import Plan, dtype_of
 from trueport.int8.ranges.model import STEPS
+from trueport.onnx_graph.constants import stored
+from trueport.onnx_graph.editing import Namer
+from trueport.onnx_graph.layers import channel_axis, is_layer
+from trueport.onnx_graph.operators import DEQUANTIZE, QUANTIZE
+from trueport.onnx_graph.shapes import Shapes
+from trueport.onnx_graph.traversal import key
 
 
 class InsertPairsPass(ir.passes.InPlacePass):

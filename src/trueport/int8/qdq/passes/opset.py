@@ -5,7 +5,7 @@ import onnx_ir as ir
 from onnx_ir.passes.common import LiftConstantsToInitializersPass
 
 from trueport.errors import InputError, describe
-from trueport.int8.graph.loading import weight_folder
+from trueport.onnx_graph.files import weight_folder
 
 _IR_VERSIONS = {13: 7, 19: 9}  # the first that has each opset
 _SMALL = 1024  # elements; the converter may have to read such a tensor, as a shape or an axis

@@ -7,12 +7,12 @@ import numpy as np
 import onnx_ir as ir
 from numpy.typing import NDArray
 
-from trueport.int8.graph.constants import stored
-from trueport.int8.graph.walks import only_reader
-from trueport.int8.operators import DEQUANTIZE, QUANTIZE
-from trueport.int8.qdq.layers import factors
 from trueport.int8.qdq.passes.insertion import weight_axis, weight_scale
-from trueport.int8.qdq.passes.names import Namer
+from trueport.onnx_graph.constants import stored
+from trueport.onnx_graph.editing import Namer
+from trueport.onnx_graph.layers import factors
+from trueport.onnx_graph.operators import DEQUANTIZE, QUANTIZE
+from trueport.onnx_graph.traversal import only_reader
 
 LEVELS = 255
 _LARGEST_BIAS = 2.0**30  # leaves half of the accumulator to the products

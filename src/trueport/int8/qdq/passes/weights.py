@@ -2,9 +2,9 @@
 
 import onnx_ir as ir
 
-from trueport.int8.graph.constants import constant_values, evaluate
-from trueport.int8.qdq.layers import is_layer
-from trueport.int8.qdq.passes.names import Namer
+from trueport.onnx_graph.constants import constant_values, evaluate
+from trueport.onnx_graph.editing import Namer
+from trueport.onnx_graph.layers import is_layer
 
 
 class FoldWeightsPass(ir.passes.InPlacePass):

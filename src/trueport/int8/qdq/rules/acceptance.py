@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 import onnx_ir as ir
 
-from trueport.int8.graph.walks import title
-from trueport.int8.operators import DEQUANTIZE, QUANTIZE
 from trueport.int8.qdq.reading import QuantizedModel
 from trueport.int8.qdq.rules.base import Breach
+from trueport.onnx_graph.operators import DEQUANTIZE, QUANTIZE
+from trueport.onnx_graph.traversal import title
 
 _TYPE = ir.DataType
 # The types of codes that TensorRT has, and the opset that brought each.

@@ -4,18 +4,19 @@ from collections.abc import Iterator
 
 import onnx_ir as ir
 
-from trueport.int8.graph.walks import only_reader, operator_of, readers, source, title
-from trueport.int8.operators import ACTIVATIONS, CONVOLUTIONS, DEQUANTIZE, QUANTIZE
 from trueport.int8.qdq import layers
 from trueport.int8.qdq.reading import QuantizedModel
 from trueport.int8.qdq.rules.base import Breach
+from trueport.onnx_graph.layers import factors, layers_of
+from trueport.onnx_graph.operators import ACTIVATIONS, CONVOLUTIONS, DEQUANTIZE, QUANTIZE
+from trueport.onnx_graph.traversal import only_reader, operator_of, readers, source, title
 
 
 def layer_inputs(model: QuantizedModel) -> Iterator[Breach]:
-    for layer in layers.layers_of(model.model):
+    for layer in layers_of(model.model):
         if layer.outputs[0] in model.constant:
             continue
-        plain = [str(each.name) for each in layers.factors(layer) if not model.feeding(each)]
+        plain = [str(each.name) for each in factors(layer) if not model.feeding(each)]
         if len(plain) == 2:
             yield Breach("float-layer/found", title(layer))
         elif plain and not _is_weight_only(model, layer):

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 import numpy as np
 import onnx_ir as ir
 
-from trueport.int8.graph.walks import title
-from trueport.int8.operators import DEQUANTIZE, QUANTIZE
-from trueport.int8.qdq.layers import channel_axis, is_layer
 from trueport.int8.qdq.reading import QuantizedModel, Quantizer
 from trueport.int8.qdq.rules.base import Breach
+from trueport.onnx_graph.layers import channel_axis, is_layer
+from trueport.onnx_graph.operators import DEQUANTIZE, QUANTIZE
+from trueport.onnx_graph.traversal import title
 
 
 def zero_points(model: QuantizedModel) -> Iterator[Breach]:

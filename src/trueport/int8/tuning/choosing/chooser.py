@@ -7,9 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from trueport.int8.graph.walks import operator_of, source
-from trueport.int8.operators import MOVERS
-from trueport.int8.qdq.layers import factors
 from trueport.int8.ranges.limits import CLIPPED_SOFTMAX
 from trueport.int8.tuning.choosing import products, rounding, smoothing
 from trueport.int8.tuning.choosing.folding import Fold, Labels, Tracer
@@ -21,6 +18,9 @@ from trueport.int8.tuning.linear import Floats
 from trueport.int8.tuning.measuring.rows import Rows
 from trueport.int8.tuning.measuring.survey import Evidence
 from trueport.int8.tuning.recipe import Arrays, Smoothing
+from trueport.onnx_graph.layers import factors
+from trueport.onnx_graph.operators import MOVERS
+from trueport.onnx_graph.traversal import operator_of, source
 
 Run = Callable[[Iterable[Callable[[], Any]]], Iterator[Any]]
 

@@ -8,14 +8,13 @@ import numpy as np
 import onnx_ir as ir
 from numpy.typing import NDArray
 
-from trueport.int8.graph.constants import stored
-from trueport.int8.graph.walks import operator_of, source
-from trueport.int8.qdq.plan import key
 from trueport.int8.tuning.layout import Layout
 from trueport.int8.tuning.linear import Floats
 from trueport.int8.tuning.measuring.derivatives import Array
 from trueport.int8.tuning.measuring.gradients import Backward, content
 from trueport.int8.tuning.writing.channels import bias_slot, gain_index
+from trueport.onnx_graph.constants import stored
+from trueport.onnx_graph.traversal import key, operator_of, source
 
 Labels = NDArray[np.intp]
 

@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 import onnx_ir as ir
 
-from trueport.int8.graph.walks import only_reader
 from trueport.int8.tuning.choosing.folding import is_along_rows
 from trueport.int8.tuning.choosing.grids import Grid, tightened
 from trueport.int8.tuning.choosing.smoothing import floored
 from trueport.int8.tuning.linear import Floats
 from trueport.int8.tuning.measuring.rows import Product
+from trueport.onnx_graph.traversal import only_reader
 
 
 @dataclass(frozen=True)

@@ -9,9 +9,9 @@ import numpy as np
 import onnx_ir as ir
 from numpy.typing import NDArray
 
-from trueport.int8.operators import ACTIVATIONS, BOUNDED
 from trueport.int8.tuning.linear import Floats
 from trueport.int8.tuning.measuring.windows import Window
+from trueport.onnx_graph.operators import ACTIVATIONS, BOUNDED
 
 Array = NDArray[Any]
 

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 import onnx_ir as ir
 
-from trueport.int8.graph.constants import constant_values, stored
-from trueport.int8.graph.loading import operands
-from trueport.int8.graph.sessions import Operator
 from trueport.int8.tuning.linear import Floats
 from trueport.int8.tuning.measuring.derivatives import RULES, Array, Step
+from trueport.onnx_graph.constants import constant_values, stored
+from trueport.onnx_graph.runner import Operator
+from trueport.onnx_graph.traversal import operands
 
 
 class Backward:

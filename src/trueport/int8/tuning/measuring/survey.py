@@ -7,9 +7,6 @@ from typing import Any
 import numpy as np
 
 from trueport.errors import InputError
-from trueport.int8.data.batches import Batch
-from trueport.int8.graph.runner import Runner
-from trueport.int8.qdq.layers import factors
 from trueport.int8.tuning.effort import Effort
 from trueport.int8.tuning.layout import Layout
 from trueport.int8.tuning.linear import Floats
@@ -17,7 +14,10 @@ from trueport.int8.tuning.measuring import rows
 from trueport.int8.tuning.measuring.derivatives import Array
 from trueport.int8.tuning.measuring.gradients import Backward, widened
 from trueport.int8.tuning.measuring.rows import Draw, Product
-from trueport.int8.wording import located
+from trueport.onnx_graph.data.batches import Batch
+from trueport.onnx_graph.layers import factors
+from trueport.onnx_graph.messages import located
+from trueport.onnx_graph.runner import Runner
 
 Outputs = dict[str, Array]
 Probe = Callable[[Outputs, np.random.Generator], Mapping[str, Floats]]

@@ -7,18 +7,19 @@ import numpy as np
 import onnx_ir as ir
 from onnx_ir.passes.common import RemoveUnusedNodesPass
 
-from trueport.int8.graph.constants import stored
-from trueport.int8.graph.shapes import Shapes
 from trueport.int8.qdq.outcome import Outcome
 from trueport.int8.qdq.passes import unsigned
-from trueport.int8.qdq.passes.half import HalfPass
 from trueport.int8.qdq.passes.insertion import InsertPairsPass
-from trueport.int8.qdq.plan import Plan, Reason, key
+from trueport.int8.qdq.plan import Plan, Reason
 from trueport.int8.ranges.limits import FP16_MAX
 from trueport.int8.tuning.layout import Layout
 from trueport.int8.tuning.recipe import Arrays, Recipe
 from trueport.int8.tuning.writing.renaming import rename_smoothed
 from trueport.int8.tuning.writing.rewriting import Rewriter
+from trueport.onnx_graph.constants import stored
+from trueport.onnx_graph.float16 import HalfPass
+from trueport.onnx_graph.shapes import Shapes
+from trueport.onnx_graph.traversal import key
 
 _HEADROOM = 4  # for data that calibration did not see
 _FP16_LEAST = float(np.finfo(np.float16).smallest_normal)

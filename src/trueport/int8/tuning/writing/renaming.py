@@ -4,12 +4,11 @@ from collections.abc import Collection, Iterator
 
 import onnx_ir as ir
 
-from trueport.int8.graph.walks import only_reader
-from trueport.int8.qdq.passes.names import Namer
-from trueport.int8.qdq.plan import key
 from trueport.int8.tuning.layout import Layout
 from trueport.int8.tuning.recipe import Recipe
 from trueport.int8.tuning.writing.channels import bias_slot
+from trueport.onnx_graph.editing import Namer
+from trueport.onnx_graph.traversal import key, only_reader
 
 
 def rename_smoothed(

@@ -5,12 +5,12 @@ from collections.abc import Collection
 import numpy as np
 import onnx_ir as ir
 
-from trueport.int8.qdq.passes.names import Namer
-from trueport.int8.qdq.plan import key
 from trueport.int8.tuning.layout import Layout
 from trueport.int8.tuning.linear import Linear, by_input, steps
 from trueport.int8.tuning.recipe import Arrays, Recipe
 from trueport.int8.tuning.writing import channels
+from trueport.onnx_graph.editing import Namer
+from trueport.onnx_graph.traversal import key
 
 
 class Rewriter:

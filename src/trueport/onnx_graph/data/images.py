@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from PIL import Image, ImageOps, UnidentifiedImageError
 
 from trueport.errors import InputError, describe
-from trueport.int8.data.inputs import Input, shown
-from trueport.int8.data.preprocess import PRESETS, Preprocess
+from trueport.onnx_graph.data.batches import Input, shown
+from trueport.onnx_graph.data.preprocess import PRESETS, Preprocess
 
 SUFFIXES = {
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".webp", ".avif", ".gif"),

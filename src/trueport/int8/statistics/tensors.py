@@ -7,11 +7,11 @@ from typing import Any
 import onnx_ir as ir
 from numpy.typing import NDArray
 
-from trueport.int8.graph.constants import stored
-from trueport.int8.graph.loading import inner_nodes, operands
-from trueport.int8.operators import MOVERS, PICKERS, RANDOM
+from trueport.onnx_graph.constants import stored
+from trueport.onnx_graph.operators import MOVERS, PICKERS, RANDOM
+from trueport.onnx_graph.runner import FLOATS
+from trueport.onnx_graph.traversal import inner_nodes, operands
 
-FLOATS = {ir.DataType.FLOAT, ir.DataType.FLOAT16, ir.DataType.DOUBLE}
 # TensorRT makes no tensor of a constant that one of these takes after its first input.
 _OWN_THEIR_WEIGHTS = {
     *("Conv", "ConvTranspose", "BatchNormalization", "InstanceNormalization"),
@@ -20,7 +20,7 @@ _OWN_THEIR_WEIGHTS = {
 
 
 @dataclass(frozen=True)
-class Tensor:
+class CacheTensor:
     """An entry of a cache, if it turns out to hold floats."""
 
     name: str  # in the cache
@@ -39,11 +39,11 @@ class Catalogue:
 
     def __init__(self, model: ir.Model) -> None:
         self.model = model
-        self.tensors: dict[str, Tensor] = {}  # by name in the cache
+        self.tensors: dict[str, CacheTensor] = {}  # by name in the cache
         self.constant = set(model.graph.initializers)  # ONNX tensors that no input affects
         self._values = ir.convenience.create_value_mapping(model.graph)
         self._taken = set(self._values)
-        self._of: dict[ir.Value, Tensor] = {}
+        self._of: dict[ir.Value, CacheTensor] = {}
         for value in model.graph.inputs:
             self._add(value)
         for node in list(model.graph):
@@ -58,7 +58,7 @@ class Catalogue:
         for name in sorted(self.measured & self.model.graph.initializers.keys()):
             yield name, stored(self.model.graph.initializers[name])
 
-    def is_tested_for_nan(self, tensor: Tensor) -> bool:
+    def is_tested_for_nan(self, tensor: CacheTensor) -> bool:
         return any(node.op_type == "IsNaN" for node in self._values[tensor.value].consumers())
 
     def containers(self) -> Iterator[tuple[ir.Node, list[ir.Node]]]:
@@ -121,8 +121,10 @@ class Catalogue:
         self._taken.add(name)
         self.tensors[name] = self._tensor(name, output, measured)
 
-    def _tensor(self, name: str, value: str, measured: str) -> Tensor:
-        return Tensor(name, value, measured, inherits=measured, is_constant=value in self.constant)
+    def _tensor(self, name: str, value: str, measured: str) -> CacheTensor:
+        return CacheTensor(
+            name, value, measured, inherits=measured, is_constant=value in self.constant
+        )
 
 
 def _plain_bias(gemm: ir.Node) -> ir.Value | None:

@@ -1,4 +1,4 @@
-"""Kinds of ONNX operators, as far as INT8 cares."""
+"""Kinds of ONNX operators."""
 
 # These multiply and add, so INT8 pays there.
 CONVOLUTIONS = {"Conv", "ConvTranspose"}
@@ -14,4 +14,5 @@ ACTIVATIONS = {
 # No output of these is above 1 in magnitude.
 BOUNDED = {"Softmax", "Sigmoid", "HardSigmoid", "Tanh", "Erf", "Sin", "Cos"}
 RANDOM = ("Random", "Bernoulli", "Multinomial")  # prefixes
+
 QUANTIZE, DEQUANTIZE = "QuantizeLinear", "DequantizeLinear"

@@ -8,8 +8,8 @@ import onnx_ir as ir
 from numpy.typing import NDArray
 
 from trueport.errors import InputError, describe
-from trueport.int8.graph.loading import operands
-from trueport.int8.operators import RANDOM
+from trueport.onnx_graph.operators import RANDOM
+from trueport.onnx_graph.traversal import operands
 
 
 def constant_values(model: ir.Model) -> set[ir.Value]:

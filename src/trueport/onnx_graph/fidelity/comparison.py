@@ -10,15 +10,15 @@ import onnx_ir as ir
 from numpy.typing import NDArray
 
 from trueport.errors import InputError
-from trueport.int8.data.batches import Batch
-from trueport.int8.fidelity import scores
-from trueport.int8.fidelity.scores import Score
-from trueport.int8.graph.constants import constant_values
-from trueport.int8.graph.loading import model_inputs
-from trueport.int8.graph.runner import Runner
-from trueport.int8.operators import DEQUANTIZE, QUANTIZE
-from trueport.int8.parallel import default_jobs
-from trueport.int8.wording import listed, located
+from trueport.onnx_graph.constants import constant_values
+from trueport.onnx_graph.data.batches import Batch
+from trueport.onnx_graph.fidelity import scores
+from trueport.onnx_graph.fidelity.scores import Score
+from trueport.onnx_graph.files import model_inputs
+from trueport.onnx_graph.messages import listed, located
+from trueport.onnx_graph.operators import DEQUANTIZE, QUANTIZE
+from trueport.onnx_graph.parallel import default_jobs
+from trueport.onnx_graph.runner import Runner
 
 
 class Twins:

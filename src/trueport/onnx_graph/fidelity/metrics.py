@@ -12,9 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from trueport.errors import InputError, describe
-from trueport.int8.fidelity import scores
-from trueport.int8.tuning.detections import Detector, Outputs
-from trueport.int8.tuning.linear import Floats
+from trueport.onnx_graph.fidelity import scores
+from trueport.onnx_graph.fidelity.detection import Detector, Floats, Outputs
 
 Metric = Callable[[dict[str, NDArray[Any]], dict[str, NDArray[Any]]], float]
 Pairs = Sequence[tuple[NDArray[Any], NDArray[Any]]]  # float and quantized, for each batch

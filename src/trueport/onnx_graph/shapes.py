@@ -7,8 +7,8 @@ import onnx_ir as ir
 from onnx_ir.passes.common import ShapeInferencePass
 
 from trueport.errors import InputError
-from trueport.int8.graph.loading import model_inputs
-from trueport.int8.operators import LAYERS
+from trueport.onnx_graph.files import model_inputs
+from trueport.onnx_graph.operators import LAYERS
 
 # What a free dimension is taken to be. The share of multiply-adds rests on these.
 _SIDE, _CHANNELS, _LENGTH = 224, 3, 128
@@ -43,7 +43,7 @@ class Shapes:
 
     def _observe(self, twin: ir.Model) -> None:
         """Inference loses the shapes that a model computes, so run it once."""
-        from trueport.int8.graph.runner import Runner
+        from trueport.onnx_graph.runner import Runner
 
         inputs = zip(model_inputs(twin), map(self.shape, twin.graph.inputs), strict=True)
         feeds = {each.name: np.ones(shape or (), each.dtype) for each, shape in inputs}

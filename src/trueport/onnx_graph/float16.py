@@ -6,8 +6,8 @@ import numpy as np
 import onnx
 import onnx_ir as ir
 
-from trueport.int8.graph.constants import stored
-from trueport.int8.qdq.passes.names import Namer
+from trueport.onnx_graph.constants import stored
+from trueport.onnx_graph.editing import Namer
 
 _SINGLE, _HALF = ir.DataType.FLOAT, ir.DataType.FLOAT16
 

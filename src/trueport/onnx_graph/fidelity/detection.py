@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from trueport.int8.tuning.linear import Floats
-
+Floats = NDArray[np.float32]
 Outputs = Mapping[str, NDArray[Any]]
 
 _MOST = 300  # candidates that are compared

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator
 
 import onnx_ir as ir
 
-from trueport.int8.operators import MOVERS
+from trueport.onnx_graph.operators import MOVERS
 
 
 def operator_of(value: ir.Value | None) -> str | None:
@@ -14,6 +14,10 @@ def operator_of(value: ir.Value | None) -> str | None:
 
 def title(node: ir.Node) -> str:
     return str(node.name or node.outputs[0].name)
+
+
+def key(node: ir.Node) -> str:
+    return str(node.outputs[0].name)
 
 
 def source(value: ir.Value, through: Collection[str] = MOVERS) -> ir.Value:
@@ -35,3 +39,16 @@ def readers(value: ir.Value, through: Collection[str] = MOVERS) -> Iterator[tupl
 def only_reader(value: ir.Value) -> ir.Node | None:
     nodes = value.consumers()
     return nodes[0] if len(nodes) == 1 and not value.is_graph_output() else None
+
+
+def inner_nodes(node: ir.Node) -> Iterator[ir.Node]:
+    """The nodes in the branches or the body of a node, at any depth."""
+    for attribute in node.attributes.values():
+        if attribute.type == ir.AttributeType.GRAPH:
+            yield from ir.traversal.RecursiveGraphIterator(attribute.as_graph())
+
+
+def operands(node: ir.Node) -> list[ir.Value]:
+    """What a node reads from its own graph, including what its branches or body capture."""
+    captured = (value for inner in inner_nodes(node) for value in filter(None, inner.inputs))
+    return [*filter(None, node.inputs), *(each for each in captured if each.graph is node.graph)]

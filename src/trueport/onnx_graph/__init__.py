@@ -1,4 +1,4 @@
-"""An ONNX model: loading it, naming its tensors, and running it."""
+"""An ONNX model: loading, feeding, running and comparing it. It knows none of the jobs."""
 
 import os
 

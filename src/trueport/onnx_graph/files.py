@@ -1,7 +1,8 @@
-"""Reading a model, without its external weights."""
+"""Reading a model without its external weights, and writing one."""
 
 import copy
 import hashlib
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -10,12 +11,13 @@ from google.protobuf.message import DecodeError
 from onnx_ir.passes.common import LiftConstantsToInitializersPass
 
 from trueport.errors import InputError, describe
-from trueport.int8.data.inputs import Input
-from trueport.int8.wording import located
+from trueport.onnx_graph.data.batches import Input
+from trueport.onnx_graph.messages import located
 from trueport.report.files import refuse_over
 
 MAX_BYTES = 2 << 30  # protobuf's own
 _QUANTIZED = {"QuantizeLinear", "DequantizeLinear", "DynamicQuantizeLinear"}
+_LARGEST_MESSAGE = 2**31 - 2**26  # protobuf's limit, less room for the nodes
 
 
 def load_model(path: Path, *, may_be_quantized: bool = False) -> ir.Model:
@@ -75,19 +77,6 @@ def fingerprint(path: Path, model: ir.Model) -> str:
     return digest.hexdigest()
 
 
-def inner_nodes(node: ir.Node) -> Iterator[ir.Node]:
-    """The nodes in the branches or the body of a node, at any depth."""
-    for attribute in node.attributes.values():
-        if attribute.type == ir.AttributeType.GRAPH:
-            yield from ir.traversal.RecursiveGraphIterator(attribute.as_graph())
-
-
-def operands(node: ir.Node) -> list[ir.Value]:
-    """What a node reads from its own graph, including what its branches or body capture."""
-    captured = (value for inner in inner_nodes(node) for value in filter(None, inner.inputs))
-    return [*filter(None, node.inputs), *(each for each in captured if each.graph is node.graph)]
-
-
 def _external_tensors(model: ir.Model) -> Iterator[ir.ExternalTensor]:
     weights = (value.const_value for each in model.graphs() for value in each.initializers.values())
     return (each for each in weights if isinstance(each, ir.ExternalTensor))
@@ -116,3 +105,30 @@ def _dimension(size: int | ir.SymbolicDim) -> int | str:
     if isinstance(size, int):
         return size if size > 0 else "?"  # some exporters write -1 or 0 for a free dimension
     return size.value or "?"
+
+
+def data_file(path: Path) -> Path:
+    return path.with_name(f"{path.name}.data")
+
+
+def save_model(model: ir.Model, path: Path) -> list[Path]:
+    """The weights go in a second file if they came from one, or do not fit. Gives the files.
+
+    A failure leaves the old ones whole.
+    """
+    tensors = (
+        value.const_value for graph in model.graphs() for value in graph.initializers.values()
+    )
+    apart = weight_files(model) or sum(each.nbytes for each in tensors if each) > _LARGEST_MESSAGE
+    files = [data_file(path), path] if apart else [path]
+    if path.exists() and not path.is_file():
+        raise InputError(f"{path}: a model must go to an ordinary file")
+    try:
+        with tempfile.TemporaryDirectory(dir=path.parent, prefix=".") as drafts:
+            external = data_file(path).name if apart else None
+            ir.save(model, Path(drafts, path.name), format="protobuf", external_data=external)
+            for file in files:
+                Path(drafts, file.name).replace(file)
+    except OSError as error:
+        raise InputError(f"{path}: cannot write: {error.strerror}") from None
+    return files

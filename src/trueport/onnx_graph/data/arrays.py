@@ -9,12 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from trueport.errors import InputError
-from trueport.int8.data.batches import Batch
-from trueport.int8.data.images import ImageFeeder, from_pixels
-from trueport.int8.data.inputs import Input, shown
-from trueport.int8.data.npy import StoredArray
-from trueport.int8.data.preprocess import PRESETS
-from trueport.int8.wording import listed, located
+from trueport.onnx_graph.data.batches import Batch, Input, shown
+from trueport.onnx_graph.data.images import ImageFeeder, from_pixels
+from trueport.onnx_graph.data.npy import StoredArray
+from trueport.onnx_graph.data.preprocess import PRESETS
+from trueport.onnx_graph.messages import listed, located
 
 Array = NDArray[Any] | StoredArray
 

@@ -5,11 +5,10 @@ from typing import NamedTuple
 
 import onnx_ir as ir
 
-from trueport.int8.fidelity.scores import EXACT, Score
 from trueport.int8.findings import Concern, finding
-from trueport.int8.graph.loading import operands
-from trueport.int8.graph.walks import operator_of
-from trueport.int8.wording import beside, counted
+from trueport.onnx_graph.fidelity.scores import EXACT, Score
+from trueport.onnx_graph.messages import beside, counted
+from trueport.onnx_graph.traversal import operands, operator_of
 
 _GOOD_COSINE, _GOOD_AGREEMENT = 0.99, 0.9
 # INT8 leaves a tensor 30 to 40 dB at best, so a fall counts from there.

@@ -1,0 +1,55 @@
+"""Checking a command's arguments before a long run, not after it."""
+
+import importlib.util
+import os
+from collections.abc import Collection, Iterable, Sequence
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from trueport.errors import InputError
+
+_MODULES = ("numba", "onnx", "onnx_ir", "onnxruntime", "PIL", "threadpoolctl")
+MAX_JOBS = 1024
+
+
+def require_onnx(what: str) -> None:
+    if not all(map(importlib.util.find_spec, _MODULES)):
+        raise InputError(f"{what} needs ONNX: install trueport with the extra [onnx]")
+
+
+def check_counts(**counts: int | None) -> None:
+    for flag, value in counts.items():
+        if value is not None and value < 1:
+            raise InputError(f"--{flag}: must be more than 0, not {value}")
+    if (counts.get("jobs") or 0) > MAX_JOBS:
+        raise InputError(f"--jobs: at most {MAX_JOBS}")
+
+
+def check_shares(**shares: float | None) -> None:
+    for name, value in shares.items():
+        if value is not None and not 0 <= value <= 1:
+            flag = name.replace("_", "-")
+            raise InputError(f"--{flag}: must be from 0 to 1, such as 0.95, not {value:g}")
+
+
+def check_outputs(outputs: Sequence[Path], inputs: Iterable[Path]) -> None:
+    if len({path.resolve() for path in outputs}) < len(outputs):
+        raise InputError(f"{outputs[-1]}: named for two outputs")
+    for path in outputs:
+        if path.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK):
+            raise InputError(f"{path}: cannot write a file there")
+    existing = [path for path in outputs if path.is_file()]
+    for source in inputs:
+        if any(source.exists() and source.samefile(path) for path in existing):
+            raise InputError(f"{source}: is an input of this command: write to another file")
+
+
+def matching(names: Collection[str], patterns: Sequence[str], nothing: str) -> set[str]:
+    matched: set[str] = set()
+    for pattern in patterns:
+        # An exact name goes first, since names hold brackets and stars.
+        found = [pattern] if pattern in names else [n for n in names if fnmatchcase(n, pattern)]
+        if not found:
+            raise InputError(f"--exclude: {nothing} matches {pattern!r}")
+        matched.update(found)
+    return matched
