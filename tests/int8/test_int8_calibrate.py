@@ -228,9 +228,9 @@ LOGARITHM = "(float[N, 4] x) => (float[N, 4] y) { a = Neg(x) b = Log(x) c = Add(
 
 @pytest.mark.parametrize("batch", [1, 4])
 @pytest.mark.parametrize(
-    ("value", "oddity", "tensor"), [(np.nan, "NaN", "x"), (-1, "NaN", "b"), (0, "infinity", "b")]
+    ("value", "what", "tensor"), [(np.nan, "NaN", "x"), (-1, "NaN", "b"), (0, "infinity", "b")]
 )
-def test_nan_and_infinity_are_traced(tmp_path, batch, value, oddity, tensor):
+def test_nan_and_infinity_are_traced(tmp_path, batch, value, what, tensor):
     data = np.ones((20, 4), np.float32)
     data[[6, 9], 2] = value
     np.save(tmp_path / "data.npy", data)
@@ -239,7 +239,7 @@ def test_nan_and_infinity_are_traced(tmp_path, batch, value, oddity, tensor):
     finding = found(report, "non-finite")
     assert (ranges, saved.exists(), report.exit_status) == (None, False, 1)
     assert finding.subject == tensor
-    assert finding.message.startswith(oddity)
+    assert finding.message.startswith(what)
     assert "data.npy, sample 6;" in finding.message
 
 

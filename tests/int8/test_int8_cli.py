@@ -13,8 +13,8 @@ from trueport.cli import app, int8
 from trueport.errors import InputError
 from trueport.int8 import calibrate, read_ranges
 from trueport.int8.codes import KINDS
+from trueport.int8.formats import FORMATS
 from trueport.int8.methods import METHODS
-from trueport.int8.ranges import FORMATS
 from trueport.onnx_graph.data.preprocess import PRESETS
 from trueport.report import Report
 

@@ -9,10 +9,10 @@ from int8_support import calibrated, normal, save_model, shared
 
 from trueport.int8 import read_ranges
 from trueport.int8.methods import METHODS, find_method
-from trueport.int8.methods.divergence import least_divergent
-from trueport.int8.statistics.model import TensorStatistics
-from trueport.int8.statistics.shortcuts import find_shortcuts
-from trueport.int8.statistics.tensors import Catalogue
+from trueport.int8.methods.entropy import least_divergent
+from trueport.int8.statistics.derived import find_derivations
+from trueport.int8.statistics.summary import TensorStatistics
+from trueport.int8.statistics.tensors import TensorTable
 from trueport.onnx_graph.files import load_model
 
 quick = settings(max_examples=100, derandomize=True, deadline=None, database=None)
@@ -201,6 +201,6 @@ def test_tensors_that_are_not_counted_get_the_ranges_of_counting_them(tmp_path, 
         signed = Mul(x, half) inverse = Div(eight, x) y = Neg(again)
     }"""
     model, data = save_model(tmp_path, graph), normal(9, 2500) ** 3 + shift
-    assert find_shortcuts(Catalogue(load_model(model))).keys() == {"r", "m", "d", "signed"}
+    assert find_derivations(TensorTable(load_model(model))).keys() == {"r", "m", "d", "signed"}
     counted, _ = calibrated(model, data, method=method, save_statistics=tmp_path / "all.npz")
     assert calibrated(model, data, method=method)[0] == counted

@@ -10,8 +10,8 @@ from int8_support import alarms, calibrated, found, normal, run, save_model, wri
 
 from trueport.errors import InputError
 from trueport.int8 import convert, lint, quantize, read_ranges
-from trueport.int8.qdq.passes import prepared
-from trueport.int8.qdq.passes.insertion import weight_scale
+from trueport.int8.qdq.passes import prepare
+from trueport.int8.qdq.passes.symmetric import weight_scale
 from trueport.onnx_graph.files import load_model
 
 IMAGES, TOKENS = normal(16, 3, 16, 16), normal(16, 12, 16)
@@ -165,7 +165,7 @@ def test_folding_a_batch_norm_changes_no_result(tmp_path, layer, data, shape, is
         {{ {layer} y = BatchNormalization<epsilon=0.1>(c, g, s, m, v) }}"""
     weights = {"w": normal(*shape), "b": normal(6)} | norm_parameters("", 6)
     model = save_model(tmp_path, graph, weights)
-    folded = prepared(load_model(model))
+    folded = prepare(load_model(model))
     assert any(node.op_type == "BatchNormalization" for node in folded.graph) != is_folded
     ir.save(folded, tmp_path / "folded.onnx")
     expected, actual = (run(each, x=normal(*data))[0] for each in (model, tmp_path / "folded.onnx"))

@@ -9,10 +9,9 @@ from hypothesis import strategies as st
 from int8_support import found, shared
 
 from trueport.errors import InputError
-from trueport.int8 import convert, read_ranges
-from trueport.int8 import ranges as range_files
-from trueport.int8.ranges import FORMATS
-from trueport.int8.ranges.text import Source
+from trueport.int8 import convert, formats, read_ranges
+from trueport.int8.formats import FORMATS
+from trueport.int8.formats.base import Source
 
 HEADER = "TRT-8601-EntropyCalibration2"
 ENTRIES = {
@@ -106,7 +105,7 @@ def test_an_excerpt_with_no_header_is_not_taken_for_decimals(save):
 @pytest.mark.parametrize("to", FORMATS)
 def test_a_cache_survives_every_format(save, tmp_path, to):
     convert(save(CACHE), tmp_path / "between", to=to)
-    assert range_files.read(tmp_path / "between")[0] == to
+    assert formats.read(tmp_path / "between")[0] == to
     assert as_cache(tmp_path / "between", tensorrt_version="8.6.1") == CACHE
 
 
@@ -125,7 +124,7 @@ def test_any_scale_and_name_survive_any_format(entries, to):
 
 @pytest.mark.parametrize("to", FORMATS)
 def test_a_damaged_file_is_read_or_refused_but_never_crashes(save, to):
-    whole = FORMATS[to].write(range_files.read(save(CACHE))[1])
+    whole = FORMATS[to].write(formats.read(save(CACHE))[1])
     random, refused = np.random.default_rng(0), 0
     for _ in range(300):
         start = random.integers(len(whole))
@@ -283,7 +282,7 @@ def test_a_name_cannot_add_a_line(save):
 
 
 def test_a_file_past_the_limit_is_refused(save, monkeypatch):
-    monkeypatch.setattr(range_files, "MAX_BYTES", len(CACHE) - 1)
+    monkeypatch.setattr(formats, "MAX_BYTES", len(CACHE) - 1)
     with pytest.raises(InputError, match="the limit"):
         read_ranges(save(CACHE))
 

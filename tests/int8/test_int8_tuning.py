@@ -25,9 +25,9 @@ from int8_tuning_networks import (
 
 from trueport.errors import InputError
 from trueport.int8 import calibrate, compare, lint, quantize
-from trueport.int8.tuning.layout import Layout
+from trueport.int8.tuning.prepared import PreparedModel
 from trueport.int8.tuning.recipe import read_recipe
-from trueport.int8.tuning.writing.rewriting import Rewriter
+from trueport.int8.tuning.rewrite import Rewriter
 from trueport.onnx_graph.files import load_model
 from trueport.onnx_graph.messages import beside
 
@@ -43,9 +43,9 @@ def folds(recipe):
 
 def smoothed_float(model, output):
     recipe, arrays = read_recipe(output.with_suffix(".recipe.yaml"))
-    layout = Layout(load_model(model), model, recipe.target, fp16=False)
-    rewriter = Rewriter(layout, recipe, arrays)
-    rewriter.rewrite(layout.layers, rounds=False)
+    prepared = PreparedModel(load_model(model), model, recipe.target, fp16=False)
+    rewriter = Rewriter(prepared, recipe, arrays)
+    rewriter.rewrite(prepared.layers, rounds=False)
     ir.save(rewriter.model, path := model.with_name("smoothed.onnx"))
     return path
 

@@ -6,12 +6,12 @@ import pytest
 from int8_support import found, normal, save_model
 from int8_tuning_networks import encoder, images, matrix, mobile, result, tokens, tuned
 
-from trueport.int8.tuning.choosing.rounding import compensated
-from trueport.int8.tuning.measuring import rows
-from trueport.int8.tuning.measuring.gradients import Backward
+from trueport.int8.tuning.optimization.rounding import compensated
 from trueport.int8.tuning.search import Search, Trial
+from trueport.int8.tuning.sensitivity import rows
+from trueport.int8.tuning.sensitivity.backward import Backward
 from trueport.onnx_graph.fidelity.detection import Detector
-from trueport.onnx_graph.fidelity.metrics import find_measure
+from trueport.onnx_graph.fidelity.metrics import find_metric
 from trueport.onnx_graph.files import load_model
 from trueport.onnx_graph.runner import Runner
 
@@ -36,7 +36,7 @@ def assert_gradient(path, data):
     tensors = {name: each for part in parts for name, each in part.items()}
     seed = normal(*tensors[last].shape, seed=9)
     gradient = dict(backward.run(tensors, {last: seed}, random))[first]
-    assert not backward.guessed
+    assert not backward.unsupported
     for direction in (gradient, normal(*data.shape, seed=8)):
         unit = direction / np.linalg.norm(direction)
         change = result(path, data + unit / 200) - result(path, data - unit / 200)
@@ -75,7 +75,7 @@ def test_the_gradient_of_a_network(tmp_path, network, data):
 
 
 def cosines(expected, actual, samples=1):
-    return find_measure("cosine", expected[0], samples).judge(expected, actual)
+    return find_metric("cosine", expected[0], samples).judge(expected, actual)
 
 
 @pytest.mark.parametrize("size", [1e-12, 1, 1e12])
@@ -104,15 +104,15 @@ def test_compensated_rounding_helps_on_new_rows_and_keeps_each_scale():
 
 @pytest.mark.parametrize("ratio", [0.5, 3, 20])
 def test_the_search_corrects_a_wrong_prediction_and_keeps_the_budget(ratio):
-    harm = {f"layer{n}": 0.02 / 2**n for n in range(12)}
-    cost = dict.fromkeys(harm, 10)
+    loss = {f"layer{n}": 0.02 / 2**n for n in range(12)}
+    cost = dict.fromkeys(loss, 10)
 
     def judge(floats):
-        return Trial(floats, [1 - ratio * sum(harm[name] for name in harm.keys() - floats)])
+        return Trial(floats, [1 - ratio * sum(loss[name] for name in loss.keys() - floats)])
 
-    fewest = next(n for n in range(12) if judge([*harm][:n]).reaches(0.99))
-    assert Search(harm, cost, 120).run(judge, 0.99, 1, 4)[0].floats == [*harm][:fewest]
-    assert Search(harm, cost, 15).run(judge, 0.999, 1, 4)[0].floats == ["layer0"]
+    fewest = next(n for n in range(12) if judge([*loss][:n]).reaches(0.99))
+    assert Search(loss, cost, 120).run(judge, 0.99, 1, 4)[0].floats == [*loss][:fewest]
+    assert Search(loss, cost, 15).run(judge, 0.999, 1, 4)[0].floats == ["layer0"]
 
 
 def detections():
@@ -166,5 +166,5 @@ def test_few_numbers_are_judged_the_same_in_any_batches():
     for size in (1, 8):
         batches = [[{"y": each[n : n + size]} for n in range(0, 22, size)] for each in sides]
         assert np.mean(cosines(*batches, size)) == pytest.approx(exact, abs=1e-6)
-        assert find_measure(None, batches[0][0], size).goal == 0.9995
-    assert find_measure(None, {"y": normal(1, 2), "z": normal(1, 99)}, 1).goal == 0.995
+        assert find_metric(None, batches[0][0], size).goal == 0.9995
+    assert find_metric(None, {"y": normal(1, 2), "z": normal(1, 99)}, 1).goal == 0.995

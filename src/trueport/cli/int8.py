@@ -9,9 +9,7 @@ import typer
 
 from trueport.cli import int8_options as shared
 from trueport.cli.int8_options import option
-from trueport.cli.int8_quantize import quantize_command
-from trueport.cli.int8_review import audit_command, compare_command, diff_command, lint_command
-from trueport.cli.output import Delivery, reporting
+from trueport.cli.output import Delivery, Verdict, reporting
 from trueport.cli.probing import Ray
 from trueport.cli.progress import progress_display
 
@@ -122,8 +120,204 @@ def convert_command(
     delivery.deliver(convert(cache, output, to=to, tensorrt_version=tensorrt_version))
 
 
-app.command("quantize")(quantize_command)
-app.command("audit")(audit_command)
-app.command("diff")(diff_command)
-app.command("lint")(lint_command)
-app.command("compare")(compare_command)
+@app.command("quantize")
+@reporting
+def quantize_command(
+    delivery: Delivery,
+    model: shared.Model,
+    output: Annotated[Path, option("OUT.onnx", "The model to write.", "-o", "--output")],
+    data: shared.Data = None,
+    ranges: Annotated[Path | None, option("CACHE", "A range file of any format.")] = None,
+    recipe: Annotated[Path | None, option("FILE", "Replay what a run with --data saved.")] = None,
+    preprocess: shared.Preset = None,
+    size: shared.Size = None,
+    mean: shared.Mean = None,
+    std: shared.Std = None,
+    bgr: shared.Bgr = False,
+    resize: shared.Resize = None,
+    layout: shared.Layout = None,
+    target: Annotated[str | None, option("NAME", "tensorrt (the default) or onnxruntime.")] = None,
+    effort: Annotated[
+        str | None, option("NAME", "standard (the default), or fast for one pass and no search.")
+    ] = None,
+    fp16: Annotated[
+        bool, typer.Option("--fp16", help="Make the rest FP16, but for what would overflow.")
+    ] = False,
+    min_cosine: Annotated[
+        float | None, option("NUMBER", "The cosine to the float outputs to reach. Usually 0.995.")
+    ] = None,
+    min_int8_share: Annotated[
+        float | None,
+        option("NUMBER", "Of the multiply-adds. Default: 0.9, or 0 if a fidelity is asked for."),
+    ] = None,
+    metric: Annotated[
+        str | None,
+        option("SPEC", "cosine, detection or FILE.py:FUNCTION. Default: by the model's outputs."),
+    ] = None,
+    min_score: Annotated[
+        float | None, option("NUMBER", "The value of the metric to reach.")
+    ] = None,
+    exclude: Annotated[
+        list[str] | None,
+        option("NAME", "Keep in float the layers, or tensors, that match this. Repeatable."),
+    ] = None,
+    force: Annotated[bool, typer.Option("--force", help="Use the ranges even if stale.")] = False,
+    limit: Annotated[
+        int | None,
+        option("N", "Use this many samples, evenly spaced. Default: 256, or 48 if fast."),
+    ] = None,
+    jobs: shared.Jobs = None,
+) -> None:
+    """Write a Q/DQ model: tuned on data, from ranges with no data, or from a recipe.
+
+    The exit status is 0 if it was written, 1 if it misses a target that was asked for or the
+    ranges are of another model or export, and 2 if the input cannot be used or no layer can be
+    quantized.
+    """
+    from trueport.int8 import quantize
+    from trueport.int8.tuning.recipe import arrays_file, recipe_files
+
+    files = [model, output, *(data or ()), *filter(None, (ranges, recipe))]
+    files += recipe_files(output) if data else [arrays_file(recipe)] if recipe else []
+    delivery.check(files)
+    with progress_display() as progress:
+        report = quantize(
+            model,
+            output,
+            data=data or None,
+            ranges=ranges,
+            recipe=recipe,
+            preprocess=shared.preprocessing(preprocess, size, mean, std, bgr, resize, layout),
+            target=target,
+            effort=effort,
+            fp16=fp16,
+            min_cosine=min_cosine,
+            min_int8_share=min_int8_share,
+            metric=metric,
+            min_score=min_score,
+            exclude=exclude or (),
+            force=force,
+            limit=limit,
+            jobs=jobs,
+            progress=progress,
+        )
+    delivery.deliver(report)
+
+
+@app.command("audit")
+@reporting
+def audit_command(
+    delivery: Verdict,
+    cache: shared.Cache,
+    model: Annotated[Path | None, option("MODEL.onnx", "The float model that it is for.")] = None,
+    data: shared.Data = None,
+    preprocess: shared.Preset = None,
+    size: shared.Size = None,
+    mean: shared.Mean = None,
+    std: shared.Std = None,
+    bgr: shared.Bgr = False,
+    resize: shared.Resize = None,
+    layout: shared.Layout = None,
+    batch: shared.Batch = None,
+    limit: shared.Limit = None,
+    provider: shared.Provider = "cpu",
+    jobs: shared.Jobs = None,
+) -> None:
+    """Name what in a calibration cache can cost accuracy, the likeliest cause first.
+
+    Pass --preprocess with what production uses, to have the input's range checked. The exit
+    status is 1 for a certain fault, and 0 if there are only risks.
+    """
+    from trueport.int8 import audit
+
+    delivery.check([cache, *filter(None, [model]), *(data or ())])
+    images = shared.preprocessing(preprocess, size, mean, std, bgr, resize, layout)
+    with progress_display() as progress:
+        report = audit(
+            cache,
+            model,
+            data or None,
+            preprocess=images,
+            batch=batch,
+            limit=limit,
+            provider=provider,
+            jobs=jobs,
+            progress=progress,
+        )
+    delivery.deliver(report)
+
+
+@app.command("diff")
+@reporting
+def diff_command(
+    delivery: Verdict,
+    before: shared.Cache,
+    after: shared.Cache,
+) -> None:
+    """Rank the ranges that differ by more than 10% between two caches."""
+    from trueport.int8 import diff
+
+    delivery.check([before, after])
+    delivery.deliver(diff(before, after))
+
+
+@app.command("lint")
+@reporting
+def lint_command(
+    delivery: Verdict,
+    model: Annotated[Path, typer.Argument(metavar="MODEL.onnx", help="Any tool's Q/DQ model.")],
+) -> None:
+    """Hold a Q/DQ model against what TensorRT accepts and fuses.
+
+    The exit status is 1 if TensorRT would refuse it.
+    """
+    from trueport.int8 import lint
+
+    delivery.check([model])
+    delivery.deliver(lint(model))
+
+
+@app.command("compare")
+@reporting
+def compare_command(
+    delivery: Verdict,
+    model: Annotated[Path, typer.Argument(metavar="FLOAT.onnx", help="The float model.")],
+    quantized: Annotated[Path, typer.Argument(metavar="QUANTIZED.onnx", help="From any tool.")],
+    data: Annotated[list[Path], option("PATH", shared.DATA)],
+    min_cosine: Annotated[
+        float | None, option("X", "Fail if an output's mean cosine is less, such as 0.99.")
+    ] = None,
+    min_agreement: Annotated[
+        float | None, option("X", "Fail if an output's top-1 agreement is less, such as 0.95.")
+    ] = None,
+    preprocess: shared.Preset = None,
+    size: shared.Size = None,
+    mean: shared.Mean = None,
+    std: shared.Std = None,
+    bgr: shared.Bgr = False,
+    resize: shared.Resize = None,
+    layout: shared.Layout = None,
+    batch: shared.Batch = None,
+    limit: shared.Limit = None,
+    provider: shared.Provider = "cpu",
+    jobs: shared.Jobs = None,
+) -> None:
+    """Run a float and a quantized model on data, and show where they part."""
+    from trueport.int8 import compare
+
+    delivery.check([model, quantized, *data])
+    with progress_display() as progress:
+        report = compare(
+            model,
+            quantized,
+            data,
+            preprocess=shared.preprocessing(preprocess, size, mean, std, bgr, resize, layout),
+            min_cosine=min_cosine,
+            min_agreement=min_agreement,
+            batch=batch,
+            limit=limit,
+            provider=provider,
+            jobs=jobs,
+            progress=progress,
+        )
+    delivery.deliver(report)

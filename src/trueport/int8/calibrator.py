@@ -7,17 +7,16 @@ from pathlib import Path
 from typing import get_args
 
 from trueport.errors import InputError
-from trueport.int8 import profiles, review
-from trueport.int8 import ranges as range_files
+from trueport.int8 import formats, profiles
 from trueport.int8.choice import choose_ranges, excluded_names
-from trueport.int8.findings import Concern, about, assemble, finding, written
+from trueport.int8.findings import Diagnostic, about, build_report, finding, written
 from trueport.int8.methods.base import Method
 from trueport.int8.remarks import of_data
-from trueport.int8.statistics import store
+from trueport.int8.statistics import checks, store
+from trueport.int8.statistics.cluster import ClusterCollector
 from trueport.int8.statistics.collect import Collector
-from trueport.int8.statistics.model import HistogramKind, Statistics
-from trueport.int8.statistics.shards import ClusterCollector
-from trueport.int8.statistics.tensors import CacheTensor, Catalogue
+from trueport.int8.statistics.summary import HistogramKind, Statistics
+from trueport.int8.statistics.tensors import CacheTensor, TensorTable
 from trueport.onnx_graph.data.dataset import Dataset
 from trueport.onnx_graph.files import fingerprint, load_model
 from trueport.onnx_graph.messages import counted, listed
@@ -31,10 +30,10 @@ class Calibrator:
 
     def __init__(self, path: Path, method: Method, exclude: Sequence[str]) -> None:
         self.model, self.method = load_model(path), method
-        self._path, self._catalogue = path, Catalogue(self.model)
+        self._path, self._catalogue = path, TensorTable(self.model)
         self._excluded = excluded_names(self._catalogue, exclude)
         self._statistics = Statistics()
-        self._concerns: list[Concern] = []
+        self._diagnostics: list[Diagnostic] = []
         self._unreadable: list[str] = []
         self._profile: Profile | None = None
 
@@ -68,7 +67,7 @@ class Calibrator:
                 if self._has_fault(fresh):
                     break
         self._merge(fresh, "the data")
-        self._concerns += of_data(dataset)
+        self._diagnostics += of_data(dataset)
         self._unreadable = list(dataset.unreadable)
 
     def has_failed(self) -> bool:
@@ -78,7 +77,7 @@ class Calibrator:
         statistics = self._statistics
         store.save(statistics, self._fingerprint, path)
         message = f"the statistics of {counted(len(statistics.tensors), 'tensor')}"
-        self._concerns.append((finding("written", path, message), ()))
+        self._diagnostics.append((finding("written", path, message), ()))
 
     def write(self, path: Path, to: str, header: str | None, method_name: str) -> None:
         statistics, tensors = self._statistics, self._included(self._statistics)
@@ -88,14 +87,14 @@ class Calibrator:
         if not ranges.amax:
             raise InputError(f"{self._path}: no float tensor is left to write a range for")
         ranges.header = header
-        range_files.write(ranges, path, to)
+        formats.write(ranges, path, to)
         self._profile = profiles.of_calibration(tensors, statistics, ranges.amax)
-        self._concerns += review.of_ranges(tensors, statistics, ranges)
-        self._concerns.append((written(ranges, path, to, f"by {method_name}"), ()))
+        self._diagnostics += checks.of_ranges(tensors, statistics, ranges)
+        self._diagnostics.append((written(ranges, path, to, f"by {method_name}"), ()))
 
     def report(self) -> Report:
-        catalogue, statistics = self._catalogue, self._statistics
-        odd = review.non_finite(catalogue, self._included(statistics), statistics)
+        table, statistics = self._catalogue, self._statistics
+        odd = checks.non_finite(table, self._included(statistics), statistics)
         statuses: dict[str, Status] = {}
         for tensor in self._floats(statistics):
             is_left_out = (
@@ -105,15 +104,15 @@ class Calibrator:
         for cause, names in odd:
             statuses |= dict.fromkeys(names, "failed" if cause.severity == "error" else "skipped")
         excluded = [name for name in statuses if name in self._excluded]
-        concerns = [
+        diagnostics = [
             *odd,
-            *review.of_inputs(catalogue, statistics),
-            *review.of_containers(catalogue),
+            *checks.of_inputs(table, statistics),
+            *checks.of_containers(table),
             *about("excluded", excluded, f"left out as asked: {listed(excluded)}"),
-            *self._concerns,
+            *self._diagnostics,
         ]
         statuses |= dict.fromkeys(self._unreadable, "skipped")
-        return assemble(self._path, statuses, concerns, self._profile)
+        return build_report(self._path, statuses, diagnostics, self._profile)
 
     @staticmethod
     def unmergeable() -> InputError:
@@ -147,7 +146,7 @@ class Calibrator:
         return [tensor for tensor in self._floats(statistics) if tensor.name not in self._excluded]
 
     def _has_fault(self, statistics: Statistics) -> bool:
-        if not any(tensor.oddities for tensor in statistics.tensors.values()):
+        if not any(tensor.non_finite for tensor in statistics.tensors.values()):
             return False
-        concerns = review.non_finite(self._catalogue, self._included(statistics), statistics)
-        return any(cause.severity == "error" for cause, _ in concerns)
+        diagnostics = checks.non_finite(self._catalogue, self._included(statistics), statistics)
+        return any(cause.severity == "error" for cause, _ in diagnostics)

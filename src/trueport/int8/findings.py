@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import get_args
 
 from trueport.int8.codes import KINDS
-from trueport.int8.ranges.model import Ranges
-from trueport.int8.ranges.tensorrt import DEFAULT_VERSION, LABEL, header_for
+from trueport.int8.formats.tensorrt import DEFAULT_VERSION, LABEL, header_for
+from trueport.int8.ranges import Ranges
 from trueport.onnx_graph.messages import counted
 from trueport.report import CaseResult, Finding, Report
 from trueport.report.model import Severity, Status
@@ -45,17 +45,19 @@ def written(ranges: Ranges, path: Path, to: str, origin: str) -> Finding:
     return finding(kind, path, message)
 
 
-Concern = tuple[Finding, Sequence[str]]  # a finding, and the subjects whose results point to it
+Diagnostic = tuple[Finding, Sequence[str]]  # a finding, and the subjects whose results point to it
 
 
-def assemble(
+def build_report(
     file: Path,
     statuses: Mapping[str, Status],
-    concerns: Iterable[Concern],
+    diagnostics: Iterable[Diagnostic],
     profile: Profile | None = None,
 ) -> Report:
     """A report with one result for each subject."""
-    ordered = sorted(concerns, key=lambda concern: get_args(Severity).index(concern[0].severity))
+    ordered = sorted(
+        diagnostics, key=lambda diagnostic: get_args(Severity).index(diagnostic[0].severity)
+    )
     positions: dict[str, list[int]] = {}
     for position, (_, subjects) in enumerate(ordered):
         for subject in subjects:
@@ -69,12 +71,12 @@ def assemble(
 
 def about(
     kind: str, names: Sequence[str], message: str, measures: Mapping[str, float] | None = None
-) -> list[Concern]:
+) -> list[Diagnostic]:
     """One finding for all these subjects, or none if there are none."""
     return [(finding(kind, names[0], message, len(names), measures), names)] if names else []
 
 
-def judged(subjects: Iterable[str], concerns: Iterable[Concern]) -> dict[str, Status]:
+def statuses_of(subjects: Iterable[str], diagnostics: Iterable[Diagnostic]) -> dict[str, Status]:
     """A subject fails if an error is about it."""
-    failed = {name for cause, names in concerns if cause.severity == "error" for name in names}
+    failed = {name for cause, names in diagnostics if cause.severity == "error" for name in names}
     return {name: "failed" if name in failed else "passed" for name in subjects}

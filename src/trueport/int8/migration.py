@@ -5,13 +5,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from trueport.int8 import profiles
-from trueport.int8.audits.binding import Binding
-from trueport.int8.audits.entries import Cache
+from trueport.int8.audits.cache import Cache
+from trueport.int8.audits.resolved import ResolvedCache
 from trueport.int8.audits.rules.staleness import staleness
-from trueport.int8.findings import assemble
-from trueport.int8.qdq.outcome import Outcome
-from trueport.int8.qdq.passes import prepared
-from trueport.int8.qdq.passes.insertion import InsertPairsPass
+from trueport.int8.findings import build_report
+from trueport.int8.qdq.coverage import Coverage
+from trueport.int8.qdq.passes import prepare
+from trueport.int8.qdq.passes.symmetric import InsertSymmetricPass
 from trueport.int8.qdq.plan import Planner, excluded_layers
 from trueport.int8.sources import read_source
 from trueport.onnx_graph.arguments import check_outputs
@@ -27,23 +27,23 @@ def migrate(path: Path, cache: Path, output: Path, exclude: Sequence[str], force
     _, ranges = read_source(cache)
     model = load_model(path)
     check_outputs([output, data_file(output)], [path, cache, *weight_files(model)])
-    binding = Binding(Cache(cache, ranges), model)
-    concerns, profile = staleness(binding), profiles.of_cache(binding.cache, binding)
-    del binding  # it would keep the weights that the passes replace
-    if any(cause.severity == "error" for cause, _ in concerns) and not force:
+    resolved = ResolvedCache(Cache(cache, ranges), model)
+    diagnostics, profile = staleness(resolved), profiles.of_cache(resolved.cache, resolved)
+    del resolved  # it would keep the weights that the passes replace
+    if any(cause.severity == "error" for cause, _ in diagnostics) and not force:
         fix = "Calibrate this model again. Nothing was written; --force uses these ranges anyway."
-        refusals = [(replace(cause, fix=fix), [str(cache)]) for cause, _ in concerns]
-        return assemble(path, {str(cache): "failed"}, refusals)
-    concerns = [(replace(cause, severity="warning"), ()) for cause, _ in concerns]
+        refusals = [(replace(cause, fix=fix), [str(cache)]) for cause, _ in diagnostics]
+        return build_report(path, {str(cache): "failed"}, refusals)
+    diagnostics = [(replace(cause, severity="warning"), ()) for cause, _ in diagnostics]
 
     with located(path):
-        model = prepared(model)
+        model = prepare(model)
         layers = layers_of(model)
         shapes = Shapes(model)
         plan = Planner(model, shapes, ranges.amax).plan(excluded_layers(layers, exclude))
         costs = {key(layer): multiply_adds(layer, shapes) for layer in layers}
-        InsertPairsPass(plan, shapes)(model)
-    outcome, written = Outcome(layers, plan.floats, costs), None
+        InsertSymmetricPass(plan, shapes)(model)
+    coverage, written = Coverage(layers, plan.floats, costs), None
     if plan.inputs:
-        written = outcome.written("written/model", save_model(model, output), shapes.are_assumed)
-    return outcome.report(path, concerns, written, profile)
+        written = coverage.written("written/model", save_model(model, output), shapes.are_assumed)
+    return coverage.report(path, diagnostics, written, profile)

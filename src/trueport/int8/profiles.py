@@ -7,15 +7,15 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from trueport.int8.audits.entries import Cache, Entry
-from trueport.int8.ranges.model import STEPS
+from trueport.int8.audits.cache import Cache, Entry
+from trueport.int8.ranges import STEPS
 from trueport.report.pictures import Histogram, LayerProfile, Profile, TensorProfile
 
 if TYPE_CHECKING:
     import onnx_ir as ir
 
-    from trueport.int8.audits.binding import Binding
-    from trueport.int8.statistics.model import Statistics, TensorStatistics
+    from trueport.int8.audits.resolved import ResolvedCache
+    from trueport.int8.statistics.summary import Statistics, TensorStatistics
     from trueport.int8.statistics.tensors import CacheTensor
     from trueport.int8.tuning.recipe import Recipe
     from trueport.onnx_graph.fidelity.scores import Score
@@ -25,12 +25,12 @@ _BINS = 64
 
 def of_cache(
     cache: Cache,
-    binding: "Binding | None" = None,
+    resolved: "ResolvedCache | None" = None,
     seen: "Mapping[str, TensorStatistics] | None" = None,
 ) -> Profile:
-    entries = _in_running_order(binding) if binding else cache.entries.values()
+    entries = _in_running_order(resolved) if resolved else cache.entries.values()
     tensors = (_with_data(_of_entry(each), (seen or {}).get(each.name)) for each in entries)
-    return Profile(order="model" if binding else "file", tensors=tuple(tensors))
+    return Profile(order="model" if resolved else "file", tensors=tuple(tensors))
 
 
 def of_difference(old: Cache, new: Cache, paired: Iterable[str]) -> Profile:
@@ -90,7 +90,7 @@ def _of_entry(entry: Entry) -> TensorProfile:
 
 
 def _with_data(tensor: TensorProfile, seen: "TensorStatistics | None") -> TensorProfile:
-    if not seen or seen.is_empty or seen.oddities:
+    if not seen or seen.is_empty or seen.non_finite:
         return tensor
     return replace(tensor, peak=seen.peak, histogram=_histogram(seen, tensor.range or 0))
 
@@ -113,13 +113,13 @@ def _histogram(seen: "TensorStatistics", amax: float) -> Histogram | None:
     return Histogram(counts=tuple(coarse.tolist()), clipped=float(f"{clipped:.3g}"))
 
 
-def _in_running_order(binding: "Binding") -> list[Entry]:
+def _in_running_order(resolved: "ResolvedCache") -> list[Entry]:
     """An entry that the model does not know stays behind the one before it in the file."""
-    depths = {value: depth for depth, value in enumerate(_values(binding.model))}
+    depths = {value: depth for depth, value in enumerate(_values(resolved.model))}
     places, depth = {}, 0
-    for entry in binding.cache.entries.values():
-        if entry in binding.values:
-            depth = depths.get(binding.values[entry], depth)
+    for entry in resolved.cache.entries.values():
+        if entry in resolved.values:
+            depth = depths.get(resolved.values[entry], depth)
         places[entry] = depth
     return sorted(places, key=places.__getitem__)
 

@@ -3,8 +3,8 @@
 from contextlib import suppress
 from pathlib import Path
 
-from trueport.int8 import ranges as range_files
-from trueport.int8.ranges.model import Ranges
+from trueport.int8 import formats
+from trueport.int8.ranges import Ranges
 from trueport.onnx_graph.arguments import require_onnx
 
 _ONNX_START = b"\x08"  # the tag of its first field, and a backspace in text
@@ -13,9 +13,9 @@ _ONNX_START = b"\x08"  # the tag of its first field, and a backspace in text
 def read_source(path: Path) -> tuple[str, Ranges]:
     """The name of a file's format, and its ranges."""
     if not _is_model(path):
-        return range_files.read(path)
+        return formats.read(path)
     require_onnx("reading the ranges of a model")
-    from trueport.int8.qdq.extraction import ranges_of_model
+    from trueport.int8.qdq.reading import ranges_of_model
 
     return "a Q/DQ model", ranges_of_model(path)
 

@@ -5,14 +5,14 @@ from typing import NamedTuple
 
 import onnx_ir as ir
 
-from trueport.int8.findings import Concern, finding
+from trueport.int8.findings import Diagnostic, finding
 from trueport.onnx_graph.fidelity.scores import EXACT, Score
 from trueport.onnx_graph.messages import beside, counted
 from trueport.onnx_graph.traversal import operands, operator_of
 
 _GOOD_COSINE, _GOOD_AGREEMENT = 0.99, 0.9
 # INT8 leaves a tensor 30 to 40 dB at best, so a fall counts from there.
-_SOUND, _SMALL_FALL, _STEEP_FALL, _MOST_PLACES = 35.0, 1.0, 6.0, 5
+_SOUND, _SMALL_DROP, _STEEP_DROP, _MOST_PLACES = 35.0, 1.0, 6.0, 5
 
 
 class Bounds(NamedTuple):
@@ -20,7 +20,7 @@ class Bounds(NamedTuple):
     agreement: float | None
 
 
-class _Fall(NamedTuple):
+class _Drop(NamedTuple):
     value: ir.Value
     before: float  # the least ratio of any tensor that it comes from
     after: float
@@ -30,7 +30,7 @@ class _Fall(NamedTuple):
         return min(self.before, _SOUND) - self.after
 
 
-def of_output(name: str, score: Score, samples: int, bounds: Bounds) -> Concern:
+def of_output(name: str, score: Score, samples: int, bounds: Bounds) -> Diagnostic:
     measures: dict[str, float] = {"samples": samples}
     if score.cosine is not None:
         measures.update(cosine=score.cosine, least_cosine=score.least_cosine, snr_db=score.decibels)
@@ -55,15 +55,15 @@ def of_output(name: str, score: Score, samples: int, bounds: Bounds) -> Concern:
     return finding(kind, name, message, measures=measures), [name]
 
 
-def of_tensors(model: ir.Model, scores: Mapping[str, Score], is_poor: bool) -> Iterator[Concern]:
+def of_tensors(model: ir.Model, scores: Mapping[str, Score], is_poor: bool) -> Iterator[Diagnostic]:
     decibels = {name: round(each.decibels, 2) for name, each in scores.items() if each.signal}
-    falls = list(_falls(model, decibels))
+    drops = list(_drops(model, decibels))
     # Poor outputs may come of many small falls, and then the largest of those are the news.
-    steepest = max((each.size for each in falls), default=0)
-    least = min(_STEEP_FALL, steepest / 2) if is_poor else _STEEP_FALL
-    falls = [each for each in falls if each.size >= least]
-    worst = sorted(falls[1:], key=lambda each: -each.size)[: _MOST_PLACES - 1]
-    for value, before, after in falls[:1] + [each for each in falls if each in worst]:
+    steepest = max((each.size for each in drops), default=0)
+    least = min(_STEEP_DROP, steepest / 2) if is_poor else _STEEP_DROP
+    drops = [each for each in drops if each.size >= least]
+    worst = sorted(drops[1:], key=lambda each: -each.size)[: _MOST_PLACES - 1]
+    for value, before, after in drops[:1] + [each for each in drops if each in worst]:
         start = f"from {before:.0f} " if before < EXACT else ""
         place = f"this output of {operator}" if (operator := operator_of(value)) else "this input"
         message = f"signal to noise falls {start}to {after:.0f} dB in {place}"
@@ -90,14 +90,14 @@ def _described(score: Score, samples: int) -> str:
     return text + (f"; NaN or infinity for {score.broken}" if score.broken else "")
 
 
-def _falls(model: ir.Model, decibels: Mapping[str, float]) -> Iterator[_Fall]:
+def _drops(model: ir.Model, decibels: Mapping[str, float]) -> Iterator[_Drop]:
     """The tensors that are worse than every tensor before them, in running order."""
     least: dict[ir.Value, float] = {}
     for value in (*model.graph.inputs, *(each for node in model.graph for each in node.outputs)):
         sources = operands(node) if (node := value.producer()) else []
         before = min((least.get(each, EXACT) for each in sources), default=EXACT)
-        fall = _Fall(value, before, decibels.get(str(value.name), EXACT))
-        least[value] = min(before, fall.after)
+        drop = _Drop(value, before, decibels.get(str(value.name), EXACT))
+        least[value] = min(before, drop.after)
         # Below 0 dB the signal is gone, so what comes after is no news.
-        if fall.size >= _SMALL_FALL and before > 0:
-            yield fall
+        if drop.size >= _SMALL_DROP and before > 0:
+            yield drop

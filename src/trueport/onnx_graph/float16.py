@@ -12,7 +12,7 @@ from trueport.onnx_graph.editing import Namer
 _SINGLE, _HALF = ir.DataType.FLOAT, ir.DataType.FLOAT16
 
 
-class HalfPass(ir.passes.InPlacePass):
+class Float16Pass(ir.passes.InPlacePass):
     """Each node computes in FP16, unless it is in `kept` or ONNX does not define it so.
 
     - `floats` are the FP32 tensors, which stored types do not tell reliably.
@@ -39,11 +39,11 @@ class HalfPass(ir.passes.InPlacePass):
                 node.replace_input_with(index, halves[value])
             for value in (node.outputs[index] for index in places[1]):
                 # Every reader gets an FP32 twin. It goes again if they all turn to FP16.
-                twin = _cast(value, _SINGLE)
-                node.append(twin)
-                single, name = twin.outputs[0], value.name
+                cast = _cast(value, _SINGLE)
+                node.append(cast)
+                single, name = cast.outputs[0], value.name
                 value.replace_all_uses_with(single, replace_graph_outputs=True)
-                twin.replace_input_with(0, value)
+                cast.replace_input_with(0, value)
                 value.name, value.type = namer.fresh(f"{name}_fp16"), ir.TensorType(_HALF)
                 single.name, halves[single] = name, value
         return ir.passes.PassResult(model, modified=bool(halves))

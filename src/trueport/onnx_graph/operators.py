@@ -4,9 +4,9 @@
 CONVOLUTIONS = {"Conv", "ConvTranspose"}
 LAYERS = {*CONVOLUTIONS, "Gemm", "MatMul"}
 # These only move their input's values.
-MOVERS = {"Reshape", "Transpose", "Squeeze", "Unsqueeze", "Flatten", "Identity", "Tile"}
+SHAPE_OPS = {"Reshape", "Transpose", "Squeeze", "Unsqueeze", "Flatten", "Identity", "Tile"}
 # These pick some of their input's values, and TensorRT gives them its scale.
-PICKERS = {"MaxPool", "ReduceMax"}
+MAX_OPS = {"MaxPool", "ReduceMax"}
 ACTIVATIONS = {
     *("Relu", "LeakyRelu", "PRelu", "Clip", "Elu", "Selu", "Gelu", "Mish", "Swish"),
     *("HardSwish", "HardSigmoid", "Sigmoid", "Tanh"),

@@ -202,10 +202,12 @@ class Operator:
         attributes = dict(node.attributes)
         if node.op_type == "Resize":  # its callers follow positions, which must not be blended
             attributes = {name: attributes[name] for name in attributes.keys() & {"axes"}}
-        twin = ir.Node("", node.op_type, inputs, attributes.values(), num_outputs=len(node.outputs))
+        clone = ir.Node(
+            "", node.op_type, inputs, attributes.values(), num_outputs=len(node.outputs)
+        )
         opsets = {"": node.graph.opset_imports[""]}
         graph = ir.Graph(
-            [*filter(None, inputs)], twin.outputs, nodes=[twin], opset_imports=opsets, name="node"
+            [*filter(None, inputs)], clone.outputs, nodes=[clone], opset_imports=opsets, name="node"
         )
         self._session = _session(ir.Model(graph, ir_version=10))
 

@@ -18,21 +18,21 @@ class Shapes:
     """By name, so that they outlast edits of the graph."""
 
     def __init__(self, model: ir.Model) -> None:
-        twin = model.clone()
+        clone = model.clone()
         self.are_assumed = False  # whether a dimension other than the batch is free
-        for value in twin.graph.inputs:
+        for value in clone.graph.inputs:
             if value.shape is not None:
                 value.shape = ir.Shape(self._fixed(value.shape))
-        for node in twin.graph:
+        for node in clone.graph:
             for value in node.outputs:
                 value.shape = None  # stored shapes are symbolic, and often stale
-        ShapeInferencePass(check_type=False, strict_mode=False)(twin)
-        self._values = ir.convenience.create_value_mapping(twin.graph)
+        ShapeInferencePass(check_type=False, strict_mode=False)(clone)
+        self._values = ir.convenience.create_value_mapping(clone.graph)
         if any(
-            self.shape(node.outputs[0]) is None for node in twin.graph if node.op_type in LAYERS
+            self.shape(node.outputs[0]) is None for node in clone.graph if node.op_type in LAYERS
         ):
             with suppress(InputError):  # ONNX Runtime lacks a plugin, or the model refuses ones
-                self._observe(twin.clone())
+                self._observe(clone.clone())
 
     def dtype(self, value: ir.Value) -> ir.DataType | None:
         return self._values.get(str(value.name), value).dtype
@@ -41,13 +41,13 @@ class Shapes:
         shape = self._values.get(str(value.name), value).shape if value else None
         return tuple(shape.numpy()) if shape is not None and shape.is_static() else None
 
-    def _observe(self, twin: ir.Model) -> None:
+    def _observe(self, clone: ir.Model) -> None:
         """Inference loses the shapes that a model computes, so run it once."""
         from trueport.onnx_graph.runner import Runner
 
-        inputs = zip(model_inputs(twin), map(self.shape, twin.graph.inputs), strict=True)
+        inputs = zip(model_inputs(clone), map(self.shape, clone.graph.inputs), strict=True)
         feeds = {each.name: np.ones(shape or (), each.dtype) for each, shape in inputs}
-        for tensors in Runner(twin, self._values.keys(), "cpu").run(feeds):
+        for tensors in Runner(clone, self._values.keys(), "cpu").run(feeds):
             for name, tensor in tensors.items():
                 self._values[name].shape = ir.Shape(tensor.shape)
 

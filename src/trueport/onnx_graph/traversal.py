@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator
 
 import onnx_ir as ir
 
-from trueport.onnx_graph.operators import MOVERS
+from trueport.onnx_graph.operators import SHAPE_OPS
 
 
 def operator_of(value: ir.Value | None) -> str | None:
@@ -20,14 +20,14 @@ def key(node: ir.Node) -> str:
     return str(node.outputs[0].name)
 
 
-def source(value: ir.Value, through: Collection[str] = MOVERS) -> ir.Value:
+def source(value: ir.Value, through: Collection[str] = SHAPE_OPS) -> ir.Value:
     """The tensor that this one comes from, by way of these operators alone."""
     while (node := value.producer()) and node.op_type in through and node.inputs[0]:
         value = node.inputs[0]
     return value
 
 
-def readers(value: ir.Value, through: Collection[str] = MOVERS) -> Iterator[tuple[ir.Node, int]]:
+def readers(value: ir.Value, through: Collection[str] = SHAPE_OPS) -> Iterator[tuple[ir.Node, int]]:
     """Each node that reads the tensor, at once or after these operators, and as which input."""
     for node, index in value.uses():
         if node.op_type in through and index == 0:

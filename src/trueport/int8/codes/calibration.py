@@ -1,7 +1,7 @@
 """The findings of `calibrate` and `convert`."""
 
 from trueport.int8.codes.base import Kinds
-from trueport.int8.ranges.tensorrt import LABEL
+from trueport.int8.formats.tensorrt import LABEL
 
 KINDS: Kinds = {
     "non-finite": (

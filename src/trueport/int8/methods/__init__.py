@@ -1,7 +1,7 @@
 """From statistics to ranges: the table of methods."""
 
 from trueport.errors import InputError
-from trueport.int8.methods import entropy, mse, percentile, tensorrt
+from trueport.int8.methods import entropy, mse, percentile
 from trueport.int8.methods.base import Method
 
 METHODS: dict[str, Method] = {
@@ -9,7 +9,7 @@ METHODS: dict[str, Method] = {
     "minmax": Method(lambda tensor: tensor.peak),
     "percentile": percentile.method(),
     "entropy": entropy.METHOD,
-    "tensorrt": tensorrt.METHOD,
+    "tensorrt": entropy.TENSORRT,
 }
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from trueport.int8.statistics.histograms import Counts
-from trueport.int8.statistics.model import HistogramKind, TensorStatistics
+from trueport.int8.statistics.summary import HistogramKind, TensorStatistics
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from trueport.int8.methods.base import Method, magnitudes
-from trueport.int8.statistics.model import TensorStatistics
+from trueport.int8.statistics.summary import TensorStatistics
 
 
 def method(percent: float = 99.999) -> Method:

@@ -8,13 +8,12 @@ from typing import NamedTuple
 import numpy as np
 import onnx_ir as ir
 
-from trueport.int8.qdq import layers
-from trueport.int8.ranges.limits import ABSURD_ABOVE, ABSURD_BELOW, CLIPPED_SOFTMAX
-from trueport.int8.ranges.model import STEPS
+from trueport.int8.qdq.patterns import LONGEST_FUSED_ATTENTION, attention_length, residual
+from trueport.int8.ranges import ABSURD_ABOVE, ABSURD_BELOW, CLIPPED_SOFTMAX, STEPS
 from trueport.onnx_graph.arguments import matching
 from trueport.onnx_graph.constants import constant_values, stored
 from trueport.onnx_graph.layers import factors, layers_of
-from trueport.onnx_graph.operators import ACTIVATIONS, MOVERS
+from trueport.onnx_graph.operators import ACTIVATIONS, SHAPE_OPS
 from trueport.onnx_graph.shapes import Shapes
 from trueport.onnx_graph.traversal import key, operator_of, readers, source, title
 
@@ -85,8 +84,8 @@ class Planner:
             return Reason("constant")
         if (dtype := dtype_of(layer, self._shapes)) not in _TYPES:
             return Reason("type", dtype.name.lower())
-        length = layers.attention_length(layer, self._shapes, self._constant) or 0
-        if length > layers.LONGEST_FUSED_ATTENTION:
+        length = attention_length(layer, self._shapes, self._constant) or 0
+        if length > LONGEST_FUSED_ATTENTION:
             return Reason("long-attention", f"{length:,} keys")
         return self._flaw(pair[0], dtype) or self._flaw(pair[1], dtype)
 
@@ -103,12 +102,12 @@ class Planner:
         lowest = max(ABSURD_BELOW, float(limits.smallest_subnormal) * STEPS)
         if not math.isfinite(amax) or not lowest <= amax <= min(ABSURD_ABOVE, float(limits.max)):
             return Reason("unusable", f"{value.name} has range {amax:.3g}")
-        if amax < CLIPPED_SOFTMAX and operator_of(source(value, {*MOVERS, "Cast"})) == "Softmax":
+        if amax < CLIPPED_SOFTMAX and operator_of(source(value, {*SHAPE_OPS, "Cast"})) == "Softmax":
             return Reason("softmax", f"range {amax:.2g}")
         return None
 
     def _skip(self, add: ir.Node, plan: Plan) -> int | None:
-        found = layers.residual(add, self._constant)
+        found = residual(add, self._constant)
         return found[1] if found and key(found[0]) in plan.inputs else None
 
     def _pooled(self, node: ir.Node, plan: Plan) -> int | None:

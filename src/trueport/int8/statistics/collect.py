@@ -11,9 +11,9 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from trueport.int8.statistics.model import HistogramKind, Statistics, TensorStatistics
-from trueport.int8.statistics.shortcuts import find_shortcuts
-from trueport.int8.statistics.tensors import Catalogue
+from trueport.int8.statistics.derived import find_derivations
+from trueport.int8.statistics.summary import HistogramKind, Statistics, TensorStatistics
+from trueport.int8.statistics.tensors import TensorTable
 from trueport.onnx_graph.data.batches import Batch
 from trueport.onnx_graph.messages import located
 from trueport.onnx_graph.parallel import default_jobs
@@ -27,20 +27,16 @@ class Collector:
     threads, and the result is the same for any number of them.
     """
 
-    def __init__(
-        self, catalogue: Catalogue, kinds: Collection[HistogramKind], provider: str
-    ) -> None:
-        self._catalogue, self._kinds = catalogue, kinds
+    def __init__(self, table: TensorTable, kinds: Collection[HistogramKind], provider: str) -> None:
+        self._catalogue, self._kinds = table, kinds
         # TensorRT's histogram has no signs, and its bins depend on each tensor's own first batch.
-        self._shortcuts = {} if "doubling" in kinds else find_shortcuts(catalogue)
-        self._signed = {each.source for each in self._shortcuts.values() if each.halvings is None}
+        self._derived = {} if "doubling" in kinds else find_derivations(table)
+        self._signed = {each.source for each in self._derived.values() if each.halvings is None}
         self.statistics = Statistics()
-        for name, weight in catalogue.weights():  # before they move into the runner
+        for name, weight in table.weights():  # before they move into the runner
             self._tensor(name).add(weight, samples=["the weights"])
         self._weights = dict(self.statistics.tensors)
-        self._runner = Runner(
-            catalogue.model, catalogue.measured - self._shortcuts.keys(), provider
-        )
+        self._runner = Runner(table.model, table.measured - self._derived.keys(), provider)
         self._moved = threading.Condition()
         self.restart()
 
@@ -55,9 +51,9 @@ class Collector:
             yield from self._run(batches, jobs)
         finally:
             tensors = self.statistics.tensors
-            for name, shortcut in self._shortcuts.items():
-                if shortcut.source in tensors:
-                    tensors[name] = shortcut.apply(tensors[shortcut.source])
+            for name, derivation in self._derived.items():
+                if derivation.source in tensors:
+                    tensors[name] = derivation.apply(tensors[derivation.source])
 
     def _run(self, batches: Iterable[Batch], jobs: int | None) -> Generator[None]:
         numbered = enumerate(batches)

@@ -8,7 +8,7 @@ time, so that only the increments are scalar.
 import numpy as np
 from numpy.typing import NDArray
 
-from trueport.int8.compiled import compiled, prefetch
+from trueport.int8.statistics.jit import compiled, prefetch
 
 _MAGNITUDE, _INFINITY = 0x7FFFFFFF, 0x7F800000
 _NO_LOWEST, _NO_HIGHEST = np.int32(_MAGNITUDE), np.int32(-_MAGNITUDE - 1)

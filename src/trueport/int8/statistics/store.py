@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field, ValidationError
 
 from trueport.errors import InputError
 from trueport.int8.statistics.histograms import DoublingHistogram, LogHistogram
-from trueport.int8.statistics.model import Oddity, Sighting, Statistics, TensorStatistics
+from trueport.int8.statistics.summary import NonFinite, Occurrence, Statistics, TensorStatistics
 from trueport.report.files import refuse_over, replacing
 
 FORMAT = 1
@@ -26,7 +26,7 @@ class _Tensor(BaseModel):
     ends: tuple[_Finite, _Finite] | None
     first: int = Field(ge=0, le=0xFF00 - LogHistogram.BINS)
     top: _Finite | None = Field(ge=0)  # None once shards are merged
-    oddities: dict[Oddity, Sighting]
+    oddities: dict[NonFinite, Occurrence]  # `non_finite`, under its key in format 1
 
 
 class _Index(_Version):
@@ -45,7 +45,7 @@ def save(statistics: Statistics, fingerprint: str, path: Path) -> None:
             ends=None if tensor.is_empty else (tensor.lowest, tensor.highest),
             first=tensor.logarithmic.first,
             top=tensor.doubling.top if tensor.doubling else None,
-            oddities=tensor.oddities,
+            oddities=tensor.non_finite,
         )
         logarithmic.append(tensor.logarithmic.counts)
         doubling.append((tensor.doubling or DoublingHistogram()).counts)
@@ -94,7 +94,7 @@ def load(path: Path, fingerprint: str) -> Statistics:
         tensor = statistics.tensors[name] = TensorStatistics(
             logarithmic=LogHistogram(logarithmic, entry.first),
             doubling=None if entry.top is None else DoublingHistogram(doubling, entry.top),
-            oddities=entry.oddities,
+            non_finite=entry.oddities,
         )
         if entry.ends:
             tensor.lowest, tensor.highest = entry.ends

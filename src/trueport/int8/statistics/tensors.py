@@ -8,7 +8,7 @@ import onnx_ir as ir
 from numpy.typing import NDArray
 
 from trueport.onnx_graph.constants import stored
-from trueport.onnx_graph.operators import MOVERS, PICKERS, RANDOM
+from trueport.onnx_graph.operators import MAX_OPS, RANDOM, SHAPE_OPS
 from trueport.onnx_graph.runner import FLOATS
 from trueport.onnx_graph.traversal import inner_nodes, operands
 
@@ -31,7 +31,7 @@ class CacheTensor:
     operator: str = ""
 
 
-class Catalogue:
+class TensorTable:
     """The tensors of a model in running order, under TensorRT's names.
 
     Adds a node to the model for each tensor that exists in TensorRT only.
@@ -90,9 +90,9 @@ class Catalogue:
             tensor = replace(tensor, operator=node.op_type)
             first = node.inputs[0] if node.inputs and value.index() == 0 else None
             source = self._of.get(first) if first and not node.domain else None
-            if source and node.op_type in MOVERS:
+            if source and node.op_type in SHAPE_OPS:
                 tensor = replace(tensor, measured=source.measured, inherits=source.inherits)
-            elif source and node.op_type in PICKERS:
+            elif source and node.op_type in MAX_OPS:
                 tensor = replace(tensor, inherits=source.inherits)
         self.tensors[name] = self._of[value] = tensor
 

@@ -4,9 +4,9 @@ from pathlib import Path
 
 from trueport.errors import InputError
 from trueport.int8.tuning import reporting
-from trueport.int8.tuning.layout import Layout
+from trueport.int8.tuning.build import build
+from trueport.int8.tuning.prepared import PreparedModel
 from trueport.int8.tuning.recipe import Arrays, Recipe, arrays_file, read_recipe
-from trueport.int8.tuning.writing.building import build
 from trueport.onnx_graph.arguments import check_outputs
 from trueport.onnx_graph.files import data_file, fingerprint, load_model, save_model, weight_files
 from trueport.onnx_graph.messages import listed, located
@@ -20,22 +20,22 @@ def replay(path: Path, source: Path, output: Path) -> Report:
     check_outputs([output, data_file(output)], inputs)
     if recipe.model != fingerprint(path, model):
         raise InputError(f"{source}: is for another model than {path}: quantize with --data again")
-    layout = Layout(model, path, recipe.target, recipe.fp16)
+    prepared = PreparedModel(model, path, recipe.target, recipe.fp16)
     del model
     with located(source):
-        _check(recipe, arrays, layout)
-        built = build(layout, recipe, arrays)
-        if len(built.outcome.floats) == len(layout.layers):
-            raise InputError(f"no layer is INT8: {built.outcome.reasons()}")
+        _check(recipe, arrays, prepared)
+        built = build(prepared, recipe, arrays)
+        if len(built.coverage.floats) == len(prepared.layers):
+            raise InputError(f"no layer is INT8: {built.coverage.reasons()}")
     return reporting.report(path, recipe, built, save_model(built.model, output), [])
 
 
-def _check(recipe: Recipe, arrays: Arrays, layout: Layout) -> None:
+def _check(recipe: Recipe, arrays: Arrays, prepared: PreparedModel) -> None:
     """What an edit can break."""
     for problem, names in {
-        "layers: the model has no": recipe.layers.keys() - layout.layers.keys(),
-        "layers: there is no entry for": layout.layers.keys() - recipe.layers.keys(),
-        f"tensors: {recipe.target} quantizes no": recipe.tensors.keys() - layout.readers.keys(),
+        "layers: the model has no": recipe.layers.keys() - prepared.layers.keys(),
+        "layers: there is no entry for": prepared.layers.keys() - recipe.layers.keys(),
+        f"tensors: {recipe.target} quantizes no": recipe.tensors.keys() - prepared.readers.keys(),
     }.items():
         if names:
             raise InputError(f"{problem} {listed(sorted(names))}")

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from trueport.int8 import profiles, verdict
-from trueport.int8.findings import Concern, about, finding
-from trueport.int8.tuning.measuring.survey import Outputs
+from trueport.int8.findings import Diagnostic, about, finding
+from trueport.int8.tuning.build import Built
 from trueport.int8.tuning.options import Options
 from trueport.int8.tuning.recipe import Recipe
 from trueport.int8.tuning.search import Trial
-from trueport.int8.tuning.writing.building import Built
+from trueport.int8.tuning.sensitivity.observer import Outputs
 from trueport.onnx_graph.data.batches import Batch
 from trueport.onnx_graph.fidelity import scores
 from trueport.onnx_graph.fidelity.scores import Score
@@ -22,7 +22,7 @@ _FEW = 16  # samples
 
 
 @dataclass(frozen=True)
-class Verdict:
+class SearchResult:
     measure: str
     goal: float
     trial: Trial
@@ -30,7 +30,7 @@ class Verdict:
     fitted: int  # samples
     held: int
     outputs: dict[str, Score]
-    guessed: list[str]  # operators whose gradient is not known
+    unsupported: list[str]  # operators whose gradient is not known
 
 
 def scores_of(
@@ -44,24 +44,30 @@ def scores_of(
 
 
 def report(
-    path: Path, recipe: Recipe, built: Built, files: Sequence[Path], concerns: Sequence[Concern]
+    path: Path,
+    recipe: Recipe,
+    built: Built,
+    files: Sequence[Path],
+    diagnostics: Sequence[Diagnostic],
 ) -> Report:
     kind = "written/model" if recipe.target == "tensorrt" else "written/onnxruntime"
-    message = f"kept {counted(len(built.unhalved), 'tensor')} in FP32: {listed(built.unhalved)}"
-    concerns = [*concerns, *about("fp32-tensor", built.unhalved, message)]
-    outcome = built.outcome
-    titles = {key(layer): title(layer) for layer in outcome.layers}
-    profile = profiles.of_recipe(recipe, titles, outcome.floats)
-    return outcome.report(path, concerns, outcome.written(kind, files), profile)
+    message = (
+        f"kept {counted(len(built.fp32_tensors), 'tensor')} in FP32: {listed(built.fp32_tensors)}"
+    )
+    diagnostics = [*diagnostics, *about("fp32-tensor", built.fp32_tensors, message)]
+    coverage = built.coverage
+    titles = {key(layer): title(layer) for layer in coverage.layers}
+    profile = profiles.of_recipe(recipe, titles, coverage.floats)
+    return coverage.report(path, diagnostics, coverage.written(kind, files), profile)
 
 
 def of_tuning(
-    found: Verdict, recipe: Recipe, built: Built, options: Options, path: Path
-) -> Iterator[Concern]:
+    found: SearchResult, recipe: Recipe, built: Built, options: Options, path: Path
+) -> Iterator[Diagnostic]:
     yield _of_goal(found, options)
     for name, score in found.outputs.items():
         yield verdict.of_output(name, score, found.held, verdict.Bounds(-1.0, None))
-    share = built.outcome.share
+    share = built.coverage.share
     if options.min_int8_share is not None and share < options.min_int8_share - 1e-9:
         least = options.min_int8_share
         message = f"{beside(share, least)} of the multiply-adds are INT8: below {least:g}"
@@ -73,12 +79,16 @@ def of_tuning(
             ),
             (),
         )
-    if found.guessed:
+    if found.unsupported:
         yield (
-            finding("rough-ranking", found.guessed[0], f"no gradient for {listed(found.guessed)}"),
+            finding(
+                "rough-ranking",
+                found.unsupported[0],
+                f"no gradient for {listed(found.unsupported)}",
+            ),
             (),
         )
-    layers = [each for name, each in recipe.layers.items() if name not in built.outcome.floats]
+    layers = [each for name, each in recipe.layers.items() if name not in built.coverage.floats]
     compensated = sum(each.rounding == "compensated" for each in layers)
     smoothings = [each.smoothing for each in recipe.tensors.values() if each.smoothing]
     message = (
@@ -90,16 +100,16 @@ def of_tuning(
     yield finding("written/recipe", path, message), ()
 
 
-def _of_goal(found: Verdict, options: Options) -> Concern:
-    trial, is_met = found.trial, found.trial.score >= found.goal
+def _of_goal(found: SearchResult, options: Options) -> Diagnostic:
+    score, error, goal = found.trial.score, found.trial.standard_error, found.goal
     message = (
-        f"{found.measure} {beside(trial.score, found.goal)} (standard error {trial.doubt:.4f}) on "
-        f"{counted(found.held, 'sample')} held aside, which {'meets' if is_met else 'misses'} the "
-        f"{'default ' * (options.goal is None)}target of {found.goal:g}; calibrated on "
-        f"{found.fitted:,}, and tried {counted(found.trials, 'model')}"
+        f"{found.measure} {beside(score, goal)} (standard error {error:.4f}) on "
+        f"{counted(found.held, 'sample')} held aside, which "
+        f"{'meets' if score >= goal else 'misses'} the {'default ' * (options.goal is None)}target "
+        f"of {goal:g}; calibrated on {found.fitted:,}, and tried {counted(found.trials, 'model')}"
     )
-    kind = "target-missed" if options.goal is not None else "target-missed/default"
-    measures = {"score": trial.score, "standard_error": trial.doubt, "target": found.goal}
+    missed = "target-missed" if options.goal is not None else "target-missed/default"
+    measures = {"score": score, "standard_error": error, "target": goal}
     measures |= {"samples": found.held, "calibration_samples": found.fitted, "trials": found.trials}
-    cause = finding("target-met" if is_met else kind, found.measure, message, measures=measures)
-    return cause, [found.measure]
+    kind = "target-met" if score >= goal else missed
+    return finding(kind, found.measure, message, measures=measures), [found.measure]

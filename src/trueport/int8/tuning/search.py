@@ -19,13 +19,13 @@ class Trial:
         return statistics.fmean(self.scores)
 
     @property
-    def doubt(self) -> float:
+    def standard_error(self) -> float:
         """The standard error of the score."""
         count = len(self.scores)
         return statistics.stdev(self.scores) / math.sqrt(count) if count > 1 else 0.0
 
     def reaches(self, goal: float) -> bool:
-        return self.score - self.doubt >= goal
+        return self.score - self.standard_error >= goal
 
 
 class Search:
@@ -34,10 +34,10 @@ class Search:
     The harms predict the loss of any choice, and each trial corrects the prediction's scale.
     """
 
-    def __init__(self, harm: Mapping[str, float], cost: Mapping[str, int], budget: float) -> None:
-        self._harm, self._cost, self._budget = harm, cost, budget
-        ranked = sorted(harm, key=lambda name: -harm[name] / max(1, cost[name]))
-        self._ranked = [name for name in ranked if harm[name] > 0]
+    def __init__(self, loss: Mapping[str, float], cost: Mapping[str, int], budget: float) -> None:
+        self._loss, self._cost, self._budget = loss, cost, budget
+        ranked = sorted(loss, key=lambda name: -loss[name] / max(1, cost[name]))
+        self._ranked = [name for name in ranked if loss[name] > 0]
 
     def run(
         self, judge: Callable[[list[str]], Trial], goal: float, power: float, most: int
@@ -57,8 +57,8 @@ class Search:
             if is_known or (passed and self._spent(floats) > min(passed) - close):
                 break
             trials.append(trial := judge(floats))
-            loss = max(1 - trial.score + trial.doubt, 1e-12)
-            ratio = loss / (self._left(floats) ** power or loss)
+            shortfall = max(1 - trial.score + trial.standard_error, 1e-12)
+            ratio = shortfall / (self._left(floats) ** power or shortfall)
 
         def merit(trial: Trial) -> tuple[bool, float]:
             return (
@@ -71,7 +71,7 @@ class Search:
         """Within the budget, and with at least one layer left in INT8."""
         floats: list[str] = []
         for name in self._ranked:
-            if self._left(floats) <= allowed or len(floats) == len(self._harm) - 1:
+            if self._left(floats) <= allowed or len(floats) == len(self._loss) - 1:
                 break
             if self._spent([*floats, name]) <= self._budget:
                 floats.append(name)
@@ -84,4 +84,4 @@ class Search:
         return sum(self._cost[name] for name in floats)
 
     def _left(self, floats: Sequence[str]) -> float:
-        return math.fsum(self._harm[name] for name in self._harm.keys() - floats)
+        return math.fsum(self._loss[name] for name in self._loss.keys() - floats)

@@ -21,7 +21,7 @@ from trueport.onnx_graph.parallel import default_jobs
 from trueport.onnx_graph.runner import Runner
 
 
-class Twins:
+class Comparison:
     """Scores go by the float model's names."""
 
     def __init__(self, original: ir.Model, quantized: ir.Model, provider: str) -> None:
@@ -32,13 +32,13 @@ class Twins:
                 f"against {listed(sorted(self._inputs))}"
             )
         outputs = _paired_outputs(original, quantized)
-        self._twin = _paired_tensors(original, quantized) | outputs
-        self._originals = {twin: name for name, twin in self._twin.items()}
+        self._counterparts = _paired_tensors(original, quantized) | outputs
+        self._originals = {counterpart: name for name, counterpart in self._counterparts.items()}
         self.outputs = list(outputs)
         self.scores: dict[str, Score] = {name: Score() for name in outputs}
         self.samples = 0
         self._runners = (
-            Runner(original, self._twin.keys(), provider),
+            Runner(original, self._counterparts.keys(), provider),
             Runner(quantized, self._originals.keys(), provider),
         )
 
@@ -71,8 +71,8 @@ class Twins:
             feeds = {name: self._inputs[name].cast(array) for name, array in batch.feeds.items()}
             ahead = self._runners[0].run(batch.feeds)
             for tensors in self._runners[1].run(feeds):
-                for twin, actual in tensors.items():
-                    if (name := self._originals.get(twin)) is None:
+                for counterpart, actual in tensors.items():
+                    if (name := self._originals.get(counterpart)) is None:
                         continue
                     while name not in waiting and (more := next(ahead, None)) is not None:
                         waiting |= more
@@ -108,11 +108,13 @@ def _paired_tensors(original: ir.Model, quantized: ir.Model) -> dict[str, str]:
     made = (value for node in original.graph for value in node.outputs if value not in constant)
     pairs = {}
     for value in (*original.graph.inputs, *made):
-        if twin := theirs.get(str(value.name)):
-            codes = (node.outputs[0] for node in twin.consumers() if node.op_type == QUANTIZE)
+        if counterpart := theirs.get(str(value.name)):
+            codes = (
+                node.outputs[0] for node in counterpart.consumers() if node.op_type == QUANTIZE
+            )
             after = (
                 n.outputs[0] for each in codes for n in each.consumers() if n.op_type == DEQUANTIZE
             )
-            seen = next((each for each in after if not each.is_graph_output()), twin)
+            seen = next((each for each in after if not each.is_graph_output()), counterpart)
             pairs[str(value.name)] = str(seen.name)
     return pairs

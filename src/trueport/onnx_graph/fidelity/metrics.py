@@ -15,7 +15,7 @@ from trueport.errors import InputError, describe
 from trueport.onnx_graph.fidelity import scores
 from trueport.onnx_graph.fidelity.detection import Detector, Floats, Outputs
 
-Metric = Callable[[dict[str, NDArray[Any]], dict[str, NDArray[Any]]], float]
+MetricFunction = Callable[[dict[str, NDArray[Any]], dict[str, NDArray[Any]]], float]
 Pairs = Sequence[tuple[NDArray[Any], NDArray[Any]]]  # float and quantized, for each batch
 
 _COSINE_GOAL, _DETECTION_GOAL, _OWN_GOAL = 0.995, 0.95, 0.99
@@ -26,7 +26,7 @@ _NARROW_GOAL = 0.9995
 
 
 @dataclass(frozen=True)
-class Measure:
+class Metric:
     name: str
     goal: float  # unless the user sets one
     judge: Callable[[Sequence[Outputs], Sequence[Outputs]], Sequence[float]]  # for each batch
@@ -35,7 +35,7 @@ class Measure:
     power: float = 1.0  # the loss grows as this power of the squared error
 
 
-def find_measure(metric: str | Metric | None, example: Outputs, samples: int) -> Measure:
+def find_metric(metric: str | MetricFunction | None, example: Outputs, samples: int) -> Metric:
     """`example` is what the float model gives for this many samples."""
     detector = None if metric == "cosine" else Detector.recognise(example)
     if metric == "detection" and not detector:
@@ -46,21 +46,19 @@ def find_measure(metric: str | Metric | None, example: Outputs, samples: int) ->
     probe = detector.probe if detector else _probe
     if callable(metric):
         name = getattr(metric, "__name__", "your metric")
-        return Measure(name, _OWN_GOAL, _for_each(_guarded(metric)), probe)
+        return Metric(name, _OWN_GOAL, _for_each(_guarded(metric)), probe)
     if detector:
-        return Measure(
-            "detection score", _DETECTION_GOAL, _for_each(detector.agreement), probe, 0.5
-        )
+        return Metric("detection score", _DETECTION_GOAL, _for_each(detector.agreement), probe, 0.5)
     narrow = {
         name
         for name, each in example.items()
         if each.dtype.kind == "f" and 0 < each.size < _NARROW * samples
     }
     goal = _NARROW_GOAL if narrow == example.keys() else _COSINE_GOAL
-    return Measure("cosine", goal, partial(_cosines, narrow), probe)
+    return Metric("cosine", goal, partial(_cosines, narrow), probe)
 
 
-def load_metric(spec: str) -> str | Metric:
+def load_metric(spec: str) -> str | MetricFunction:
     if spec in ("cosine", "detection"):
         return spec
     place, _, name = spec.rpartition(":")
@@ -126,7 +124,7 @@ def _for_each(
     return lambda expected, actual: [metric(*pair) for pair in zip(expected, actual, strict=True)]
 
 
-def _guarded(metric: Metric) -> Callable[[Outputs, Outputs], float]:
+def _guarded(metric: MetricFunction) -> Callable[[Outputs, Outputs], float]:
     def call(*pair: Outputs) -> float:
         expected, actual = ({name: array.copy() for name, array in each.items()} for each in pair)
         try:

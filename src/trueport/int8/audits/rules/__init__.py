@@ -5,10 +5,10 @@ A tensor that one rule has blamed is not named by later ones, so each cause is t
 
 from collections.abc import Callable, Iterable
 
-from trueport.int8.audits.evidence import Evidence
-from trueport.int8.findings import Concern
+from trueport.int8.audits.context import Context
+from trueport.int8.findings import Diagnostic
 
-Rule = Callable[[Evidence], Iterable[Concern]]
+Rule = Callable[[Context], Iterable[Diagnostic]]
 
 
 def rules(has_model: bool) -> list[Rule]:
@@ -19,10 +19,10 @@ def rules(has_model: bool) -> list[Rule]:
             *(inputs.preprocessing, extremes.unusable, softmax.clipped),
             *(outputs.coarse, outliers.outliers, extremes.fp16),
         ]
-    from trueport.int8.audits.rules import constants, coverage, data, mixing, staleness
+    from trueport.int8.audits.rules import coverage, data, staleness, vanishing
 
     return [
         *(staleness.stale, inputs.preprocessing, extremes.unusable, softmax.clipped),
-        *(mixing.vanishing, constants.rounded_away, outputs.coarse, outliers.outliers),
-        *(extremes.fp16, data.noisy, coverage.missing, coverage.resolved),
+        *(vanishing.inputs, vanishing.constants, outputs.coarse, outliers.outliers),
+        *(extremes.fp16, data.noisy, coverage.missing, coverage.resolved_names),
     ]

@@ -4,18 +4,22 @@ from collections import Counter
 from collections.abc import Iterator
 
 from trueport.int8.audits import names
-from trueport.int8.audits.evidence import Evidence
-from trueport.int8.findings import Concern, about, finding
+from trueport.int8.audits.context import Context
+from trueport.int8.findings import Diagnostic, about, finding
 from trueport.onnx_graph.layers import factors, layers_of
 from trueport.onnx_graph.messages import counted, listed
 
 
-def missing(evidence: Evidence) -> Iterator[Concern]:
-    binding = evidence.binding
-    assert binding
-    layers = layers_of(binding.model)
+def missing(context: Context) -> Iterator[Diagnostic]:
+    resolved = context.resolved
+    assert resolved
+    layers = layers_of(resolved.model)
     gaps = [
-        [str(v.name) for v in factors(layer) if v not in binding.constant and not binding.entry(v)]
+        [
+            str(v.name)
+            for v in factors(layer)
+            if v not in resolved.constant and not resolved.entry(v)
+        ]
         for layer in layers
     ]
     tensors = [*dict.fromkeys(name for gap in gaps for name in gap)]
@@ -25,8 +29,8 @@ def missing(evidence: Evidence) -> Iterator[Concern]:
     yield from about("missing-scale", tensors, f"{message}: {listed(tensors, 3)}")
 
 
-def resolved(evidence: Evidence) -> Iterator[Concern]:
-    everything = evidence.cache.entries.values()
+def resolved_names(context: Context) -> Iterator[Diagnostic]:
+    everything = context.cache.entries.values()
     entries = [each for each in everything if not names.BROADCAST.fullmatch(each.name)]
     unknown = [each.name for each in entries if each.kind == "unknown"]
     known, broadcasts = len(entries) - len(unknown), len(everything) - len(entries)
@@ -35,4 +39,4 @@ def resolved(evidence: Evidence) -> Iterator[Concern]:
     message += f"; not in the model: {listed(unknown, 3)}" if unknown else ""
     measures = {"names": len(entries), "resolved": known, "broadcasts": broadcasts}
     measures |= Counter(each.kind for each in entries)
-    yield finding("resolved-names", evidence.cache.path, message, measures=measures), unknown
+    yield finding("resolved-names", context.cache.path, message, measures=measures), unknown

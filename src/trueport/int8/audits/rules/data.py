@@ -2,23 +2,23 @@
 
 from collections.abc import Iterator
 
-from trueport.int8.audits.entries import Entry
-from trueport.int8.audits.evidence import Evidence
-from trueport.int8.findings import Concern, finding
+from trueport.int8.audits.cache import Entry
+from trueport.int8.audits.context import Context
+from trueport.int8.findings import Diagnostic, finding
 from trueport.onnx_graph.messages import counted, detailed, figure
 
 # A sound INT8 tensor has 30 to 40 dB.
 _POOR, _HOPELESS, _WORTH_GAINING = 20, 10, 6
 
 
-def noisy(evidence: Evidence) -> Iterator[Concern]:
-    if not (measured := evidence.measured):
+def noisy(context: Context) -> Iterator[Diagnostic]:
+    if not (measured := context.measured):
         return
     groups: dict[str, list[Entry]] = {}
-    entries = [each for each in evidence.open if each.name in measured]
+    entries = [each for each in context.unblamed if each.name in measured]
     for entry in sorted(entries, key=lambda each: measured[each.name].decibels):
         seen = measured[entry.name]
-        if _is_rectified(evidence, entry):
+        if _is_rectified(context, entry):
             continue
         if seen.decibels < min(_POOR, seen.best_decibels - _WORTH_GAINING):
             groups.setdefault("clipped-tensor" if seen.is_clipped else "coarse-tensor", []).append(
@@ -27,8 +27,8 @@ def noisy(evidence: Evidence) -> Iterator[Concern]:
         elif seen.decibels < _HOPELESS:
             groups.setdefault("coarse-tensor/any-range", []).append(entry)
     for kind, group in groups.items():
-        message = detailed({each.name: _figures(evidence, each) for each in group})
-        yield evidence.concern(kind, group, message)
+        message = detailed({each.name: _figures(context, each) for each in group})
+        yield context.diagnostic(kind, group, message)
 
     worst = min(measured, key=lambda name: measured[name].decibels)
     decibels = {name: round(seen.decibels, 2) for name, seen in measured.items()}
@@ -43,15 +43,15 @@ def noisy(evidence: Evidence) -> Iterator[Concern]:
     yield finding("clipped-share", worst, message, measures=shares), ()
 
 
-def _is_rectified(evidence: Evidence, entry: Entry) -> bool:
+def _is_rectified(context: Context, entry: Entry) -> bool:
     """A ReLU discards the negative values, so clipping those is no loss."""
-    assert evidence.binding
-    value = evidence.binding.values[entry]
+    assert context.resolved
+    value = context.resolved.values[entry]
     return {node.op_type for node in value.consumers()} == {"Relu"} and not value.is_graph_output()
 
 
-def _figures(evidence: Evidence, entry: Entry) -> str:
-    seen = evidence.measured[entry.name]
+def _figures(context: Context, entry: Entry) -> str:
+    seen = context.measured[entry.name]
     return (
         f"{seen.decibels:.0f} dB and {seen.clipped_share:.1%} clipped "
         f"at range {figure(entry.amax)}; "

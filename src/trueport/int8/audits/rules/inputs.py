@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from trueport.int8.audits.entries import Entry
-from trueport.int8.audits.evidence import Evidence
-from trueport.int8.findings import Concern, finding
-from trueport.int8.ranges.limits import ABSURD_ABOVE, ABSURD_BELOW
+from trueport.int8.audits.cache import Entry
+from trueport.int8.audits.context import Context
+from trueport.int8.findings import Diagnostic, finding
+from trueport.int8.ranges import ABSURD_ABOVE, ABSURD_BELOW
 from trueport.onnx_graph.messages import figure
 
 _NOISE = 1.0082973  # the scale 3c02140b, times 127
@@ -21,43 +21,43 @@ _FINGERPRINTS = {
 _LEAST, _MOST = 0.6, 1.5
 
 
-def preprocessing(evidence: Evidence) -> Iterator[Concern]:
-    if evidence.preprocess and not evidence.inputs:
+def preprocessing(context: Context) -> Iterator[Diagnostic]:
+    if context.preprocess and not context.inputs:
         message = "--preprocess was not checked: no entry is known to be the model's input"
-        yield finding("input-range/unknown", evidence.cache.path, message), ()
-    for position, entry in enumerate(evidence.inputs):
+        yield finding("input-range/unknown", context.cache.path, message), ()
+    for position, entry in enumerate(context.inputs):
         if not ABSURD_BELOW <= entry.amax <= ABSURD_ABOVE:
             continue
         fitting = (text for (low, high), text in _FINGERPRINTS.items() if low <= entry.amax <= high)
         meaning = next(fitting, "")
         message = f"the input has range {_shown(entry.amax)}"
-        if contradiction := _contradiction(evidence, entry, is_first=not position):
+        if contradiction := _contradiction(context, entry, is_first=not position):
             message += f" ({meaning.partition(';')[0]})" if meaning else ""
             message += f", but {contradiction}"
-            yield evidence.concern("wrong-preprocessing", [entry], message)
+            yield context.diagnostic("wrong-preprocessing", [entry], message)
         elif abs(entry.amax / _NOISE - 1) < 1e-6:
             message = f"the input has range {entry.amax:.4f}, which uniform noise gives"
-            yield evidence.concern("noise-calibration", [entry], message)
-        elif meaning and not evidence.preprocess and entry.name not in evidence.measured:
-            yield evidence.concern("input-range/cached", [entry], f"{message}: {meaning}")
+            yield context.diagnostic("noise-calibration", [entry], message)
+        elif meaning and not context.preprocess and entry.name not in context.measured:
+            yield context.diagnostic("input-range/cached", [entry], f"{message}: {meaning}")
 
 
-def _contradiction(evidence: Evidence, entry: Entry, is_first: bool) -> str | None:
-    if seen := evidence.measured.get(entry.name):
+def _contradiction(context: Context, entry: Entry, is_first: bool) -> str | None:
+    if seen := context.measured.get(entry.name):
         # Data can have outliers that a sound range leaves out, or be too little to fill it.
         is_small = entry.amax < _LEAST * seen.best_range and seen.clipped_share > 0.01
-        limit = evidence.preprocess.peak if evidence.preprocess else 2 * seen.peak
+        limit = context.preprocess.peak if context.preprocess else 2 * seen.peak
         is_off = is_small or entry.amax > _MOST * max(limit, seen.peak)
         return f"this data reaches {_shown(seen.peak)}" if is_off else None
-    preprocess = evidence.preprocess
-    if not preprocess or not _takes_images(evidence, entry, is_first):
+    preprocess = context.preprocess
+    if not preprocess or not _takes_images(context, entry, is_first):
         return None
     is_off = not _LEAST * preprocess.peak <= entry.amax <= _MOST * preprocess.peak
     return f"--preprocess {preprocess.preset} gives {_shown(preprocess.peak)}" if is_off else None
 
 
-def _takes_images(evidence: Evidence, entry: Entry, is_first: bool) -> bool:
-    shape = evidence.binding.values[entry].shape if evidence.binding else None
+def _takes_images(context: Context, entry: Entry, is_first: bool) -> bool:
+    shape = context.resolved.values[entry].shape if context.resolved else None
     return is_first if shape is None else len(shape) == 4
 
 

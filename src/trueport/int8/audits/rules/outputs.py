@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterator
 
 from trueport.int8.audits import names
-from trueport.int8.audits.entries import Entry
-from trueport.int8.audits.evidence import Evidence
-from trueport.int8.findings import Concern
-from trueport.int8.ranges.limits import ABSURD_ABOVE
+from trueport.int8.audits.cache import Entry
+from trueport.int8.audits.context import Context
+from trueport.int8.findings import Diagnostic
+from trueport.int8.ranges import ABSURD_ABOVE
 from trueport.onnx_graph.messages import figure
 
 _BOXES = re.compile(r"(?i)(.*[_.])?(b?box(es)?|coords?|dets)([_.:]?\d+)?")
@@ -17,23 +17,23 @@ _LARGEST_FRACTION = 16  # a range of boxes above this is in pixels
 _COARSE_FRACTION, _COARSE_PIXELS, _COARSE_SCORE, _COARSE = 0.02, 8, 0.25, 1
 
 
-def coarse(evidence: Evidence) -> Iterator[Concern]:
-    for entry in _outputs(evidence):
-        if entry.name not in evidence.blamed and (effect := _effect(entry)):
+def coarse(context: Context) -> Iterator[Diagnostic]:
+    for entry in _outputs(context):
+        if entry.name not in context.blamed and (effect := _effect(entry)):
             message = f"range {figure(entry.amax)}, so one step is {effect}"
-            yield evidence.concern("coarse-output", [entry], message)
+            yield context.diagnostic("coarse-output", [entry], message)
 
 
-def _outputs(evidence: Evidence) -> list[Entry]:
-    if binding := evidence.binding:
-        return [*filter(None, map(binding.entry, binding.model.graph.outputs))]
+def _outputs(context: Context) -> list[Entry]:
+    if resolved := context.resolved:
+        return [*filter(None, map(resolved.entry, resolved.model.graph.outputs))]
     # People name a model's outputs, and exporters everything else.
     return [
         entry
-        for entry in evidence.cache.entries.values()
+        for entry in context.cache.entries.values()
         if entry.kind == "tensor"
         and "/" not in entry.name
-        and entry not in evidence.inputs
+        and entry not in context.inputs
         and any(each.fullmatch(entry.name) for each in (_BOXES, _SCORES, _OUTPUT))
     ]
 

@@ -3,15 +3,15 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from trueport.int8.audits.entries import Entry
-from trueport.int8.audits.evidence import Evidence
-from trueport.int8.findings import Concern
-from trueport.int8.ranges.limits import CLIPPED_SOFTMAX
+from trueport.int8.audits.cache import Entry
+from trueport.int8.audits.context import Context
+from trueport.int8.findings import Diagnostic
+from trueport.int8.ranges import CLIPPED_SOFTMAX
 from trueport.onnx_graph.messages import counted, listed
 
 
-def clipped(evidence: Evidence) -> Iterator[Concern]:
-    entries = [each for each in evidence.open if _is_clipped(evidence, each)]
+def clipped(context: Context) -> Iterator[Diagnostic]:
+    entries = [each for each in context.unblamed if _is_clipped(context, each)]
     if entries:
         ends = sorted(each.amax for each in entries)
         reach = " to ".join(
@@ -21,14 +21,14 @@ def clipped(evidence: Evidence) -> Iterator[Concern]:
         )
         message = f"{counted(len(entries), 'softmax output')} clipped to {reach}"
         message += f": {_patterns(entries)}" if len(entries) > 1 else ""
-        yield evidence.concern("clipped-softmax/cached", entries, message)
+        yield context.diagnostic("clipped-softmax/cached", entries, message)
 
 
-def _is_clipped(evidence: Evidence, entry: Entry) -> bool:
+def _is_clipped(context: Context, entry: Entry) -> bool:
     if entry.operator != "Softmax" or entry.amax >= CLIPPED_SOFTMAX:
         return False
-    seen = evidence.measured.get(entry.name)
-    return entry.amax < seen.peak / 2 if seen else evidence.cache.is_clipped
+    seen = context.measured.get(entry.name)
+    return entry.amax < seen.peak / 2 if seen else context.cache.is_clipped
 
 
 def _patterns(entries: Sequence[Entry]) -> str:

@@ -8,13 +8,13 @@ from bisect import bisect_left
 from collections.abc import Iterator
 
 from trueport.int8.audits import names
-from trueport.int8.audits.binding import Binding
-from trueport.int8.audits.entries import Entry
-from trueport.int8.audits.evidence import Evidence
-from trueport.int8.findings import Concern, about
-from trueport.int8.ranges.limits import ABSURD_BELOW, FP16_MAX
+from trueport.int8.audits.cache import Entry
+from trueport.int8.audits.context import Context
+from trueport.int8.audits.resolved import ResolvedCache
+from trueport.int8.findings import Diagnostic, about
+from trueport.int8.ranges import ABSURD_BELOW, FP16_MAX
 from trueport.onnx_graph.messages import counted, detailed, figure, listed
-from trueport.onnx_graph.operators import BOUNDED, MOVERS
+from trueport.onnx_graph.operators import BOUNDED, SHAPE_OPS
 from trueport.onnx_graph.traversal import source
 
 _BINS, _FEWEST_BINS = 2048, 128
@@ -22,13 +22,13 @@ _UNCLIPPED = (_BINS + 0.5) / _BINS
 _FP16_ROUNDING = 2.0**-10  # so that a cache still fits its model in FP16
 
 
-def stale(evidence: Evidence) -> Iterator[Concern]:
-    assert evidence.binding
-    yield from staleness(evidence.binding)
+def stale(context: Context) -> Iterator[Diagnostic]:
+    assert context.resolved
+    yield from staleness(context.resolved)
 
 
-def staleness(binding: Binding) -> list[Concern]:
-    return _foreign_names(binding) or _other_weights(binding) or _misfits(binding)
+def staleness(resolved: ResolvedCache) -> list[Diagnostic]:
+    return _foreign_names(resolved) or _other_weights(resolved) or _misfits(resolved)
 
 
 def fits(amax: float, peak: float) -> bool:
@@ -42,8 +42,8 @@ def fits(amax: float, peak: float) -> bool:
     return _FEWEST_BINS - 1 < kept < _BINS and abs(kept - round(kept)) < 2e-3
 
 
-def _foreign_names(binding: Binding) -> list[Concern]:
-    named = [each for each in binding.cache.entries.values() if each.kind != "internal"]
+def _foreign_names(resolved: ResolvedCache) -> list[Diagnostic]:
+    named = [each for each in resolved.cache.entries.values() if each.kind != "internal"]
     unknown = [each.name for each in named if each.kind == "unknown"]
     if 2 * len(unknown) <= len(named):
         return []
@@ -51,9 +51,9 @@ def _foreign_names(binding: Binding) -> list[Concern]:
     return about("stale-cache", unknown, f"{message}: {listed(unknown, 3)}")
 
 
-def _other_weights(binding: Binding) -> list[Concern]:
-    peaks = {e: peak for e, peak in binding.peaks.items() if e.name != binding.values[e].name}
-    wrong = [entry for entry, peak in peaks.items() if not _fits_entry(binding, entry, peak)]
+def _other_weights(resolved: ResolvedCache) -> list[Diagnostic]:
+    peaks = {e: peak for e, peak in resolved.peaks.items() if e.name != resolved.values[e].name}
+    wrong = [entry for entry, peak in peaks.items() if not _fits_entry(resolved, entry, peak)]
     if not wrong:
         return []
     wrong.sort(key=lambda each: -abs(each.amax - peaks[each]) / (each.amax + peaks[each]))
@@ -62,7 +62,7 @@ def _other_weights(binding: Binding) -> list[Concern]:
         f"the model's weights are not the cache's: {len(wrong):,} of {len(peaks):,} constants "
         f"differ; this one has range {figure(first.amax)} but reaches {figure(peaks[first])}"
     )
-    if moved := _true_owner(binding, wrong):
+    if moved := _true_owner(resolved, wrong):
         message += f"; the names have shifted: {moved[0].name} has the scale of {moved[1]}"
     # One clipped constant among many that fit could be a rule of TensorRT's that is not known.
     is_lone = len(wrong) == 1 and len(peaks) > 4 and peaks[first] / 16 < first.amax < peaks[first]
@@ -70,17 +70,19 @@ def _other_weights(binding: Binding) -> list[Concern]:
     return about(kind, [each.name for each in wrong], message)
 
 
-def _fits_entry(binding: Binding, entry: Entry, peak: float) -> bool:
+def _fits_entry(resolved: ResolvedCache, entry: Entry, peak: float) -> bool:
     """A model that was cast to FP16 has moved the grid of bins, so only the bounds remain."""
-    dtype = binding.values[entry].dtype
+    dtype = resolved.values[entry].dtype
     return fits(entry.amax, peak) or bool(
         dtype and dtype.itemsize == 2 and peak / 16 < entry.amax < peak
     )
 
 
-def _true_owner(binding: Binding, wrong: list[Entry]) -> tuple[Entry, str] | None:
+def _true_owner(resolved: ResolvedCache, wrong: list[Entry]) -> tuple[Entry, str] | None:
     """An entry with the exact scale of another constant, if more have than chance would give."""
-    owners = sorted((peak, str(binding.values[each].name)) for each, peak in binding.peaks.items())
+    owners = sorted(
+        (peak, str(resolved.values[each].name)) for each, peak in resolved.peaks.items()
+    )
     found = []
     for entry in wrong:
         for peak in (entry.amax, entry.amax / _UNCLIPPED):
@@ -90,11 +92,11 @@ def _true_owner(binding: Binding, wrong: list[Entry]) -> tuple[Entry, str] | Non
     return found[0] if len(found) > len(wrong) // 20 else None
 
 
-def _misfits(binding: Binding) -> list[Concern]:
+def _misfits(resolved: ResolvedCache) -> list[Diagnostic]:
     """With no constant to go by: ranges that the operators of these names cannot have."""
     details = {}
-    for entry, value in binding.values.items():
-        origin = binding.entry(source(value)) if entry.operator in MOVERS else None
+    for entry, value in resolved.values.items():
+        origin = resolved.entry(source(value)) if entry.operator in SHAPE_OPS else None
         if entry.kind != "tensor" or not ABSURD_BELOW < entry.amax < FP16_MAX:
             continue
         if entry.operator in BOUNDED and entry.amax > 2 * _UNCLIPPED:
@@ -105,10 +107,10 @@ def _misfits(binding: Binding) -> list[Concern]:
             )
     numbered = [
         each.name
-        for each in binding.cache.entries.values()
+        for each in resolved.cache.entries.values()
         if each.kind == "unknown" and names.NUMBERED.fullmatch(each.name)
     ]
-    if len(numbered) > max(1, len(binding.values) // 10):
+    if len(numbered) > max(1, len(resolved.values) // 10):
         details |= dict.fromkeys(numbered, "not in the model")
     message = f"the names may have shifted: {detailed(details)}"
     return about("stale-cache/suspected", list(details), message) if len(details) > 1 else []

@@ -11,7 +11,7 @@ from trueport.int8.qdq.passes.weights import FoldWeightsPass
 from trueport.onnx_graph.layers import layers_of
 
 
-def prepared(model: ir.Model, fp16: bool = False) -> ir.Model:
+def prepare(model: ir.Model, fp16: bool = False) -> ir.Model:
     """A model that computes the same, in the form that a plan is made for."""
     if model.functions:
         InlinePass()(model)

@@ -3,23 +3,23 @@
 from collections.abc import Callable, Iterator
 
 from trueport.int8.qdq.reading import QuantizedModel
-from trueport.int8.qdq.rules import acceptance, fusion, parameters
-from trueport.int8.qdq.rules.base import Breach
+from trueport.int8.qdq.rules import fusion, parser
+from trueport.int8.qdq.rules.base import Violation
 
-RULES: tuple[Callable[[QuantizedModel], Iterator[Breach]], ...] = (
-    acceptance.operators,
-    parameters.zero_points,
-    acceptance.biases,
-    parameters.scales,
-    parameters.axes,
-    acceptance.types,
-    acceptance.opsets,
-    parameters.pairs,
+RULES: tuple[Callable[[QuantizedModel], Iterator[Violation]], ...] = (
+    parser.operators,
+    parser.zero_points,
+    parser.biases,
+    parser.scales,
+    parser.axes,
+    parser.types,
+    parser.opsets,
+    parser.pairs,
     fusion.layer_inputs,
     fusion.layer_outputs,
     fusion.logits,
     fusion.residuals,
     fusion.shared_scales,
     fusion.model_outputs,
-    acceptance.stored_weights,
+    parser.stored_weights,
 )

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 
-class Breach(NamedTuple):
+class Violation(NamedTuple):
     """One place that breaks a rule. Those of one kind become one finding."""
 
     kind: str  # a key of the table of findings

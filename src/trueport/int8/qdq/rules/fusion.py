@@ -4,71 +4,77 @@ from collections.abc import Iterator
 
 import onnx_ir as ir
 
-from trueport.int8.qdq import layers
+from trueport.int8.qdq.patterns import (
+    LONGEST_FUSED_ATTENTION,
+    attention_length,
+    feeds_layer_norm,
+    residual,
+    softmax_after,
+)
 from trueport.int8.qdq.reading import QuantizedModel
-from trueport.int8.qdq.rules.base import Breach
+from trueport.int8.qdq.rules.base import Violation
 from trueport.onnx_graph.layers import factors, layers_of
 from trueport.onnx_graph.operators import ACTIVATIONS, CONVOLUTIONS, DEQUANTIZE, QUANTIZE
 from trueport.onnx_graph.traversal import only_reader, operator_of, readers, source, title
 
 
-def layer_inputs(model: QuantizedModel) -> Iterator[Breach]:
+def layer_inputs(model: QuantizedModel) -> Iterator[Violation]:
     for layer in layers_of(model.model):
         if layer.outputs[0] in model.constant:
             continue
         plain = [str(each.name) for each in factors(layer) if not model.feeding(each)]
         if len(plain) == 2:
-            yield Breach("float-layer/found", title(layer))
+            yield Violation("float-layer/found", title(layer))
         elif plain and not _is_weight_only(model, layer):
-            yield Breach("half-quantized", title(layer), f"{plain[0]} has no Q/DQ")
-        length = 0 if plain else layers.attention_length(layer, model.shapes, model.constant) or 0
-        if length > layers.LONGEST_FUSED_ATTENTION:
-            yield Breach("long-attention", title(layer), f"{length:,} keys")
+            yield Violation("half-quantized", title(layer), f"{plain[0]} has no Q/DQ")
+        length = 0 if plain else attention_length(layer, model.shapes, model.constant) or 0
+        if length > LONGEST_FUSED_ATTENTION:
+            yield Violation("long-attention", title(layer), f"{length:,} keys")
 
 
-def layer_outputs(model: QuantizedModel) -> Iterator[Breach]:
+def layer_outputs(model: QuantizedModel) -> Iterator[Violation]:
     for each in model.each(QUANTIZE):
         if operator_of(source(each.tensor, {"BatchNormalization"})) in CONVOLUTIONS:
             after = {node.op_type for node, _ in readers(each.node.outputs[0], {DEQUANTIZE})}
             if blocked := sorted(after & {*ACTIVATIONS, "BatchNormalization"}):
-                yield Breach("blocked-fusion", each.name, f"before {blocked[0]}")
+                yield Violation("blocked-fusion", each.name, f"before {blocked[0]}")
 
 
-def logits(model: QuantizedModel) -> Iterator[Breach]:
+def logits(model: QuantizedModel) -> Iterator[Violation]:
     for each in model.each(DEQUANTIZE):
-        if not each.is_constant and layers.softmax_after(each.node.outputs[0], model.constant):
-            yield Breach("quantized-logits", each.name)
+        if not each.is_constant and softmax_after(each.node.outputs[0], model.constant):
+            yield Violation("quantized-logits", each.name)
 
 
-def residuals(model: QuantizedModel) -> Iterator[Breach]:
+def residuals(model: QuantizedModel) -> Iterator[Violation]:
     for node in model.nodes:
-        if found := layers.residual(node, model.constant):
+        if found := residual(node, model.constant):
             convolution, skip = found
             if model.feeding(convolution.inputs[0]) and not model.feeding(node.inputs[skip]):
-                yield Breach("float-skip", title(node))
+                yield Violation("float-skip", title(node))
         elif _is_sum_of_activations(node, model):
             quantizers = [*filter(None, map(model.feeding, node.inputs))]
-            if layers.feeds_layer_norm(node.outputs[0]):
-                yield from (Breach("quantized-residual", each.name) for each in quantizers)
+            if feeds_layer_norm(node.outputs[0]):
+                yield from (Violation("quantized-residual", each.name) for each in quantizers)
             elif len(quantizers) == 2 and any(_ends_branch(each.tensor) for each in quantizers):
-                yield Breach("blocked-fusion/add", title(node))
+                yield Violation("blocked-fusion/add", title(node))
 
 
-def shared_scales(model: QuantizedModel) -> Iterator[Breach]:
+def shared_scales(model: QuantizedModel) -> Iterator[Violation]:
     seen: dict[ir.Value, float] = {}
     for each in model.each(QUANTIZE):
         if not each.is_constant and each.scale is not None and each.scale.size == 1:
             scale = float(each.scale.item())
             if seen.setdefault(each.tensor, scale) != scale and scale > 0:
-                yield Breach(
+                yield Violation(
                     "unshared-scale", each.name, f"{seen[each.tensor]:.4g} and {scale:.4g}"
                 )
 
 
-def model_outputs(model: QuantizedModel) -> Iterator[Breach]:
+def model_outputs(model: QuantizedModel) -> Iterator[Violation]:
     for value in model.model.graph.outputs:
         if (found := model.feeding(value)) and found.node.op_type == DEQUANTIZE:
-            yield Breach("quantized-output", str(value.name))
+            yield Violation("quantized-output", str(value.name))
 
 
 def _is_weight_only(model: QuantizedModel, layer: ir.Node) -> bool:

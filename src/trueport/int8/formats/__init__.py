@@ -1,0 +1,67 @@
+"""Range files: the table of formats, and the one reader and writer."""
+
+import json
+from pathlib import Path
+
+from trueport.errors import InputError
+from trueport.int8.formats import aimet, dynamic_range, ort_json, ort_text, tensorrt
+from trueport.int8.formats.base import Format, Source, shortened
+from trueport.int8.ranges import Ranges
+from trueport.onnx_graph.messages import located
+from trueport.report.files import read_within, replacing
+
+# A file belongs to the first format that recognises it.
+FORMATS: dict[str, Format] = {
+    "tensorrt": tensorrt.FORMAT,
+    "ort-text": ort_text.FORMAT,
+    "aimet": aimet.FORMAT,
+    "ort-json": ort_json.FORMAT,
+    "dynamic-range": dynamic_range.FORMAT,
+}
+MAX_BYTES = 256 << 20
+MAX_LINES = 4_000_000
+MAX_NAME = 10_000
+
+
+def read(path: Path) -> tuple[str, Ranges]:
+    """The name of a file's format, and its ranges."""
+    with located(path):
+        source = Source.parse(_text(path))
+        if not source.document and not source.lines:
+            raise InputError("holds no ranges")
+        name = next((name for name, each in FORMATS.items() if each.recognise(source)), None)
+        if name is None:
+            raise InputError(f"not a range file of a known format ({', '.join(FORMATS)})")
+        ranges = FORMATS[name].read(source)
+        if not ranges.amax:
+            raise InputError("holds no range of an activation")
+        if len(longest := max(ranges.amax, key=len)) > MAX_NAME:
+            raise InputError(f"the name {shortened(longest)} has over {MAX_NAME:,} characters")
+    return name, ranges
+
+
+def write(ranges: Ranges, path: Path, to: str) -> None:
+    text = FORMATS[to].write(ranges)
+    with replacing(path) as file:
+        file.write(text)
+
+
+def target_header(to: str, tensorrt_version: str | None) -> str | None:
+    """Check the options that choose what is written, and give the header that they ask for."""
+    if to not in FORMATS:
+        raise InputError(f"--to: {to!r} is not one of {', '.join(FORMATS)}")
+    if tensorrt_version is not None and to != "tensorrt":
+        raise InputError(f"--tensorrt-version: the format {to} has no such version")
+    return None if tensorrt_version is None else tensorrt.header_for(tensorrt_version)
+
+
+def _text(path: Path) -> str:
+    try:
+        content = read_within(path, MAX_BYTES, "a range file")
+        if max(content.count(b"\n"), content.count(b"\r")) > MAX_LINES:
+            raise InputError(f"longer than {MAX_LINES:,} lines, the limit for a range file")
+        return content.decode(json.detect_encoding(content))
+    except OSError as error:
+        raise InputError(f"cannot read: {error.strerror}") from None
+    except UnicodeDecodeError as error:
+        raise InputError(f"not a range file: byte {error.start} is not Unicode text") from None

@@ -1,0 +1,83 @@
+"""The report on a written Q/DQ model, whether from ranges, data or a recipe."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import onnx_ir as ir
+
+from trueport.int8.findings import Diagnostic, about, build_report, finding
+from trueport.int8.qdq.plan import Reason
+from trueport.onnx_graph.messages import counted, detailed
+from trueport.onnx_graph.traversal import key, title
+from trueport.report import Finding, Report
+from trueport.report.model import Status
+from trueport.report.pictures import Profile
+
+
+@dataclass(frozen=True)
+class Coverage:
+    """What became of each layer. Both mappings go by a layer's key."""
+
+    layers: Sequence[ir.Node]
+    floats: Mapping[str, Reason]
+    costs: Mapping[str, int | None]  # multiply-adds, if the shapes are known
+
+    @property
+    def total(self) -> int:
+        return sum(filter(None, self._live().values()))
+
+    @property
+    def share(self) -> float:
+        """Of the multiply-adds, in INT8."""
+        quantized = (cost or 0 for name, cost in self.costs.items() if name not in self.floats)
+        return sum(quantized) / (self.total or 1)
+
+    def reasons(self) -> str:
+        return detailed({name: reason.kind for name, reason in self._by_title().items()})
+
+    def written(self, kind: str, files: Sequence[Path], are_assumed: bool = False) -> Finding:
+        count = len(self.layers) - len(self.floats)
+        message = f"{count:,} of {counted(len(self.layers), 'layer')} in INT8"
+        measures: dict[str, float] = {"layers": len(self.layers), "int8_layers": count}
+        if self.total:
+            measures["int8_share"] = self.share
+            message += f", with {self.share:.1%} of the multiply-adds"
+            if unknown := [*self._live().values()].count(None):
+                message += f" (not counting {counted(unknown, 'layer')} of unknown shape)"
+            elif are_assumed:
+                message += " (at an assumed input size)"
+        size = measures["bytes"] = sum(file.stat().st_size for file in files)
+        message += f"; {size / 1e6:,.1f} MB" + (f", with {files[0].name}" if len(files) > 1 else "")
+        return finding(kind, files[-1], message, measures=measures)
+
+    def report(
+        self,
+        path: Path,
+        diagnostics: Sequence[Diagnostic],
+        written: Finding | None,
+        profile: Profile | None,
+    ) -> Report:
+        statuses: dict[str, Status] = {
+            title(layer): "skipped" if key(layer) in self.floats else "passed"
+            for layer in self.layers
+        }
+        statuses |= {each.subject: "failed" for each, _ in diagnostics if each.severity == "error"}
+        last: list[Diagnostic] = [(written, ())] if written else []
+        return build_report(path, statuses, [*diagnostics, *self._left_in_float(), *last], profile)
+
+    def _live(self) -> dict[str, int | None]:
+        """TensorRT computes a layer of constants once, when it builds the engine."""
+        return {
+            n: cost for n, cost in self.costs.items() if self.floats.get(n) != Reason("constant")
+        }
+
+    def _by_title(self) -> dict[str, Reason]:
+        return {title(n): self.floats[key(n)] for n in self.layers if key(n) in self.floats}
+
+    def _left_in_float(self) -> Iterator[Diagnostic]:
+        reasons = self._by_title()
+        for kind in dict.fromkeys(reason.kind for reason in reasons.values()):
+            details = {name: each.detail for name, each in reasons.items() if each.kind == kind}
+            message = f"left {counted(len(details), 'layer')} in float: {detailed(details)}"
+            yield from about(f"float-layer/{kind}", list(details), message)
