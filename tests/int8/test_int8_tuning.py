@@ -25,6 +25,7 @@ from int8_tuning_networks import (
 
 from trueport.errors import InputError
 from trueport.int8 import calibrate, compare, lint, quantize
+from trueport.int8.targets import TARGETS
 from trueport.int8.tuning.prepared import PreparedModel
 from trueport.int8.tuning.recipe import read_recipe
 from trueport.int8.tuning.rewrite import Rewriter
@@ -43,7 +44,7 @@ def folds(recipe):
 
 def smoothed_float(model, output):
     recipe, arrays = read_recipe(output.with_suffix(".recipe.yaml"))
-    prepared = PreparedModel(load_model(model), model, recipe.target, fp16=False)
+    prepared = PreparedModel(load_model(model), model, TARGETS[recipe.target], fp16=False)
     rewriter = Rewriter(prepared, recipe, arrays)
     rewriter.rewrite(prepared.layers, rounds=False)
     ir.save(rewriter.model, path := model.with_name("smoothed.onnx"))

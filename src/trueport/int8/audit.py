@@ -10,10 +10,10 @@ from trueport.int8 import profiles
 from trueport.int8.audits.cache import Cache
 from trueport.int8.audits.context import Context
 from trueport.int8.audits.rules import rules
-from trueport.int8.findings import Diagnostic, build_report, statuses_of
 from trueport.int8.sources import read_source
 from trueport.onnx_graph.arguments import check_counts, require_onnx
 from trueport.onnx_graph.data.preprocess import Preprocess
+from trueport.onnx_graph.diagnostics import Diagnostic, build_report, statuses_of
 from trueport.report import Report
 
 PathLike = str | os.PathLike[str]
@@ -53,7 +53,6 @@ def audit(
         context.resolved = ResolvedCache(context.cache, load_model(Path(model)))
         if data is not None:
             from trueport.int8.audits.noise import collect, measure
-            from trueport.int8.remarks import of_data
             from trueport.int8.statistics import checks
             from trueport.int8.statistics.tensors import TensorTable
             from trueport.onnx_graph.data.dataset import Dataset
@@ -70,11 +69,11 @@ def audit(
             seen = {each.name: statistics.tensors[each.measured] for each in floats}
             odd = checks.non_finite(table, floats, statistics)
             remarks += [diagnostic for diagnostic in odd if diagnostic[0].severity == "error"]
-            remarks += [*checks.of_inputs(table, statistics), *of_data(dataset)]
+            remarks += [*checks.of_inputs(table, statistics), *dataset.diagnostics()]
 
     for rule in rules(has_model=model is not None):
         for cause, subjects in list(rule(context)):
-            diagnostics.append((cause, subjects))
+            diagnostics.append(Diagnostic(cause, subjects))
             context.blamed.update(subjects if cause.severity != "note" else ())
     diagnostics += remarks
     entries = context.cache.entries

@@ -9,17 +9,17 @@ from typing import get_args
 from trueport.errors import InputError
 from trueport.int8 import formats, profiles
 from trueport.int8.choice import choose_ranges, excluded_names
-from trueport.int8.findings import Diagnostic, about, build_report, finding, written
+from trueport.int8.codes.calibrate import CODES
 from trueport.int8.methods.base import Method
-from trueport.int8.remarks import of_data
 from trueport.int8.statistics import checks, store
 from trueport.int8.statistics.cluster import ClusterCollector
 from trueport.int8.statistics.collect import Collector
 from trueport.int8.statistics.summary import HistogramKind, Statistics
 from trueport.int8.statistics.tensors import CacheTensor, TensorTable
 from trueport.onnx_graph.data.dataset import Dataset
+from trueport.onnx_graph.diagnostics import Diagnostic, build_report
 from trueport.onnx_graph.files import fingerprint, load_model
-from trueport.onnx_graph.messages import counted, listed
+from trueport.onnx_graph.messages import counted
 from trueport.report import Report
 from trueport.report.model import Status
 from trueport.report.pictures import Profile
@@ -67,7 +67,7 @@ class Calibrator:
                 if self._has_fault(fresh):
                     break
         self._merge(fresh, "the data")
-        self._diagnostics += of_data(dataset)
+        self._diagnostics += dataset.diagnostics()
         self._unreadable = list(dataset.unreadable)
 
     def has_failed(self) -> bool:
@@ -77,7 +77,7 @@ class Calibrator:
         statistics = self._statistics
         store.save(statistics, self._fingerprint, path)
         message = f"the statistics of {counted(len(statistics.tensors), 'tensor')}"
-        self._diagnostics.append((finding("written", path, message), ()))
+        self._diagnostics.append(CODES.one("written", path, message))
 
     def write(self, path: Path, to: str, header: str | None, method_name: str) -> None:
         statistics, tensors = self._statistics, self._included(self._statistics)
@@ -90,7 +90,7 @@ class Calibrator:
         formats.write(ranges, path, to)
         self._profile = profiles.of_calibration(tensors, statistics, ranges.amax)
         self._diagnostics += checks.of_ranges(tensors, statistics, ranges)
-        self._diagnostics.append((written(ranges, path, to, f"by {method_name}"), ()))
+        self._diagnostics.append(formats.written(ranges, path, to, f"by {method_name}"))
 
     def report(self) -> Report:
         table, statistics = self._catalogue, self._statistics
@@ -108,7 +108,7 @@ class Calibrator:
             *odd,
             *checks.of_inputs(table, statistics),
             *checks.of_containers(table),
-            *about("excluded", excluded, f"left out as asked: {listed(excluded)}"),
+            *CODES.listing("excluded", excluded, "left out as asked:"),
             *self._diagnostics,
         ]
         statuses |= dict.fromkeys(self._unreadable, "skipped")

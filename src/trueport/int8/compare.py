@@ -9,9 +9,9 @@ from typing import Any
 
 from trueport.errors import InputError
 from trueport.int8 import profiles
-from trueport.int8.findings import build_report, statuses_of
 from trueport.onnx_graph.arguments import check_counts, check_shares, require_onnx
 from trueport.onnx_graph.data.preprocess import Preprocess
+from trueport.onnx_graph.diagnostics import build_report, statuses_of
 from trueport.report import Report
 
 PathLike = str | os.PathLike[str]
@@ -40,9 +40,8 @@ def compare(
     check_shares(min_cosine=min_cosine, min_agreement=min_agreement)
     preprocess = Preprocess(preprocess) if isinstance(preprocess, str) else preprocess
     require_onnx("int8 compare")
-    from trueport.int8 import verdict
-    from trueport.int8.remarks import of_data
     from trueport.onnx_graph.data.dataset import Dataset
+    from trueport.onnx_graph.fidelity import findings
     from trueport.onnx_graph.fidelity.comparison import Comparison
     from trueport.onnx_graph.files import load_model, model_inputs
 
@@ -60,7 +59,7 @@ def compare(
     except KeyboardInterrupt:
         interrupted = True
 
-    scores, bounds = comparison.scores, verdict.Bounds(min_cosine, min_agreement)
+    scores, bounds = comparison.scores, findings.Bounds(min_cosine, min_agreement)
     outputs = [scores[name] for name in comparison.outputs]
     for flag, least, seen in (
         ("cosine", min_cosine, [each.cosine for each in outputs]),
@@ -69,11 +68,11 @@ def compare(
         if least is not None and set(seen) == {None} and not interrupted:
             raise InputError(f"--min-{flag}: no output of these models has that measure")
     diagnostics = [
-        verdict.of_output(name, scores[name], comparison.samples, bounds)
+        findings.of_output(name, scores[name], comparison.samples, bounds)
         for name in comparison.outputs
     ]
     is_poor = any(cause.severity != "note" for cause, _ in diagnostics)
-    diagnostics += [*verdict.of_tensors(original, scores, is_poor), *of_data(dataset)]
+    diagnostics += [*findings.of_tensors(original, scores, is_poor), *dataset.diagnostics()]
     statuses = statuses_of(comparison.outputs, diagnostics)
     for name in (str(value.name) for value in original.graph.outputs):
         if name not in comparison.outputs or not (scores[name].samples or scores[name].choices):

@@ -5,10 +5,11 @@ import os
 from pathlib import Path
 
 from trueport.int8 import formats
-from trueport.int8.findings import Diagnostic, about, build_report, finding, written
+from trueport.int8.codes.calibrate import CODES
 from trueport.int8.ranges import SMALLEST_FULL_RANGE, Ranges
 from trueport.int8.sources import read_source
 from trueport.onnx_graph.arguments import check_outputs
+from trueport.onnx_graph.diagnostics import Diagnostic, build_report
 from trueport.onnx_graph.messages import listed
 from trueport.report import Report
 from trueport.report.model import Status
@@ -43,8 +44,8 @@ def convert(
 
     diagnostics = _diagnostics(ranges, origin, to)
     if origin == "ort-text":
-        diagnostics.append((finding("unsigned-table", source, "some ranges may be too small"), ()))
-    diagnostics.append((written(ranges, output, to, f"from {origin}"), ()))
+        diagnostics.append(CODES.one("unsigned-table", source, "some ranges may be too small"))
+    diagnostics.append(formats.written(ranges, output, to, f"from {origin}"))
     statuses: dict[str, Status] = dict.fromkeys(ranges.amax, "passed")
     statuses |= {name: "skipped" for name in ranges.dropped if name not in statuses}
     return build_report(source, statuses, diagnostics)
@@ -54,14 +55,14 @@ def _diagnostics(ranges: Ranges, origin: str, to: str) -> list[Diagnostic]:
     entries, diagnostics = ranges.amax.items(), []
     if origin == "tensorrt":
         short = [name for name, amax in entries if 0 < amax < SMALLEST_FULL_RANGE]
-        diagnostics += about("cut-short", short, f"fewer than eight digits for {listed(short)}")
+        diagnostics += CODES.listing("cut-short", short, "fewer than eight digits for")
     if to != "tensorrt":
         unusable = [name for name, amax in entries if amax in (0, math.inf)]
         message = f"a scale of zero or infinity for {listed(unusable)}"
-        diagnostics += about("unusable-scale", unusable, message)
+        diagnostics += CODES.about("unusable-scale", unusable, message)
     message = f"took the larger magnitude of the two ends for {listed(ranges.asymmetric)}"
-    diagnostics += about("made-symmetric", ranges.asymmetric, message)
+    diagnostics += CODES.about("made-symmetric", ranges.asymmetric, message)
     message = f"took the largest of several scales for {listed(ranges.conflicting)}"
-    diagnostics += about("unshared-scale/merged", ranges.conflicting, message)
+    diagnostics += CODES.about("unshared-scale", ranges.conflicting, message)
     message = f"left out the weight, per-channel and float encodings: {listed(ranges.dropped)}"
-    return diagnostics + about("dropped-entries", ranges.dropped, message)
+    return diagnostics + CODES.about("dropped-entries", ranges.dropped, message)

@@ -9,8 +9,9 @@ from trueport.errors import InputError
 from trueport.int8 import profiles
 from trueport.int8.audits import names
 from trueport.int8.audits.cache import Cache, Entry
-from trueport.int8.findings import Diagnostic, about, build_report, finding
+from trueport.int8.codes.audit import CODES
 from trueport.int8.sources import read_source
+from trueport.onnx_graph.diagnostics import Diagnostic, build_report
 from trueport.onnx_graph.messages import counted, detailed, figure, listed
 from trueport.report import Report
 from trueport.report.model import Status
@@ -39,14 +40,14 @@ def diff(before: str | os.PathLike[str], after: str | os.PathLike[str]) -> Repor
         for a, b in ((old, new), (new, old))
     ]
     for cache, only in zip((old, new), lone, strict=True):
-        diagnostics += about("unpaired", only, f"only in {cache.path}: {listed(only, 3)}")
+        diagnostics += CODES.about("unpaired", only, f"only in {cache.path}: {listed(only, 3)}")
     message = f"{len(moved):,} of {counted(len(paired), 'pair')} moved by more than 10%"
     if moved:
         message += f"; the median factor of all is {figure(statistics.median(factors.values()))}"
     if ignored:
         message += f"; ignored {counted(len(ignored), 'name')} that the parser made"
     measures = {"paired": len(paired), "moved": len(moved), "ignored": len(ignored)}
-    diagnostics.append((finding("paired", after, message, measures=measures), ()))
+    diagnostics.append(CODES.one("paired", after, message, measures))
     statuses: dict[str, Status] = dict.fromkeys(paired, "passed")
     statuses |= dict.fromkeys([*lone[0], *lone[1]], "skipped")
     return build_report(
@@ -73,7 +74,7 @@ def _moves(old: Cache, new: Cache, moved: list[str]) -> list[Diagnostic]:
     def diagnostic(kind: str, entries: list[Entry], message: str) -> Diagnostic:
         factors = {each.name: _factor(each.amax, new.entries[each.name].amax) for each in entries}
         subjects = [each.name for entry in entries for each in (entry, *inheritors.get(entry, ()))]
-        return finding(kind, entries[0].name, message, len(entries), factors), subjects
+        return CODES.one(kind, entries[0].name, message, factors, subjects, count=len(entries))
 
     def moves_with(entry: Entry, inheritor: Entry) -> bool:
         ends = new.entries[entry.name].amax, new.entries[inheritor.name].amax

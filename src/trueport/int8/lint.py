@@ -4,8 +4,9 @@ import os
 from pathlib import Path
 
 from trueport.errors import InputError
-from trueport.int8.findings import Diagnostic, about, build_report, statuses_of
+from trueport.int8.codes.lint import CODES
 from trueport.onnx_graph.arguments import require_onnx
+from trueport.onnx_graph.diagnostics import Diagnostic, build_report, statuses_of
 from trueport.onnx_graph.messages import counted, detailed
 from trueport.report import Report
 
@@ -31,7 +32,7 @@ def lint(model: str | os.PathLike[str]) -> Report:
     diagnostics: list[Diagnostic] = []
     for kind, details in kinds.items():
         message = f"in {counted(len(details), 'place')}: {detailed(details)}"
-        diagnostics += about(kind, list(details), message)
+        diagnostics += CODES.about(kind, list(details), message)
     subjects = [each.name for each in quantized.quantizers.values()]
     subjects += [subject for details in kinds.values() for subject in details]
     return build_report(Path(model), statuses_of(subjects, diagnostics), diagnostics)

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from trueport.errors import InputError
+from trueport.int8.targets import DEFAULT_TARGET
 from trueport.int8.tuning.options import Options
 from trueport.onnx_graph.arguments import require_onnx
 from trueport.onnx_graph.data.preprocess import Preprocess
@@ -52,7 +53,7 @@ def quantize(
     patterns = [exclude] if isinstance(exclude, str) else exclude
     given = {
         "--preprocess": preprocess,
-        "--target": None if ranges is not None and target == "tensorrt" else target,
+        "--target": None if ranges is not None and target == DEFAULT_TARGET.name else target,
         "--effort": effort,
         "--fp16": fp16 or None,
         "--min-cosine": min_cosine,
@@ -73,7 +74,7 @@ def quantize(
         raise InputError("--force: is for --ranges")
     options = Options(
         Preprocess(preprocess) if isinstance(preprocess, str) else preprocess,
-        target or "tensorrt",
+        target or DEFAULT_TARGET.name,
         effort or "standard",
         fp16,
         metric,

@@ -1,12 +1,10 @@
 """Kinds of ONNX operators."""
 
-# These multiply and add, so INT8 pays there.
+# These multiply and add, so a narrow type pays there.
 CONVOLUTIONS = {"Conv", "ConvTranspose"}
 LAYERS = {*CONVOLUTIONS, "Gemm", "MatMul"}
 # These only move their input's values.
 SHAPE_OPS = {"Reshape", "Transpose", "Squeeze", "Unsqueeze", "Flatten", "Identity", "Tile"}
-# These pick some of their input's values, and TensorRT gives them its scale.
-MAX_OPS = {"MaxPool", "ReduceMax"}
 ACTIVATIONS = {
     *("Relu", "LeakyRelu", "PRelu", "Clip", "Elu", "Selu", "Gelu", "Mish", "Swish"),
     *("HardSwish", "HardSigmoid", "Sigmoid", "Tanh"),

@@ -9,7 +9,8 @@ from typing import Literal
 
 from trueport.int8.audits import names
 from trueport.int8.ranges import STEPS, Ranges
-from trueport.onnx_graph.operators import MAX_OPS, SHAPE_OPS
+from trueport.int8.targets.tensorrt import SCALE_KEEPING
+from trueport.onnx_graph.operators import SHAPE_OPS
 
 # A stage is the first of the layers that a node becomes. The parser makes the internal ones.
 Kind = Literal["tensor", "constant", "stage", "internal", "unknown"]
@@ -97,4 +98,9 @@ def _entry(name: str, amax: dict[str, float], has_suffixes: bool) -> Entry:
 
 
 def _inherits(entry: Entry) -> bool:
-    return entry.kind == "stage" or entry.operator in (*SHAPE_OPS, *MAX_OPS, "Slice", "Gather")
+    return entry.kind == "stage" or entry.operator in (
+        *SHAPE_OPS,
+        *SCALE_KEEPING,
+        "Slice",
+        "Gather",
+    )

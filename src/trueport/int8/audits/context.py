@@ -1,13 +1,14 @@
 """All that the rules of an audit can see."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 from trueport.int8.audits.cache import Cache, Entry
-from trueport.int8.findings import Diagnostic, finding
+from trueport.int8.codes.audit import CODES
 from trueport.onnx_graph.data.preprocess import Preprocess
+from trueport.onnx_graph.diagnostics import Diagnostic
 
 if TYPE_CHECKING:
     from trueport.int8.audits.noise import Measured
@@ -33,15 +34,9 @@ class Context:
             return self.cache.likely_inputs()
         return [*filter(None, map(self.resolved.entry, self.resolved.model.graph.inputs))]
 
-    def diagnostic(self, kind: str, entries: Iterable[Entry], message: str) -> Diagnostic:
+    def blame(self, kind: str, entries: Sequence[Entry], message: str) -> Diagnostic:
         """A finding about these entries, the first foremost, and those that inherit from them."""
         ranges = {each.name: each.amax for each in entries}
-        inheritors = [
-            inheritor.name
-            for n in ranges
-            for inheritor in self.cache.inheritors.get(self.cache.entries[n], ())
-        ]
-        return finding(kind, next(iter(ranges)), message, len(ranges), ranges), [
-            *ranges,
-            *inheritors,
-        ]
+        others = (other.name for each in entries for other in self.cache.inheritors.get(each, ()))
+        subjects = [*ranges, *others]
+        return CODES.one(kind, subjects[0], message, ranges, subjects, count=len(ranges))

@@ -2,7 +2,8 @@
 
 import re
 
-from trueport.onnx_graph.operators import ACTIVATIONS, BOUNDED, LAYERS, MAX_OPS, SHAPE_OPS
+from trueport.int8.targets.tensorrt import SCALE_KEEPING
+from trueport.onnx_graph.operators import ACTIVATIONS, BOUNDED, LAYERS, SHAPE_OPS
 
 SUFFIX = "_output"  # of a constant that became a layer, or of a node's first stage
 FILTER = " expanded_const_filter"  # follows a Conv's name; the scale is a placeholder
@@ -17,7 +18,7 @@ INPUT = re.compile(r"(?i)(gpu_0/)?(images?|img|x|pixel_values|data|input(_?tenso
 _EXPORTED = re.compile(r".*/([A-Z][A-Za-z0-9]*)(_\d+)?_output(_\d+)?")  # torch's TorchScript path
 _COUNTING = {"index", "indices", "ids", "label", "labels", "classes", "num", "count", "length"}
 _WORDS = {
-    name.lower(): name for name in (*ACTIVATIONS, *BOUNDED, *LAYERS, *SHAPE_OPS, *MAX_OPS)
+    name.lower(): name for name in (*ACTIVATIONS, *BOUNDED, *LAYERS, *SHAPE_OPS, *SCALE_KEEPING)
 } | {
     **dict.fromkeys(["view", "shuffle", "permute"], "Reshape"),
     **dict.fromkeys(["linear", "fc", "dense", "fully", "addmm"], "Gemm"),

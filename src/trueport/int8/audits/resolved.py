@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 
 from trueport.int8.audits import names
 from trueport.int8.audits.cache import Cache, Entry
+from trueport.int8.targets.tensorrt import SCALE_KEEPING
 from trueport.onnx_graph.constants import constant_values, stored
-from trueport.onnx_graph.operators import MAX_OPS, SHAPE_OPS
+from trueport.onnx_graph.operators import SHAPE_OPS
 from trueport.onnx_graph.traversal import operator_of, readers, source
 
 
@@ -49,7 +50,7 @@ class ResolvedCache:
 
     def neighbours(self, entry: Entry) -> list[Entry]:
         """The entries up to two operators before and after, without counting mere moves."""
-        through, found = {*SHAPE_OPS, *MAX_OPS}, {self.values[entry]: None}
+        through, found = {*SHAPE_OPS, *SCALE_KEEPING}, {self.values[entry]: None}
         for _ in range(2):
             for value in list(found):
                 node = value.producer()

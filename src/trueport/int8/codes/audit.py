@@ -1,117 +1,165 @@
 """The findings of `audit` and `diff`. A scale permits INT8 and does not order it: hence "risk"."""
 
-from trueport.int8.codes.base import Kinds
+from trueport.onnx_graph.diagnostics import GraphCodes
+from trueport.report.codes import Code
 
 _AGAIN = "Calibrate this model again."
 _REMOVE = "Remove the entry, which keeps its layers in float."
 _MASK = "A risk only if it runs in INT8: masks and unused branches have such scales."
 _SOURCE = "Check the data and the model with `int8 calibrate`, which traces NaN and infinity."
 
-KINDS: Kinds = {
-    "stale-cache": (
+AUDIT = {
+    "stale-cache": Code(
         "error",
-        "TensorRT goes by name alone, and would use the wrong ranges.",
-        _AGAIN,
+        "The cache is of another model, export or set of weights. A warning on weaker evidence.",
+        why="TensorRT goes by name alone, and would use the wrong ranges.",
+        fix=_AGAIN,
     ),
-    "stale-cache/suspected": ("warning", "A risk: the cache may be of another export.", _AGAIN),
-    "wrong-preprocessing": (
+    "stale-cache/suspected": Code(
+        "warning", why="A risk: the cache may be of another export.", fix=_AGAIN
+    ),
+    "wrong-preprocessing": Code(
         "warning",
-        "If the calibrator saw other values than production feeds, every range after it is off.",
-        "Calibrate again, with the preprocessing that production uses.",
+        "The input's range contradicts `--preprocess` or the data.",
+        why="If the calibrator saw other values than production feeds, every range after it is "
+        "off.",
+        fix="Calibrate again, with the preprocessing that production uses.",
     ),
-    "noise-calibration": (
+    "noise-calibration": Code(
         "warning",
-        "A risk: a calibrator that is fed noise, as trtexec's is, gives ranges that fit no data.",
-        "Calibrate again, on real samples.",
+        "The input has the range that uniform noise gives.",
+        why="A risk: a calibrator that is fed noise, as trtexec's is, gives ranges that fit no "
+        "data.",
+        fix="Calibrate again, on real samples.",
     ),
-    "input-range/cached": ("note", None, "Pass --preprocess with production's, to check it."),
-    "input-range/unknown": ("note", None, "If the cache has the input, pass --model to find it."),
-    "zero-scale": (
+    "input-range": Code(
+        "note",
+        "The preprocessing that the input's range suggests.",
+        fix="Pass --preprocess with production's, to check it.",
+    ),
+    "input-range/unknown": Code("note", fix="If the cache has the input, pass --model to find it."),
+    "zero-scale": Code(
         "error",
-        "It was 0 for every sample. In INT8 it stays 0, whatever comes in.",
-        "Check that the calibrator copies its batches to the GPU, and calibrate again.",
+        "Nothing can be quantized with it. A warning where it may be a mask: remove the entry.",
+        why="It was 0 for every sample. In INT8 it stays 0, whatever comes in.",
+        fix="Check that the calibrator copies its batches to the GPU, and calibrate again.",
     ),
-    "zero-scale/aside": ("warning", _MASK, _REMOVE),
-    "infinite-scale": ("error", "It overflowed. In INT8 every finite value becomes 0.", _SOURCE),
-    "infinite-scale/aside": ("warning", _MASK, _REMOVE),
-    "absurd-scale": ("error", "No trained layer has such values, so INT8 keeps nothing.", _SOURCE),
-    "absurd-scale/aside": ("warning", _MASK, _REMOVE),
-    "mask-constant": ("note", "A mask holds such a constant. In FP16 it becomes infinity.", None),
-    "clipped-softmax/cached": (
+    "zero-scale/aside": Code("warning", why=_MASK, fix=_REMOVE),
+    "infinite-scale": Code(
+        "error",
+        "The same, for a scale of infinity.",
+        why="It overflowed. In INT8 every finite value becomes 0.",
+        fix=_SOURCE,
+    ),
+    "infinite-scale/aside": Code("warning", why=_MASK, fix=_REMOVE),
+    "absurd-scale": Code(
+        "error",
+        "The same, for a scale that is far too large or too small.",
+        why="No trained layer has such values, so INT8 keeps nothing.",
+        fix=_SOURCE,
+    ),
+    "absurd-scale/aside": Code("warning", why=_MASK, fix=_REMOVE),
+    "clipped-softmax": Code(
         "warning",
-        "A risk: the largest probabilities carry the result, and INT8 cuts them off.",
-        "Remove these entries, which keeps their layers in float, or calibrate with minmax.",
+        "The range cuts off the largest probabilities.",
+        why="A risk: the largest probabilities carry the result, and INT8 cuts them off.",
+        fix="Remove these entries, which keeps their layers in float, or calibrate with minmax.",
     ),
-    "outlier-range": (
+    "vanishing-input": Code(
         "warning",
-        "A risk: if a few values set this range, the rest round to a few steps.",
-        _REMOVE,
+        "One side of an Add or Concat is lost in the other's step.",
+        why="A risk: in INT8 both sides share one scale, as a detector's boxes and scores often "
+        "do.",
+        fix="Remove this entry, or give the two sides outputs of their own.",
     ),
-    "outlier-range/small": (
+    "rounds-to-zero": Code(
         "warning",
-        "A risk: if the tensor is like the others, most of it is clipped.",
-        "Measure it with --model and --data, or remove the entry.",
+        "Values of a divisor or a factor become 0.",
+        why="A risk: with one scale for the whole constant, what these values multiply is lost.",
+        fix="Remove the entry, or use `int8 quantize`, which scales each channel of a weight.",
     ),
-    "coarse-output": (
+    "rounds-to-zero/divisor": Code(
         "warning",
-        "A risk if this output, or a layer just before it, is INT8.",
-        "Keep the last layers in float: remove their entries.",
+        why="A risk: in INT8 that is a division by zero.",
+        fix="Remove the entry and that of the quotient, which keeps the division in float.",
     ),
-    "fp16-overflow": (
+    "coarse-output": Code(
         "warning",
-        "A risk: FP16 ends at 65,504, and a layer that is not INT8 is likely to be FP16.",
-        "Keep these layers in FP32.",
+        "One step of an output is large for what it holds.",
+        why="A risk if this output, or a layer just before it, is INT8.",
+        fix="Keep the last layers in float: remove their entries.",
     ),
-    "fp16-underflow": (
+    "outlier-range": Code(
         "warning",
-        "A risk: below 0.00006, FP16 loses digits or gives 0.",
-        "Keep these layers in FP32.",
+        "A range is far from its siblings' or neighbours'. Measure a small one with `--data`.",
+        why="A risk: if a few values set this range, the rest round to a few steps.",
+        fix=_REMOVE,
     ),
-    "vanishing-input": (
+    "outlier-range/small": Code(
         "warning",
-        "A risk: in INT8 both sides share one scale, as a detector's boxes and scores often do.",
-        "Remove this entry, or give the two sides outputs of their own.",
+        why="A risk: if the tensor is like the others, most of it is clipped.",
+        fix="Measure it with --model and --data, or remove the entry.",
     ),
-    "rounds-to-zero/divisor": (
+    "fp16-overflow": Code(
         "warning",
-        "A risk: in INT8 that is a division by zero.",
-        "Remove the entry and that of the quotient, which keeps the division in float.",
+        "A range is near or past the upper end of FP16.",
+        why="A risk: FP16 ends at 65,504, and a layer that is not INT8 is likely to be FP16.",
+        fix="Keep these layers in FP32.",
     ),
-    "rounds-to-zero": (
+    "fp16-underflow": Code(
         "warning",
-        "A risk: with one scale for the whole constant, what these values multiply is lost.",
-        "Remove the entry, or use `int8 quantize`, which scales each channel of a weight.",
+        "A range is near or past its lower end.",
+        why="A risk: below 0.00006, FP16 loses digits or gives 0.",
+        fix="Keep these layers in FP32.",
     ),
-    "missing-scale": (
+    "clipped-tensor": Code(
         "warning",
-        "These layers run in float, which costs speed.",
-        "Unless that is meant, calibrate this model again.",
+        "On the data, clipping leaves a poor signal-to-noise ratio.",
+        why="A risk: the range cuts off values that carry much of the signal.",
+        fix="Calibrate on data like this, with --method mse.",
     ),
-    "clipped-tensor": (
+    "coarse-tensor": Code(
         "warning",
-        "A risk: the range cuts off values that carry much of the signal.",
-        "Calibrate on data like this, with --method mse.",
+        "On the data, rounding leaves a poor signal-to-noise ratio.",
+        why="A risk: the range is far wider than this data, so its values span few steps.",
+        fix="Calibrate on data like this, with --method mse.",
     ),
-    "coarse-tensor": (
+    "coarse-tensor/any-range": Code(
+        "warning", why="A risk: no one range serves these values.", fix=_REMOVE
+    ),
+    "missing-scale": Code(
         "warning",
-        "A risk: the range is far wider than this data, so its values span few steps.",
-        "Calibrate on data like this, with --method mse.",
+        "A layer's input has no entry, so it runs in float.",
+        why="These layers run in float, which costs speed.",
+        fix="Unless that is meant, calibrate this model again.",
     ),
-    "coarse-tensor/any-range": ("warning", "A risk: no one range serves these values.", _REMOVE),
-    "signal-to-noise": ("note", None, None),
-    "clipped-share": ("note", None, None),
-    "resolved-names": ("note", None, None),
-    "moved-input": (
+    "mask-constant": Code(
+        "note",
+        "A constant is huge or infinite, as a mask's is.",
+        why="A mask holds such a constant. In FP16 it becomes infinity.",
+    ),
+    "resolved-names": Code("note", "How many names the model has."),
+    "signal-to-noise": Code("note", "The figure of each tensor, in `measures`."),
+    "clipped-share": Code("note", "The figure of each tensor, in `measures`."),
+    "moved-input": Code(
         "warning",
-        "The two runs were fed other values, which moves every range after it.",
-        "Compare their preprocessing.",
+        "The two runs were fed other values.",
+        why="The two runs were fed other values, which moves every range after it.",
+        fix="Compare their preprocessing.",
     ),
-    "moved-constant": (
+    "moved-constant": Code(
         "warning",
-        "No data changes a constant: the weights, their numbering or the method differ.",
-        "Run `int8 audit --model` on each cache, to see which is stale.",
+        "The weights, their numbering or the method differ.",
+        why="No data changes a constant: the weights, their numbering or the method differ.",
+        fix="Run `int8 audit --model` on each cache, to see which is stale.",
     ),
-    "moved-range": ("warning", None, None),
-    "unpaired": ("note", None, None),
-    "paired": ("note", None, None),
+    "moved-range": Code(
+        "warning",
+        "A range moved by more than the 10% that reordering the data can cause. Compare the two "
+        "runs' data and method. `int8 audit --data` shows which range fits.",
+    ),
+    "paired": Code("note", "How many names pair."),
+    "unpaired": Code("note", "The names that are in one file only."),
 }
+
+CODES = GraphCodes(AUDIT)

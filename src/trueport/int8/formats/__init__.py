@@ -4,10 +4,13 @@ import json
 from pathlib import Path
 
 from trueport.errors import InputError
+from trueport.int8.codes.calibrate import CODES
 from trueport.int8.formats import aimet, dynamic_range, ort_json, ort_text, tensorrt
 from trueport.int8.formats.base import Format, Source, shortened
 from trueport.int8.ranges import Ranges
-from trueport.onnx_graph.messages import located
+from trueport.int8.targets.tensorrt import CACHE_LABEL
+from trueport.onnx_graph.diagnostics import Diagnostic
+from trueport.onnx_graph.messages import counted, located
 from trueport.report.files import read_within, replacing
 
 # A file belongs to the first format that recognises it.
@@ -65,3 +68,14 @@ def _text(path: Path) -> str:
         raise InputError(f"cannot read: {error.strerror}") from None
     except UnicodeDecodeError as error:
         raise InputError(f"not a range file: byte {error.start} is not Unicode text") from None
+
+
+def written(ranges: Ranges, path: Path, to: str, origin: str) -> Diagnostic:
+    kind, message = "written", f"{counted(len(ranges.amax), 'range')} {origin}, as {to}"
+    if to == "tensorrt":
+        message += f" with the header {ranges.header or tensorrt.DEFAULT_HEADER}"
+        if ranges.header is None:
+            kind = "written/version"
+        elif not ranges.header.endswith(CACHE_LABEL):
+            kind = "written/label"
+    return CODES.one(kind, path, message)

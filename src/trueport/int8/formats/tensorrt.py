@@ -7,11 +7,10 @@ import struct
 from trueport.errors import InputError
 from trueport.int8.formats.base import Format, Source, line_name, shortened
 from trueport.int8.ranges import STEPS, Ranges
+from trueport.int8.targets.tensorrt import CACHE_LABEL
 from trueport.onnx_graph.messages import located
 
-DEFAULT_VERSION = "10.3.0"
-# The label that trtexec and DeepStream take. It does not have to name the method that was used.
-LABEL = "EntropyCalibration2"
+DEFAULT_HEADER = f"TRT-100300-{CACHE_LABEL}"
 
 # Until TensorRT 5.0 the header was the calibrator's number, and the legacy one's two doubles.
 _HEADER = re.compile(r"TRT-\w+-\w+|[0-3]|0 ?[0-9a-f]{1,16} ?[0-9a-f]{1,16}", re.ASCII)
@@ -32,7 +31,7 @@ def header_for(version: str) -> str:
         raise InputError(f"--tensorrt-version: {version!r} is not a version such as 8.6.1 or 10.3")
     if number >= 110000:
         raise InputError(f"--tensorrt-version: TensorRT {version} reads no caches; 10 is the last")
-    return f"TRT-{number}-{LABEL}"
+    return f"TRT-{number}-{CACHE_LABEL}"
 
 
 def _recognise(source: Source) -> bool:
@@ -58,7 +57,7 @@ def _read(source: Source) -> Ranges:
 
 def _write(ranges: Ranges) -> str:
     entries = (f"{line_name(name)}: {_bits(amax / STEPS):x}" for name, amax in ranges.amax.items())
-    return "\n".join([ranges.header or header_for(DEFAULT_VERSION), *entries, ""])
+    return "\n".join([ranges.header or DEFAULT_HEADER, *entries, ""])
 
 
 def _bits(scale: float) -> int:

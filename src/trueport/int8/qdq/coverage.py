@@ -6,11 +6,13 @@ from pathlib import Path
 
 import onnx_ir as ir
 
-from trueport.int8.findings import Diagnostic, about, build_report, finding
+from trueport.int8.codes.quantize import CODES
 from trueport.int8.qdq.plan import Reason
+from trueport.int8.targets.base import Target
+from trueport.onnx_graph.diagnostics import Diagnostic, build_report
 from trueport.onnx_graph.messages import counted, detailed
 from trueport.onnx_graph.traversal import key, title
-from trueport.report import Finding, Report
+from trueport.report import Report
 from trueport.report.model import Status
 from trueport.report.pictures import Profile
 
@@ -36,7 +38,9 @@ class Coverage:
     def reasons(self) -> str:
         return detailed({name: reason.kind for name, reason in self._by_title().items()})
 
-    def written(self, kind: str, files: Sequence[Path], are_assumed: bool = False) -> Finding:
+    def written(
+        self, target: Target, files: Sequence[Path], are_assumed: bool = False
+    ) -> Diagnostic:
         count = len(self.layers) - len(self.floats)
         message = f"{count:,} of {counted(len(self.layers), 'layer')} in INT8"
         measures: dict[str, float] = {"layers": len(self.layers), "int8_layers": count}
@@ -49,13 +53,13 @@ class Coverage:
                 message += " (at an assumed input size)"
         size = measures["bytes"] = sum(file.stat().st_size for file in files)
         message += f"; {size / 1e6:,.1f} MB" + (f", with {files[0].name}" if len(files) > 1 else "")
-        return finding(kind, files[-1], message, measures=measures)
+        return CODES.one("written", files[-1], message, measures, fix=target.advice)
 
     def report(
         self,
         path: Path,
         diagnostics: Sequence[Diagnostic],
-        written: Finding | None,
+        written: Diagnostic | None,
         profile: Profile | None,
     ) -> Report:
         statuses: dict[str, Status] = {
@@ -63,7 +67,7 @@ class Coverage:
             for layer in self.layers
         }
         statuses |= {each.subject: "failed" for each, _ in diagnostics if each.severity == "error"}
-        last: list[Diagnostic] = [(written, ())] if written else []
+        last: list[Diagnostic] = [written] if written else []
         return build_report(path, statuses, [*diagnostics, *self._left_in_float(), *last], profile)
 
     def _live(self) -> dict[str, int | None]:
@@ -80,4 +84,4 @@ class Coverage:
         for kind in dict.fromkeys(reason.kind for reason in reasons.values()):
             details = {name: each.detail for name, each in reasons.items() if each.kind == kind}
             message = f"left {counted(len(details), 'layer')} in float: {detailed(details)}"
-            yield from about(f"float-layer/{kind}", list(details), message)
+            yield from CODES.about(f"float-layer/{kind}", list(details), message)

@@ -4,12 +4,12 @@ from collections.abc import Collection
 
 import onnx_ir as ir
 
+from trueport.int8.targets.base import Target
 from trueport.onnx_graph.layers import factors, is_layer
 from trueport.onnx_graph.operators import ACTIVATIONS, CONVOLUTIONS, DEQUANTIZE, QUANTIZE, SHAPE_OPS
 from trueport.onnx_graph.shapes import Shapes
 from trueport.onnx_graph.traversal import operator_of, readers, source
 
-LONGEST_FUSED_ATTENTION = 512
 PAIR = {QUANTIZE, DEQUANTIZE}
 _LAYER_NORMS = {"LayerNormalization", "RMSNormalization", "SimplifiedLayerNormalization"}
 _AROUND_SOFTMAX = {*SHAPE_OPS, *PAIR, "Cast", "Dropout"}
@@ -46,7 +46,9 @@ def feeds_layer_norm(value: ir.Value) -> bool:
     return bool(operators & _LAYER_NORMS) or operators >= {"ReduceMean", "Sub"}
 
 
-def residual(add: ir.Node, constant: Collection[ir.Value]) -> tuple[ir.Node, int] | None:
+def residual(
+    add: ir.Node, constant: Collection[ir.Value], target: Target
+) -> tuple[ir.Node, int] | None:
     """For the Add of a convolutional block: the convolution, and which input is the skip.
 
     With a convolution on both sides, the skip is the side that branched off more recently.
@@ -56,8 +58,8 @@ def residual(add: ir.Node, constant: Collection[ir.Value]) -> tuple[ir.Node, int
         return None
     if feeds_layer_norm(add.outputs[0]):
         return None
-    ends = {index: _convolution_behind(side, add, constant) for index, side in enumerate(sides)}
-    found = {index: node for index, node in ends.items() if node}
+    ends = (_convolution_behind(side, add, constant, target) for side in sides)
+    found = {index: node for index, node in enumerate(ends) if node}
     if not found or sides[0] is sides[1]:
         return None
     main = max(found, key=lambda index: _run_length(sides[index], constant))
@@ -65,9 +67,9 @@ def residual(add: ir.Node, constant: Collection[ir.Value]) -> tuple[ir.Node, int
 
 
 def _convolution_behind(
-    value: ir.Value, reader: ir.Node, constant: Collection[ir.Value]
+    value: ir.Value, reader: ir.Node, constant: Collection[ir.Value], target: Target
 ) -> ir.Node | None:
-    """The convolution whose result only `reader` gets, by way of what TensorRT fuses into it."""
+    """The convolution whose result only `reader` gets, by way of what is fused into it."""
     allowed = {reader}
     while (node := value.producer()) and allowed.issuperset(value.consumers()):
         if node.op_type in CONVOLUTIONS:
@@ -80,12 +82,7 @@ def _convolution_behind(
             allowed.update(filter(None, [gates[0].producer()]))
             if source(gates[0], ACTIVATIONS) is not variable[0]:
                 break
-        if len(variable) != 1 or node.op_type not in {
-            *ACTIVATIONS,
-            "BatchNormalization",
-            "Add",
-            "Mul",
-        }:
+        if len(variable) != 1 or node.op_type not in target.epilogue:
             break
         value = variable[0]
     return None

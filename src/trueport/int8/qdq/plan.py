@@ -8,8 +8,9 @@ from typing import NamedTuple
 import numpy as np
 import onnx_ir as ir
 
-from trueport.int8.qdq.patterns import LONGEST_FUSED_ATTENTION, attention_length, residual
+from trueport.int8.qdq.patterns import attention_length, residual
 from trueport.int8.ranges import ABSURD_ABOVE, ABSURD_BELOW, CLIPPED_SOFTMAX, STEPS
+from trueport.int8.targets.base import Target
 from trueport.onnx_graph.arguments import matching
 from trueport.onnx_graph.constants import constant_values, stored
 from trueport.onnx_graph.layers import factors, layers_of
@@ -40,27 +41,25 @@ def excluded_layers(nodes: Sequence[ir.Node], patterns: Sequence[str]) -> set[ir
     """The layers that have such a name, or that multiply or give a tensor that has."""
     named: dict[str, list[ir.Node]] = {}
     for layer in nodes:
-        for name in (
-            title(layer),
-            key(layer),
-            *(str(value.name) for value in factors(layer)),
-        ):
+        for name in (title(layer), key(layer), *(str(value.name) for value in factors(layer))):
             named.setdefault(name, []).append(layer)
     names = matching(named, patterns, "no layer, nor a tensor of one,")
     return {layer for name in names for layer in named[name]}
 
 
 class Planner:
-    """Places pairs where TensorRT fuses them, and nowhere else.
+    """Places pairs where the target fuses them, and nowhere else.
 
     - Both factors of each Conv, ConvTranspose, Gemm and MatMul get one, or neither does.
-    - So does the skip input of a convolutional block's Add, but not of a transformer's.
-    - So does an average pool between two INT8 layers.
+    - So may the skip input of a convolutional block's Add, but not of a transformer's.
+    - So may a pool between two INT8 layers.
     - A pair serves only those inputs, so logits, residual streams and outputs stay in float.
     """
 
-    def __init__(self, model: ir.Model, shapes: Shapes, ranges: Mapping[str, float]) -> None:
-        self._model, self._shapes, self._ranges = model, shapes, ranges
+    def __init__(
+        self, model: ir.Model, shapes: Shapes, ranges: Mapping[str, float], target: Target
+    ) -> None:
+        self._model, self._shapes, self._ranges, self._target = model, shapes, ranges, target
         self._constant = constant_values(model)
 
     def plan(self, excluded: Collection[ir.Node] = ()) -> Plan:
@@ -85,9 +84,10 @@ class Planner:
         if (dtype := dtype_of(layer, self._shapes)) not in _TYPES:
             return Reason("type", dtype.name.lower())
         length = attention_length(layer, self._shapes, self._constant) or 0
-        if length > LONGEST_FUSED_ATTENTION:
+        if length > self._target.longest_attention:
             return Reason("long-attention", f"{length:,} keys")
-        return self._flaw(pair[0], dtype) or self._flaw(pair[1], dtype)
+        lacking = None if layer.op_type in self._target.layers else Reason("no-kernel")
+        return self._flaw(pair[0], dtype) or self._flaw(pair[1], dtype) or lacking
 
     def _flaw(self, value: ir.Value | None, dtype: ir.DataType | None = None) -> Reason | None:
         assert value
@@ -107,11 +107,11 @@ class Planner:
         return None
 
     def _skip(self, add: ir.Node, plan: Plan) -> int | None:
-        found = residual(add, self._constant)
+        found = self._target.quantizes_skips and residual(add, self._constant, self._target)
         return found[1] if found and key(found[0]) in plan.inputs else None
 
     def _pooled(self, node: ir.Node, plan: Plan) -> int | None:
-        if node.op_type not in ("AveragePool", "GlobalAveragePool") or not node.inputs[0]:
+        if node.op_type not in self._target.pools or not node.inputs[0]:
             return None
         before = source(node.inputs[0], ACTIVATIONS).producer()
         after = [reader for reader, _ in readers(node.outputs[0])]

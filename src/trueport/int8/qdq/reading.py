@@ -13,15 +13,14 @@ from onnx_ir.passes.common import InlinePass
 from trueport.errors import InputError
 from trueport.int8.qdq.patterns import PAIR
 from trueport.int8.ranges import Ranges
+from trueport.int8.targets.tensorrt import TARGET
 from trueport.onnx_graph.constants import constant_values, evaluate
 from trueport.onnx_graph.files import load_model
 from trueport.onnx_graph.messages import located
-from trueport.onnx_graph.operators import DEQUANTIZE, QUANTIZE, SHAPE_OPS
+from trueport.onnx_graph.operators import DEQUANTIZE, QUANTIZE
 from trueport.onnx_graph.shapes import Shapes
 from trueport.onnx_graph.traversal import operator_of, source
 
-# TensorRT moves a Q earlier and a DQ later across these.
-COMMUTING = {*SHAPE_OPS, "MaxPool", "Cast", "Slice", "Split"}
 _LARGEST_FLOATS = {ir.DataType.FLOAT8E4M3FN: 448.0, ir.DataType.FLOAT8E5M2: 57344.0}
 
 
@@ -57,7 +56,7 @@ class QuantizedModel:
         self.constant = constant_values(model)
         self.nodes = list(model.graph.all_nodes())
         self._contents: dict[ir.Value, NDArray[Any] | None] = {}
-        self.quantizers = {node: self._read(node) for node in self.nodes if is_quantizer(node)}
+        self.quantizers = {node: self._read(node) for node in self.nodes if node.op_type in PAIR}
 
     @cached_property
     def shapes(self) -> Shapes:
@@ -68,7 +67,7 @@ class QuantizedModel:
 
     def feeding(self, value: ir.Value | None) -> Quantizer | None:
         """The DQ that a tensor comes from."""
-        node = value and source(value, COMMUTING).producer()
+        node = value and source(value, TARGET.commuting).producer()
         return self.quantizers.get(node) if node else None
 
     def _read(self, node: ir.Node) -> Quantizer:
@@ -83,7 +82,7 @@ class QuantizedModel:
             code_type = ir.DataType(node.attributes.get_int("output_dtype", 0)) or None
         else:
             code_type = data.dtype if data.is_initializer() else None
-        if operator_of(codes := source(data, COMMUTING)) == QUANTIZE:
+        if operator_of(codes := source(data, TARGET.commuting)) == QUANTIZE:
             tensor = source(codes, {QUANTIZE})
         is_constant = data in self.constant
         return Quantizer(
@@ -96,10 +95,6 @@ class QuantizedModel:
         if value not in self._contents:
             self._contents[value] = evaluate(value, self.model)
         return self._contents[value]
-
-
-def is_quantizer(node: ir.Node) -> bool:
-    return node.op_type in PAIR
 
 
 def ranges_of_model(path: Path) -> Ranges:

@@ -3,10 +3,11 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from trueport.int8.findings import Diagnostic, about, finding
+from trueport.int8.codes.calibrate import CODES
 from trueport.int8.ranges import Ranges
 from trueport.int8.statistics.summary import NonFinite, Statistics
 from trueport.int8.statistics.tensors import CacheTensor, TensorTable
+from trueport.onnx_graph.diagnostics import Diagnostic
 from trueport.onnx_graph.messages import counted, listed
 
 _HEAVY = {"Conv", "ConvTranspose", "Gemm", "MatMul", "Einsum"}
@@ -39,7 +40,7 @@ def non_finite(
         if others:
             message += f"; it is also in {listed(others, 3)}"
         kind = "non-finite" if faults else "non-finite/contained"
-        diagnostics += about(kind, [first.name, *others], message)
+        diagnostics += CODES.about(kind, [first.name, *others], message)
     return diagnostics
 
 
@@ -67,9 +68,9 @@ def of_ranges(
         if each.operator == "Softmax" and ranges.amax[each.name] < peak / 2
     ]
     return [
-        *about("all-zero", zero, f"zero for every sample: {listed(zero)}"),
-        *about("extreme-range", extreme, f"values of -{_EXTREME:,.0f} or less: {listed(extreme)}"),
-        *about("clipped-softmax", clipped, f"range under half the peak: {listed(clipped)}"),
+        *CODES.listing("all-zero", zero, "zero for every sample:"),
+        *CODES.listing("extreme-range", extreme, f"values of -{_EXTREME:,.0f} or less:"),
+        *CODES.listing("clipped-softmax", clipped, "range under half the peak:"),
     ]
 
 
@@ -87,9 +88,9 @@ def of_inputs(table: TensorTable, statistics: Statistics) -> list[Diagnostic]:
         message = f"fed {counted(statistics.samples, 'sample')}, from {lowest} to {highest}"
         if statistics.preprocessing and value.shape and len(value.shape) == 4:
             message += f" ({statistics.preprocessing})"
-        diagnostics.append((finding("input-range", name, message), ()))
+        diagnostics.append(CODES.one("input-range", name, message))
         if len(inputs) == 1 and tensor and tensor.lowest == tensor.highest != 0:
-            diagnostics += about("constant-input", [name], f"every value fed is {lowest}")
+            diagnostics += CODES.about("constant-input", [name], f"every value fed is {lowest}")
     return diagnostics
 
 
@@ -104,6 +105,6 @@ def of_containers(table: TensorTable) -> list[Diagnostic]:
             message += f"; it holds {', '.join(f'{count} {op}' for op, count in heavy.items())}"
         kind = "inner-tensors" if heavy else "inner-tensors/light"
         diagnostics.append(
-            (finding(kind, node.name or node.outputs[0].name, message, len(names)), ())
+            CODES.one(kind, node.name or node.outputs[0].name, message, count=len(names))
         )
     return diagnostics

@@ -7,16 +7,11 @@ from typing import Any
 import onnx_ir as ir
 from numpy.typing import NDArray
 
+from trueport.int8.targets.tensorrt import OWN_THEIR_WEIGHTS, SCALE_KEEPING
 from trueport.onnx_graph.constants import stored
-from trueport.onnx_graph.operators import MAX_OPS, RANDOM, SHAPE_OPS
+from trueport.onnx_graph.operators import RANDOM, SHAPE_OPS
 from trueport.onnx_graph.runner import FLOATS
 from trueport.onnx_graph.traversal import inner_nodes, operands
-
-# TensorRT makes no tensor of a constant that one of these takes after its first input.
-_OWN_THEIR_WEIGHTS = {
-    *("Conv", "ConvTranspose", "BatchNormalization", "InstanceNormalization"),
-    *("LayerNormalization", "Resize", "Upsample"),
-}
 
 
 @dataclass(frozen=True)
@@ -69,7 +64,7 @@ class TensorTable:
                 yield node, inner
 
     def _add_node(self, node: ir.Node) -> None:
-        for value in node.inputs[: 1 if node.op_type in _OWN_THEIR_WEIGHTS else None]:
+        for value in node.inputs[: 1 if node.op_type in OWN_THEIR_WEIGHTS else None]:
             if value and value.is_initializer() and value not in self._of:
                 self._add_weight(value)
         outputs = [value for value in node.outputs if value.name]
@@ -92,7 +87,7 @@ class TensorTable:
             source = self._of.get(first) if first and not node.domain else None
             if source and node.op_type in SHAPE_OPS:
                 tensor = replace(tensor, measured=source.measured, inherits=source.inherits)
-            elif source and node.op_type in MAX_OPS:
+            elif source and node.op_type in SCALE_KEEPING:
                 tensor = replace(tensor, inherits=source.inherits)
         self.tensors[name] = self._of[value] = tensor
 

@@ -65,7 +65,7 @@ def build(prepared: PreparedModel, recipe: Recipe, arrays: Arrays) -> Built:
     rewriter.rewrite(plan.inputs)
     fp32_tensors = _to_float16(model, set(recipe.fp32_tensors)) if recipe.fp16 else []
     by_value = {value: ends for (node, n), ends in ranges.items() if (value := node.inputs[n])}
-    if recipe.target == "tensorrt":
+    if prepared.target.is_symmetric:
         peaks = {str(value.name): max(-low, high) for value, (low, high) in by_value.items()}
         inputs = {key(nodes[name]): indices for name, indices in plan.inputs.items()}
         shapes = Shapes(model) if recipe.fp16 else prepared.shapes
@@ -74,7 +74,7 @@ def build(prepared: PreparedModel, recipe: Recipe, arrays: Arrays) -> Built:
         layers = {nodes[name] for name in plan.inputs}
         written = {
             value: recipe.tensors[str(like.name)].range
-            for value, like in unsigned.results(layers, model.graph).items()
+            for value, like in unsigned.results(layers, model.graph, prepared.target).items()
             if like.name in recipe.tensors
         }
         unsigned.InsertUnsignedPass(layers, written, written | by_value)(model)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from trueport.errors import InputError
+from trueport.int8.targets import FP16_TARGETS, TARGETS
 from trueport.onnx_graph.arguments import check_counts, check_shares
 from trueport.onnx_graph.data.preprocess import Preprocess
 
@@ -24,7 +25,6 @@ EFFORTS = {
     "fast": Effort(48, 6, 8, 384, (0.5, 0.8), compensates=False, trials=1),
     "standard": Effort(256, 32, 24, 1152, (0.35, 0.5, 0.65, 0.8), compensates=True, trials=4),
 }
-TARGETS = ("tensorrt", "onnxruntime")
 
 
 @dataclass(frozen=True)
@@ -53,8 +53,8 @@ class Options:
         check_shares(
             min_cosine=self.min_cosine, min_score=self.min_score, min_int8_share=self.min_int8_share
         )
-        if self.fp16 and self.target != "tensorrt":
-            raise InputError("--fp16 is for --target tensorrt: on a CPU it only costs time")
+        if self.fp16 and not TARGETS[self.target].takes_fp16:
+            raise InputError(f"--fp16 is for --target {FP16_TARGETS}: on a CPU it only costs time")
         if self.min_cosine is not None and (
             self.min_score is not None or self.metric not in (None, "cosine")
         ):

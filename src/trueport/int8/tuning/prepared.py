@@ -7,7 +7,8 @@ import onnx_ir as ir
 
 from trueport.errors import InputError
 from trueport.int8.qdq.passes import prepare, unsigned
-from trueport.int8.qdq.plan import Plan, Planner, Reason, dtype_of
+from trueport.int8.qdq.plan import Plan, Planner, dtype_of
+from trueport.int8.targets.base import Target
 from trueport.int8.tuning.linear import Linear
 from trueport.onnx_graph.layers import factors, layers_of
 from trueport.onnx_graph.messages import located
@@ -18,15 +19,15 @@ from trueport.onnx_graph.traversal import key
 class PreparedModel:
     """Holds the float model whose names a recipe uses."""
 
-    def __init__(self, model: ir.Model, path: Path, target: str, fp16: bool) -> None:
+    def __init__(self, model: ir.Model, path: Path, target: Target, fp16: bool) -> None:
         with located(path):
             self.model = prepare(model, fp16)
             self.target, self.shapes = target, Shapes(self.model)
             self.layers = {key(layer): layer for layer in layers_of(self.model)}
             types = {dtype_of(layer, self.shapes) for layer in self.layers.values()}
             self.is_half = ir.DataType.FLOAT16 in types
-            if self.is_half and (fp16 or target == "onnxruntime"):
-                flag = "--fp16" if fp16 else "--target onnxruntime"
+            if self.is_half and (fp16 or not target.takes_fp16):
+                flag = "--fp16" if fp16 else f"--target {target.name}"
                 raise InputError(f"is FP16 already, and {flag} needs the FP32 model")
         self.values = ir.convenience.create_value_mapping(self.model.graph)
         self.nodes = {key(node): node for node in self.model.graph}
@@ -36,10 +37,8 @@ class PreparedModel:
         views = {name: Linear.of(self.layers[name]) for name in self.candidates}
         self.linear = {name: view for name, view in views.items() if view}
         self.products = [name for name in self.candidates if self._is_product(self.layers[name])]
-        self.written: dict[ir.Value, ir.Value] = {}  # by integer kernels; see `unsigned.results`
-        if target == "onnxruntime":
-            chosen = {self.layers[name] for name in self.candidates}
-            self.written = unsigned.results(chosen, self.model.graph)
+        chosen = {self.layers[name] for name in self.candidates}
+        self.written = unsigned.results(chosen, self.model.graph, target)  # by integer kernels
         # Each activation that can be quantized, with the nodes that then read it.
         self.readers: dict[str, list[str]] = {str(v.name): [] for v in self.written.values()}
         for name, indices in widest.inputs.items():
@@ -49,14 +48,7 @@ class PreparedModel:
 
     def plan(self, ranges: Mapping[str, float], floats: Collection[str] = ()) -> Plan:
         excluded = {self.layers[name] for name in floats}
-        plan = Planner(self.model, self.shapes, ranges).plan(excluded)
-        if self.target == "onnxruntime":
-            for name in list(plan.inputs):
-                if self.nodes[name].op_type == "ConvTranspose":
-                    plan.floats[name] = Reason("no-kernel")
-                if name not in self.layers or name in plan.floats:
-                    del plan.inputs[name]
-        return plan
+        return Planner(self.model, self.shapes, ranges, self.target).plan(excluded)
 
     def _is_product(self, layer: ir.Node) -> bool:
         return layer.op_type == "MatMul" and all(v.const_value is None for v in factors(layer))

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, ValidationError, field_validator
 
 from trueport.errors import InputError, describe
+from trueport.int8.targets import TARGETS
 from trueport.report.files import read_within, refuse_over, replacing
 
 FORMAT = 1
@@ -61,7 +62,7 @@ class Recipe(_Strict):
     format: int
     model: str  # digests
     arrays: str = ""
-    target: Literal["tensorrt", "onnxruntime"]
+    target: Literal[*TARGETS]  # type: ignore[valid-type]
     fp16: bool = False
     fp32_tensors: list[str] = []
     layers: dict[str, Layer]

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from trueport.errors import InputError
+from trueport.int8.targets import FP16_TARGETS, TARGETS
 from trueport.int8.tuning import reporting
 from trueport.int8.tuning.build import build
 from trueport.int8.tuning.prepared import PreparedModel
@@ -20,7 +21,7 @@ def replay(path: Path, source: Path, output: Path) -> Report:
     check_outputs([output, data_file(output)], inputs)
     if recipe.model != fingerprint(path, model):
         raise InputError(f"{source}: is for another model than {path}: quantize with --data again")
-    prepared = PreparedModel(model, path, recipe.target, recipe.fp16)
+    prepared = PreparedModel(model, path, TARGETS[recipe.target], recipe.fp16)
     del model
     with located(source):
         _check(recipe, arrays, prepared)
@@ -44,8 +45,8 @@ def _check(recipe: Recipe, arrays: Arrays, prepared: PreparedModel) -> None:
             raise InputError(f"layers: {name}: no compensated rounding was saved for it")
         if layer.bias_correction and ("correction", name) not in arrays:
             raise InputError(f"layers: {name}: no bias correction was saved for it")
-    if recipe.fp16 and recipe.target != "tensorrt":
-        raise InputError("fp16 is for the target tensorrt")
+    if recipe.fp16 and not prepared.target.takes_fp16:
+        raise InputError(f"fp16 is for the target {FP16_TARGETS}")
     for name, tensor in recipe.tensors.items():
-        if recipe.target == "tensorrt" and tensor.range[0] != -tensor.range[1]:
-            raise InputError(f"tensors: {name}: TensorRT needs a symmetric range")
+        if prepared.target.is_symmetric and tensor.range[0] != -tensor.range[1]:
+            raise InputError(f"tensors: {name}: {prepared.target.title} needs a symmetric range")

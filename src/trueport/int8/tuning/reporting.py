@@ -4,15 +4,17 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from trueport.int8 import profiles, verdict
-from trueport.int8.findings import Diagnostic, about, finding
+from trueport.int8 import profiles
+from trueport.int8.codes.quantize import CODES
+from trueport.int8.targets import TARGETS
 from trueport.int8.tuning.build import Built
 from trueport.int8.tuning.options import Options
 from trueport.int8.tuning.recipe import Recipe
 from trueport.int8.tuning.search import Trial
 from trueport.int8.tuning.sensitivity.observer import Outputs
 from trueport.onnx_graph.data.batches import Batch
-from trueport.onnx_graph.fidelity import scores
+from trueport.onnx_graph.diagnostics import Diagnostic
+from trueport.onnx_graph.fidelity import findings, scores
 from trueport.onnx_graph.fidelity.scores import Score
 from trueport.onnx_graph.messages import beside, counted, listed
 from trueport.onnx_graph.traversal import key, title
@@ -50,15 +52,16 @@ def report(
     files: Sequence[Path],
     diagnostics: Sequence[Diagnostic],
 ) -> Report:
-    kind = "written/model" if recipe.target == "tensorrt" else "written/onnxruntime"
     message = (
         f"kept {counted(len(built.fp32_tensors), 'tensor')} in FP32: {listed(built.fp32_tensors)}"
     )
-    diagnostics = [*diagnostics, *about("fp32-tensor", built.fp32_tensors, message)]
+    diagnostics = [*diagnostics, *CODES.about("fp32-tensor", built.fp32_tensors, message)]
     coverage = built.coverage
     titles = {key(layer): title(layer) for layer in coverage.layers}
     profile = profiles.of_recipe(recipe, titles, coverage.floats)
-    return coverage.report(path, diagnostics, coverage.written(kind, files), profile)
+    return coverage.report(
+        path, diagnostics, coverage.written(TARGETS[recipe.target], files), profile
+    )
 
 
 def of_tuning(
@@ -66,27 +69,21 @@ def of_tuning(
 ) -> Iterator[Diagnostic]:
     yield _of_goal(found, options)
     for name, score in found.outputs.items():
-        yield verdict.of_output(name, score, found.held, verdict.Bounds(-1.0, None))
+        yield findings.of_output(name, score, found.held, findings.Bounds(-1.0, None))
     share = built.coverage.share
     if options.min_int8_share is not None and share < options.min_int8_share - 1e-9:
         least = options.min_int8_share
         message = f"{beside(share, least)} of the multiply-adds are INT8: below {least:g}"
-        yield from about("target-missed/share", ["--min-int8-share"], message)
+        yield from CODES.about("target-missed/share", ["--min-int8-share"], message)
     if found.fitted < _FEW:
-        yield (
-            finding(
-                "few-samples/tuning", "the data", f"calibrated on {counted(found.fitted, 'sample')}"
-            ),
-            (),
+        yield CODES.one(
+            "few-samples", "the data", f"calibrated on {counted(found.fitted, 'sample')}"
         )
     if found.unsupported:
-        yield (
-            finding(
-                "rough-ranking",
-                found.unsupported[0],
-                f"no gradient for {listed(found.unsupported)}",
-            ),
-            (),
+        yield CODES.one(
+            "rough-ranking",
+            found.unsupported[0],
+            f"no gradient for {listed(found.unsupported)}",
         )
     layers = [each for name, each in recipe.layers.items() if name not in built.coverage.floats]
     compensated = sum(each.rounding == "compensated" for each in layers)
@@ -97,7 +94,7 @@ def of_tuning(
         f"{counted(sum(each.bias_correction for each in layers), 'bias correction')}, and "
         f"{counted(compensated, 'layer')} with compensated rounding"
     )
-    yield finding("written/recipe", path, message), ()
+    yield CODES.one("written/recipe", path, message)
 
 
 def _of_goal(found: SearchResult, options: Options) -> Diagnostic:
@@ -112,4 +109,4 @@ def _of_goal(found: SearchResult, options: Options) -> Diagnostic:
     measures = {"score": score, "standard_error": error, "target": goal}
     measures |= {"samples": found.held, "calibration_samples": found.fitted, "trials": found.trials}
     kind = "target-met" if score >= goal else missed
-    return finding(kind, found.measure, message, measures=measures), [found.measure]
+    return CODES.one(kind, found.measure, message, measures, [found.measure])

@@ -12,7 +12,7 @@ from threadpoolctl import threadpool_limits
 from trueport.errors import InputError
 from trueport.int8.qdq.plan import excluded_layers
 from trueport.int8.ranges import ABSURD_ABOVE
-from trueport.int8.remarks import of_data
+from trueport.int8.targets import TARGETS
 from trueport.int8.tuning import reporting
 from trueport.int8.tuning.build import Built, build, coverage_of, finite_peak, fits_fp16, plan_of
 from trueport.int8.tuning.optimization.folding import Tracer
@@ -63,7 +63,7 @@ def tune(path: Path, data: Any, output: Path, options: Options) -> Report:
     files = recipe_files(output)
     check_outputs([output, data_file(output), *files], [path, *weight_files(model), *dataset.files])
     digest = fingerprint(path, model)
-    prepared = PreparedModel(model, path, options.target, options.fp16)
+    prepared = PreparedModel(model, path, TARGETS[options.target], options.fp16)
     del model
     excluded = {key(each) for each in excluded_layers([*prepared.layers.values()], options.exclude)}
     # Each task has one thread, which is faster and gives the same bits on any number of cores.
@@ -79,7 +79,7 @@ def tune(path: Path, data: Any, output: Path, options: Options) -> Report:
     write_recipe(recipe, tuner.arrays, files[0])
     diagnostics = [
         *reporting.of_tuning(result, recipe, built, options, files[0]),
-        *of_data(dataset),
+        *dataset.diagnostics(),
     ]
     return reporting.report(path, recipe, built, written, diagnostics)
 
@@ -150,7 +150,7 @@ class Tuner:
             )
             for name in usable
         }
-        fields = {"model": digest, "target": prepared.target, "fp16": self._options.fp16}
+        fields = {"model": digest, "target": prepared.target.name, "fp16": self._options.fp16}
         recipe = Recipe.model_validate(
             {"format": FORMAT, **fields, "layers": layers, "tensors": tensors}
         )
@@ -199,7 +199,7 @@ class Tuner:
 
     def _outputs(self, model: ir.Model) -> list[Outputs]:
         names = list(self._expected[0])
-        is_fused = self._prepared.target == "onnxruntime"
+        is_fused = self._prepared.target.runs_here
         runner = FusedRunner(model) if is_fused else Runner(model.clone(), names, "cpu")
         return [*self._workers.run(partial(outputs_of, runner, each, names) for each in self._held)]
 

@@ -14,12 +14,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from trueport.errors import InputError, describe
+from trueport.onnx_graph.codes import CODES
 from trueport.onnx_graph.data import images, npy
 from trueport.onnx_graph.data.arrays import ASK_FOR_PREPROCESSING, Table
 from trueport.onnx_graph.data.batches import Batch, Input, fixed_batch, join
 from trueport.onnx_graph.data.images import ImageFeeder, decode
 from trueport.onnx_graph.data.npy import open_arrays
 from trueport.onnx_graph.data.preprocess import Preprocess
+from trueport.onnx_graph.diagnostics import Diagnostic
 from trueport.onnx_graph.messages import counted, listed, located
 from trueport.report.files import read_within
 
@@ -54,7 +56,7 @@ class Dataset:
         self.total: int | None = None  # unknown for an iterable
         self.unreadable: dict[str, str] = {}  # image: cause
         self.ignored: dict[str, None] = {}  # files and arrays that were not used, in order
-        self.filling = 0
+        self._filling = 0
         self._inputs, self._limit = inputs, limit
         self._fixed = fixed_batch(inputs, batch)
         self._batch = self._fixed or batch
@@ -73,7 +75,7 @@ class Dataset:
     def __iter__(self) -> Iterator[Batch]:
         batch = None
         for batch in self._batches:
-            self.filling += batch.filling
+            self._filling += batch.filling
             yield batch
         if batch is None and self.unreadable:
             name, cause = next(iter(self.unreadable.items()))
@@ -84,6 +86,17 @@ class Dataset:
     @property
     def preprocessing(self) -> str | None:
         return "; ".join(map(str, self._feeders.values())) or None
+
+    def diagnostics(self) -> list[Diagnostic]:
+        """What a pass over the data has skipped or repeated."""
+        causes = listed([f"{name} ({cause})" for name, cause in self.unreadable.items()], 10)
+        message = f"skipped {len(self.unreadable):,} of {counted(self.total or 0, 'image')}"
+        found = CODES.about("unreadable-image", list(self.unreadable), f"{message}: {causes}")
+        found += CODES.listing("ignored-data", list(self.ignored), "not used:")
+        if self._filling:
+            message = f"repeated {counted(self._filling, 'sample')} to fill the model's fixed batch"
+            found.append(CODES.one("filled-batch", "the data", message))
+        return found
 
     def _from_files(self, listing: Listing) -> Iterator[Batch]:
         self.files = listing.samples

@@ -6,7 +6,7 @@ A tensor that one rule has blamed is not named by later ones, so each cause is t
 from collections.abc import Callable, Iterable
 
 from trueport.int8.audits.context import Context
-from trueport.int8.findings import Diagnostic
+from trueport.onnx_graph.diagnostics import Diagnostic
 
 Rule = Callable[[Context], Iterable[Diagnostic]]
 

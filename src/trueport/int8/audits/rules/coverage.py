@@ -5,7 +5,8 @@ from collections.abc import Iterator
 
 from trueport.int8.audits import names
 from trueport.int8.audits.context import Context
-from trueport.int8.findings import Diagnostic, about, finding
+from trueport.int8.codes.audit import CODES
+from trueport.onnx_graph.diagnostics import Diagnostic
 from trueport.onnx_graph.layers import factors, layers_of
 from trueport.onnx_graph.messages import counted, listed
 
@@ -26,7 +27,7 @@ def missing(context: Context) -> Iterator[Diagnostic]:
     message = (
         f"{sum(map(bool, gaps)):,} of {counted(len(layers), 'layer')} lack a scale for an input"
     )
-    yield from about("missing-scale", tensors, f"{message}: {listed(tensors, 3)}")
+    yield from CODES.about("missing-scale", tensors, f"{message}: {listed(tensors, 3)}")
 
 
 def resolved_names(context: Context) -> Iterator[Diagnostic]:
@@ -39,4 +40,4 @@ def resolved_names(context: Context) -> Iterator[Diagnostic]:
     message += f"; not in the model: {listed(unknown, 3)}" if unknown else ""
     measures = {"names": len(entries), "resolved": known, "broadcasts": broadcasts}
     measures |= Counter(each.kind for each in entries)
-    yield finding("resolved-names", context.cache.path, message, measures=measures), unknown
+    yield CODES.one("resolved-names", context.cache.path, message, measures, unknown)

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 from trueport.int8.audits.cache import Entry
 from trueport.int8.audits.context import Context
-from trueport.int8.findings import Diagnostic, finding
+from trueport.int8.codes.audit import CODES
+from trueport.onnx_graph.diagnostics import Diagnostic
 from trueport.onnx_graph.messages import counted, detailed, figure
 
 # A sound INT8 tensor has 30 to 40 dB.
@@ -28,7 +29,7 @@ def noisy(context: Context) -> Iterator[Diagnostic]:
             groups.setdefault("coarse-tensor/any-range", []).append(entry)
     for kind, group in groups.items():
         message = detailed({each.name: _figures(context, each) for each in group})
-        yield context.diagnostic(kind, group, message)
+        yield context.blame(kind, group, message)
 
     worst = min(measured, key=lambda name: measured[name].decibels)
     decibels = {name: round(seen.decibels, 2) for name, seen in measured.items()}
@@ -36,11 +37,11 @@ def noisy(context: Context) -> Iterator[Diagnostic]:
         f"{sorted(decibels.values())[len(decibels) // 2]:.0f} dB in the median of "
         f"{counted(len(measured), 'tensor')}, and {decibels[worst]:.0f} dB in this one, the least"
     )
-    yield finding("signal-to-noise", worst, message, measures=decibels), ()
+    yield CODES.one("signal-to-noise", worst, message, decibels)
     shares = {name: seen.clipped_share for name, seen in measured.items()}
     worst = max(shares, key=shares.__getitem__)
     message = f"{shares[worst]:.2%} of this tensor's values are clipped, and of no other more"
-    yield finding("clipped-share", worst, message, measures=shares), ()
+    yield CODES.one("clipped-share", worst, message, shares)
 
 
 def _is_rectified(context: Context, entry: Entry) -> bool:

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from trueport.int8.audits import names
 from trueport.int8.audits.cache import Entry
 from trueport.int8.audits.context import Context
-from trueport.int8.findings import Diagnostic
 from trueport.int8.ranges import ABSURD_ABOVE, ABSURD_BELOW, FP16_MAX, SMALLEST_FULL_RANGE
+from trueport.onnx_graph.diagnostics import Diagnostic
 from trueport.onnx_graph.messages import detailed, figure
 from trueport.onnx_graph.operators import ACTIVATIONS, LAYERS
 
@@ -32,7 +32,7 @@ def unusable(context: Context) -> Iterator[Diagnostic]:
             message = f"the calibrator was fed zeros: {message}"
         if any(0 < each.amax < SMALLEST_FULL_RANGE for each in entries):
             message += "; a line may have lost some of its eight digits"
-        yield context.diagnostic(kind, entries, message)
+        yield context.blame(kind, entries, message)
 
 
 def fp16(context: Context) -> Iterator[Diagnostic]:
@@ -46,7 +46,7 @@ def fp16(context: Context) -> Iterator[Diagnostic]:
     for kind, entries in (("fp16-overflow", large), ("fp16-underflow", small)):
         if entries:
             message = detailed({each.name: f"range {figure(each.amax)}" for each in entries})
-            yield context.diagnostic(kind, entries, message)
+            yield context.blame(kind, entries, message)
 
 
 def _code(amax: float) -> str | None:

@@ -4,8 +4,9 @@ from collections.abc import Iterator
 
 from trueport.int8.audits.cache import Entry
 from trueport.int8.audits.context import Context
-from trueport.int8.findings import Diagnostic, finding
+from trueport.int8.codes.audit import CODES
 from trueport.int8.ranges import ABSURD_ABOVE, ABSURD_BELOW
+from trueport.onnx_graph.diagnostics import Diagnostic
 from trueport.onnx_graph.messages import figure
 
 _NOISE = 1.0082973  # the scale 3c02140b, times 127
@@ -24,7 +25,7 @@ _LEAST, _MOST = 0.6, 1.5
 def preprocessing(context: Context) -> Iterator[Diagnostic]:
     if context.preprocess and not context.inputs:
         message = "--preprocess was not checked: no entry is known to be the model's input"
-        yield finding("input-range/unknown", context.cache.path, message), ()
+        yield CODES.one("input-range/unknown", context.cache.path, message)
     for position, entry in enumerate(context.inputs):
         if not ABSURD_BELOW <= entry.amax <= ABSURD_ABOVE:
             continue
@@ -34,12 +35,12 @@ def preprocessing(context: Context) -> Iterator[Diagnostic]:
         if contradiction := _contradiction(context, entry, is_first=not position):
             message += f" ({meaning.partition(';')[0]})" if meaning else ""
             message += f", but {contradiction}"
-            yield context.diagnostic("wrong-preprocessing", [entry], message)
+            yield context.blame("wrong-preprocessing", [entry], message)
         elif abs(entry.amax / _NOISE - 1) < 1e-6:
             message = f"the input has range {entry.amax:.4f}, which uniform noise gives"
-            yield context.diagnostic("noise-calibration", [entry], message)
+            yield context.blame("noise-calibration", [entry], message)
         elif meaning and not context.preprocess and entry.name not in context.measured:
-            yield context.diagnostic("input-range/cached", [entry], f"{message}: {meaning}")
+            yield context.blame("input-range", [entry], f"{message}: {meaning}")
 
 
 def _contradiction(context: Context, entry: Entry, is_first: bool) -> str | None:

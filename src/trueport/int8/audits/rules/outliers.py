@@ -9,8 +9,8 @@ from typing import NamedTuple
 from trueport.int8.audits import names
 from trueport.int8.audits.cache import Entry
 from trueport.int8.audits.context import Context
-from trueport.int8.findings import Diagnostic
 from trueport.int8.ranges import ABSURD_ABOVE, ABSURD_BELOW
+from trueport.onnx_graph.diagnostics import Diagnostic
 from trueport.onnx_graph.messages import counted, detailed, figure, span
 from trueport.onnx_graph.operators import BOUNDED
 
@@ -58,7 +58,7 @@ def outliers(context: Context) -> Iterator[Diagnostic]:
         yield _diagnostic(context, cause)
     if rest:
         message = detailed({each.name: f"range {figure(each.amax)}" for each in rest})
-        yield context.diagnostic("outlier-range", rest, f"less far out: {message}")
+        yield context.blame("outlier-range", rest, f"less far out: {message}")
 
 
 def _among_siblings(context: Context, entries: list[Entry]) -> tuple[list[Outlier], set[Entry]]:
@@ -183,4 +183,4 @@ def _diagnostic(context: Context, cause: list[Outlier]) -> Diagnostic:
     if more := {each.entry.name: figure(each.entry.amax) for each in cause[1:]}:
         message += f"; likewise {detailed(more, 2)}"
     kind = "outlier-range" if first.is_large else "outlier-range/small"
-    return context.diagnostic(kind, [each.entry for each in cause], message)
+    return context.blame(kind, [each.entry for each in cause], message)

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from trueport.int8.audits import names
 from trueport.int8.audits.cache import Entry
 from trueport.int8.audits.context import Context
-from trueport.int8.findings import Diagnostic
 from trueport.int8.ranges import ABSURD_ABOVE
+from trueport.onnx_graph.diagnostics import Diagnostic
 from trueport.onnx_graph.messages import figure
 
 _BOXES = re.compile(r"(?i)(.*[_.])?(b?box(es)?|coords?|dets)([_.:]?\d+)?")
@@ -21,7 +21,7 @@ def coarse(context: Context) -> Iterator[Diagnostic]:
     for entry in _outputs(context):
         if entry.name not in context.blamed and (effect := _effect(entry)):
             message = f"range {figure(entry.amax)}, so one step is {effect}"
-            yield context.diagnostic("coarse-output", [entry], message)
+            yield context.blame("coarse-output", [entry], message)
 
 
 def _outputs(context: Context) -> list[Entry]:

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 
 from trueport.int8.audits.cache import Entry
 from trueport.int8.audits.context import Context
-from trueport.int8.findings import Diagnostic
 from trueport.int8.ranges import CLIPPED_SOFTMAX
+from trueport.onnx_graph.diagnostics import Diagnostic
 from trueport.onnx_graph.messages import counted, listed
 
 
@@ -21,7 +21,7 @@ def clipped(context: Context) -> Iterator[Diagnostic]:
         )
         message = f"{counted(len(entries), 'softmax output')} clipped to {reach}"
         message += f": {_patterns(entries)}" if len(entries) > 1 else ""
-        yield context.diagnostic("clipped-softmax/cached", entries, message)
+        yield context.blame("clipped-softmax", entries, message)
 
 
 def _is_clipped(context: Context, entry: Entry) -> bool:

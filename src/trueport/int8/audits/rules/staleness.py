@@ -11,8 +11,9 @@ from trueport.int8.audits import names
 from trueport.int8.audits.cache import Entry
 from trueport.int8.audits.context import Context
 from trueport.int8.audits.resolved import ResolvedCache
-from trueport.int8.findings import Diagnostic, about
+from trueport.int8.codes.audit import CODES
 from trueport.int8.ranges import ABSURD_BELOW, FP16_MAX
+from trueport.onnx_graph.diagnostics import Diagnostic
 from trueport.onnx_graph.messages import counted, detailed, figure, listed
 from trueport.onnx_graph.operators import BOUNDED, SHAPE_OPS
 from trueport.onnx_graph.traversal import source
@@ -48,7 +49,7 @@ def _foreign_names(resolved: ResolvedCache) -> list[Diagnostic]:
     if 2 * len(unknown) <= len(named):
         return []
     message = f"{len(unknown):,} of {counted(len(named), 'name')} are not in the model"
-    return about("stale-cache", unknown, f"{message}: {listed(unknown, 3)}")
+    return CODES.about("stale-cache", unknown, f"{message}: {listed(unknown, 3)}")
 
 
 def _other_weights(resolved: ResolvedCache) -> list[Diagnostic]:
@@ -67,7 +68,7 @@ def _other_weights(resolved: ResolvedCache) -> list[Diagnostic]:
     # One clipped constant among many that fit could be a rule of TensorRT's that is not known.
     is_lone = len(wrong) == 1 and len(peaks) > 4 and peaks[first] / 16 < first.amax < peaks[first]
     kind = "stale-cache/suspected" if is_lone else "stale-cache"
-    return about(kind, [each.name for each in wrong], message)
+    return CODES.about(kind, [each.name for each in wrong], message)
 
 
 def _fits_entry(resolved: ResolvedCache, entry: Entry, peak: float) -> bool:
@@ -113,4 +114,4 @@ def _misfits(resolved: ResolvedCache) -> list[Diagnostic]:
     if len(numbered) > max(1, len(resolved.values) // 10):
         details |= dict.fromkeys(numbered, "not in the model")
     message = f"the names may have shifted: {detailed(details)}"
-    return about("stale-cache/suspected", list(details), message) if len(details) > 1 else []
+    return CODES.about("stale-cache/suspected", list(details), message) if len(details) > 1 else []

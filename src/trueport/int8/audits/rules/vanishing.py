@@ -8,8 +8,8 @@ import onnx_ir as ir
 from trueport.int8.audits.cache import Entry
 from trueport.int8.audits.context import Context
 from trueport.int8.audits.rules.staleness import fits
-from trueport.int8.findings import Diagnostic
 from trueport.int8.ranges import ABSURD_ABOVE, ABSURD_BELOW
+from trueport.onnx_graph.diagnostics import Diagnostic
 from trueport.onnx_graph.messages import detailed, figure
 from trueport.onnx_graph.traversal import readers, title
 
@@ -31,11 +31,11 @@ def inputs(context: Context) -> Iterator[Diagnostic]:
             f"this {result.operator} has a step of {figure(result.step)}, so {small.name} "
             f"(range {figure(small.amax)}) vanishes beside {large.name} ({figure(large.amax)})"
         )
-        cause, subjects = context.diagnostic("vanishing-input", [result], message)
-        yield cause, [*subjects, small.name, large.name]
+        cause, subjects = context.blame("vanishing-input", [result], message)
+        yield Diagnostic(cause, [*subjects, small.name, large.name])
     if rest := found[_MOST_FINDINGS:]:
         message = detailed({result.name: f"loses {small.name}" for result, small, _ in rest})
-        yield context.diagnostic("vanishing-input", [result for result, _, _ in rest], message)
+        yield context.blame("vanishing-input", [result for result, _, _ in rest], message)
 
 
 def _vanishing(context: Context, node: ir.Node) -> tuple[Entry, Entry, Entry] | None:
@@ -74,9 +74,9 @@ def constants(context: Context) -> Iterator[Diagnostic]:
                 f"{lost:,} of the {sizes.size:,} distinct values of this divisor round to zero "
                 f"in its step of {figure(entry.step)}; {title(divisions[0])} divides by it"
             )
-            yield context.diagnostic("rounds-to-zero/divisor", [entry], message)
+            yield context.blame("rounds-to-zero/divisor", [entry], message)
         elif lost > tolerated * sizes.size:
             factors[entry] = f"{lost:,} of {sizes.size:,} values"
     if factors:
         message = detailed({entry.name: text for entry, text in factors.items()})
-        yield context.diagnostic("rounds-to-zero", factors, message)
+        yield context.blame("rounds-to-zero", list(factors), message)

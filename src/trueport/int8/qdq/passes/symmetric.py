@@ -1,4 +1,4 @@
-"""Putting Q/DQ pairs where a plan has them."""
+"""Q/DQ for a target whose kernels take no zero points."""
 
 from typing import Any
 

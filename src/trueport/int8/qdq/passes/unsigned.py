@@ -1,4 +1,4 @@
-"""Q/DQ in the form that ONNX Runtime fuses into integer kernels."""
+"""Q/DQ for a target whose integer kernels take zero points."""
 
 from collections.abc import Collection, Mapping
 from typing import Any
@@ -8,9 +8,10 @@ import onnx_ir as ir
 from numpy.typing import NDArray
 
 from trueport.int8.qdq.passes.symmetric import weight_axis, weight_scale
+from trueport.int8.targets.base import Target
 from trueport.onnx_graph.constants import stored
 from trueport.onnx_graph.editing import Namer
-from trueport.onnx_graph.layers import factors
+from trueport.onnx_graph.layers import factors, is_layer
 from trueport.onnx_graph.operators import DEQUANTIZE, QUANTIZE
 from trueport.onnx_graph.traversal import only_reader
 
@@ -24,20 +25,20 @@ def unsigned_grid(low: float, high: float) -> tuple[float, int]:
     return step, round(-low / step)
 
 
-def results(layers: Collection[ir.Node], graph: ir.Graph) -> dict[ir.Value, ir.Value]:
+def results(
+    layers: Collection[ir.Node], graph: ir.Graph, target: Target
+) -> dict[ir.Value, ir.Value]:
     """The tensors that integer kernels write, each with the tensor whose range it has.
 
-    A Conv is fused only if its result is quantized. An Add of two such results can be fused too.
+    A node that is no layer, such as an Add, has such a kernel only if it reads such tensors.
     """
     found: dict[ir.Value, ir.Value] = {}
-    for node in graph:
-        is_sum = node.op_type == "Add" and all(each in found for each in node.inputs)
-        if not is_sum and not (node.op_type == "Conv" and node in layers):
-            continue
-        first = _after(node.outputs[0], ("Relu", "Clip"))
-        last = _after(first, ("MaxPool",))
-        if not last.is_graph_output():
-            found |= {first: last, last: last}
+    for node in (each for each in graph if each.op_type in target.quantized_outputs):
+        if node in layers if is_layer(node) else all(each in found for each in node.inputs):
+            first = _after(node.outputs[0], target.epilogue)
+            last = _after(first, target.commuting)
+            if not last.is_graph_output():
+                found |= {first: last, last: last}
     return found
 
 

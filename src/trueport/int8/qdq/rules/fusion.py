@@ -4,15 +4,10 @@ from collections.abc import Iterator
 
 import onnx_ir as ir
 
-from trueport.int8.qdq.patterns import (
-    LONGEST_FUSED_ATTENTION,
-    attention_length,
-    feeds_layer_norm,
-    residual,
-    softmax_after,
-)
+from trueport.int8.qdq.patterns import attention_length, feeds_layer_norm, residual, softmax_after
 from trueport.int8.qdq.reading import QuantizedModel
 from trueport.int8.qdq.rules.base import Violation
+from trueport.int8.targets.tensorrt import TARGET
 from trueport.onnx_graph.layers import factors, layers_of
 from trueport.onnx_graph.operators import ACTIVATIONS, CONVOLUTIONS, DEQUANTIZE, QUANTIZE
 from trueport.onnx_graph.traversal import only_reader, operator_of, readers, source, title
@@ -24,11 +19,11 @@ def layer_inputs(model: QuantizedModel) -> Iterator[Violation]:
             continue
         plain = [str(each.name) for each in factors(layer) if not model.feeding(each)]
         if len(plain) == 2:
-            yield Violation("float-layer/found", title(layer))
+            yield Violation("float-layer", title(layer))
         elif plain and not _is_weight_only(model, layer):
             yield Violation("half-quantized", title(layer), f"{plain[0]} has no Q/DQ")
         length = 0 if plain else attention_length(layer, model.shapes, model.constant) or 0
-        if length > LONGEST_FUSED_ATTENTION:
+        if length > TARGET.longest_attention:
             yield Violation("long-attention", title(layer), f"{length:,} keys")
 
 
@@ -48,7 +43,7 @@ def logits(model: QuantizedModel) -> Iterator[Violation]:
 
 def residuals(model: QuantizedModel) -> Iterator[Violation]:
     for node in model.nodes:
-        if found := residual(node, model.constant):
+        if found := residual(node, model.constant, TARGET):
             convolution, skip = found
             if model.feeding(convolution.inputs[0]) and not model.feeding(node.inputs[skip]):
                 yield Violation("float-skip", title(node))

@@ -7,19 +7,16 @@ import onnx_ir as ir
 
 from trueport.int8.qdq.reading import QuantizedModel, Quantizer
 from trueport.int8.qdq.rules.base import Violation
+from trueport.int8.targets.tensorrt import CODE_TYPES, REFUSED_PREFIXES
 from trueport.onnx_graph.layers import channel_axis, is_layer
-from trueport.onnx_graph.operators import DEQUANTIZE, QUANTIZE
+from trueport.onnx_graph.operators import DEQUANTIZE, LAYERS, QUANTIZE
 from trueport.onnx_graph.traversal import title
 
 _TYPE = ir.DataType
-# The types of codes that TensorRT has, and the opset that brought each.
-_CODES = {_TYPE.INT8: 10, _TYPE.UINT8: 10, _TYPE.FLOAT8E4M3FN: 19, _TYPE.INT4: 21}
-_CODES[_TYPE.FLOAT4E2M1] = 23
-_INTEGER_OPERATORS = ("QLinear", "QGemm", "QAttention", "DynamicQuantize", "MatMulNBits")
 
 
 def is_integer_operator(node: ir.Node) -> bool:
-    return node.op_type.startswith(_INTEGER_OPERATORS) or "Integer" in node.op_type
+    return node.op_type.startswith(REFUSED_PREFIXES) or "Integer" in node.op_type
 
 
 def operators(model: QuantizedModel) -> Iterator[Violation]:
@@ -32,15 +29,13 @@ def biases(model: QuantizedModel) -> Iterator[Violation]:
         uses = each.node.outputs[0].uses()
         if each.code_type == _TYPE.INT32:
             yield Violation("int32-bias", each.name)
-        elif any(
-            index == 2 and node.op_type in ("Conv", "ConvTranspose", "Gemm") for node, index in uses
-        ):
+        elif any(index == 2 and node.op_type in LAYERS for node, index in uses):
             yield Violation("quantized-bias", each.name)
 
 
 def types(model: QuantizedModel) -> Iterator[Violation]:
     for each in model.quantizers.values():
-        if each.code_type and each.code_type not in (*_CODES, _TYPE.INT32):
+        if each.code_type and each.code_type.name not in (*CODE_TYPES, "INT32"):
             yield Violation("unsupported-type", each.name, each.code_type.name.lower())
         if each.node.op_type == QUANTIZE and each.scale is not None:
             tensor, scale = model.shapes.dtype(each.tensor), _TYPE.from_numpy(each.scale.dtype)
@@ -57,8 +52,8 @@ def opsets(model: QuantizedModel) -> Iterator[Violation]:
             needs["a scale for each channel"] = 13
         if each.scale is not None and each.scale.dtype.itemsize == 2:
             needs["a 16-bit scale"] = 19
-        if each.code_type in _CODES:
-            needs[each.code_type.name.lower()] = _CODES[each.code_type]
+        if each.code_type and each.code_type.name in CODE_TYPES:
+            needs[each.code_type.name.lower()] = CODE_TYPES[each.code_type.name]
         what, needed = max(needs.items(), key=lambda need: need[1])
         if needed > present and not node.domain:
             yield Violation("low-opset", each.name, f"{what} needs {needed}, and it has {present}")
@@ -82,7 +77,7 @@ def zero_points(model: QuantizedModel) -> Iterator[Violation]:
             yield Violation("zero-point", each.name, f"{numbers[numbers != 0][0]:g}")
         elif scale is not None and zero.size != scale.size:
             yield Violation("zero-point/size", each.name, f"{zero.size} for {scale.size} scales")
-        if each.code_type == ir.DataType.UINT8 and (zero is None or not zero.any()):
+        if each.code_type == _TYPE.UINT8 and (zero is None or not zero.any()):
             yield Violation("unsigned-codes", each.name)
 
 
@@ -106,7 +101,7 @@ def axes(model: QuantizedModel) -> Iterator[Violation]:
             yield Violation("per-channel-activation", each.name, f"{each.scale.size} scales")
             continue
         shape = model.shapes.shape(each.tensor)
-        if not shape or each.code_type == ir.DataType.INT32:
+        if not shape or each.code_type == _TYPE.INT32:
             continue
         axis = attributes.get_int("axis", 0)  # as TensorRT reads it
         if "axis" not in attributes and len(shape) > 1:

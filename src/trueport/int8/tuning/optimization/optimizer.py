@@ -40,7 +40,7 @@ class Optimizer:
             tracer,
             effort,
         )
-        self._is_symmetric = prepared.target == "tensorrt"
+        self._is_symmetric = prepared.target.is_symmetric
         self._attended: dict[str, tuple[Floats, Floats]] = {}  # values that a fold has changed
         self.grids: dict[str, Grid] = {}
         self.smoothings: dict[str, Smoothing] = {}

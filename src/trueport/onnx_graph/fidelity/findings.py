@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import onnx_ir as ir
 
-from trueport.int8.findings import Diagnostic, finding
+from trueport.onnx_graph.codes import CODES
+from trueport.onnx_graph.diagnostics import Diagnostic
 from trueport.onnx_graph.fidelity.scores import EXACT, Score
 from trueport.onnx_graph.messages import beside, counted
 from trueport.onnx_graph.traversal import operands, operator_of
@@ -52,7 +53,7 @@ def of_output(name: str, score: Score, samples: int, bounds: Bounds) -> Diagnost
     else:
         kind = "fidelity"
     message = _described(score, samples) + "".join(unmet)
-    return finding(kind, name, message, measures=measures), [name]
+    return CODES.one(kind, name, message, measures, [name])
 
 
 def of_tensors(model: ir.Model, scores: Mapping[str, Score], is_poor: bool) -> Iterator[Diagnostic]:
@@ -69,11 +70,11 @@ def of_tensors(model: ir.Model, scores: Mapping[str, Score], is_poor: bool) -> I
         message = f"signal to noise falls {start}to {after:.0f} dB in {place}"
         measures = {"snr_db": after, "snr_db_before": before}
         kind = "error-growth" if is_poor else "error-growth/harmless"
-        yield finding(kind, value.name, message, measures=measures), ()
+        yield CODES.one(kind, value.name, message, measures)
     if decibels:
         name = min(decibels, key=decibels.__getitem__)
         message = f"{decibels[name]:.0f} dB, the least of {counted(len(decibels), 'common tensor')}"
-        yield finding("signal-to-noise", name, message, measures=decibels), ()
+        yield CODES.one("signal-to-noise", name, message, decibels)
 
 
 def _described(score: Score, samples: int) -> str:

@@ -1,0 +1,83 @@
+"""The findings of `quantize`."""
+
+from trueport.int8.targets.tensorrt import TARGET
+from trueport.onnx_graph.diagnostics import GraphCodes
+from trueport.report.codes import Code
+
+_WRITTEN = "The best model that was found is written all the same."
+_LOOSEN = "Lower --min-int8-share, give more data, or use --effort standard if this was fast."
+
+QUANTIZE = {
+    "float-layer": Code(
+        "warning",
+        "Layers stay in float, for [this reason](int8-qdq.md#quantize), or with `--data` for their "
+        "sensitivity. A note for most reasons.",
+    ),
+    "float-layer/missing": Code(
+        "warning",
+        why="An input has no range, so the layer stays in float.",
+        fix="Unless that is meant, calibrate this model again.",
+    ),
+    "float-layer/unusable": Code(
+        "warning",
+        why="Nothing can be quantized with such a scale, so the layer stays in float.",
+        fix="Run `int8 audit` on the ranges.",
+    ),
+    "float-layer/softmax": Code(
+        "warning",
+        why="The range would cut off the largest probabilities, so the layer stays in float.",
+        fix="For INT8, calibrate with --method minmax.",
+    ),
+    "float-layer/unmeasured": Code(
+        "warning",
+        why="An input has no range: it was empty, huge or not finite, or the recipe lacks it.",
+        fix="Run `int8 calibrate` to see what the model computes there.",
+    ),
+    "float-layer/long-attention": Code(
+        "note", why=f"TensorRT fuses INT8 attention up to {TARGET.longest_attention} keys."
+    ),
+    "float-layer/inner": Code("note", why="No range covers the inside of an If or a Loop."),
+    "float-layer/constant": Code("note", why="Both inputs are constant, so it is computed once."),
+    "float-layer/type": Code("note", why="Only FP32 and FP16 layers are quantized."),
+    "float-layer/excluded": Code("note", why="Left in float as asked."),
+    "float-layer/sensitive": Code("note", why="For their cost, these would lose the most in INT8."),
+    "float-layer/no-kernel": Code("note", why="ONNX Runtime has no integer ConvTranspose to fuse."),
+    "target-met": Code("note", "With `--data`: the fidelity on the samples that were held aside."),
+    "target-missed": Code(
+        "error",
+        "The fidelity or the share that was asked for was not reached. A warning for the default "
+        "target. The best model is written.",
+        why=_WRITTEN,
+        fix=_LOOSEN,
+    ),
+    "target-missed/default": Code(
+        "warning", why=_WRITTEN, fix=f"If that is too little: {_LOOSEN.lower()}"
+    ),
+    "target-missed/share": Code(
+        "error",
+        why="The other layers are excluded, or cannot be INT8. The model is written all the same.",
+        fix="Ask for less, or see why each is in float.",
+    ),
+    "few-samples": Code(
+        "warning",
+        "Under 16 samples calibrated.",
+        why="Ranges from so few may not hold for other data, and the fidelity is a rough figure.",
+        fix="Give 32 samples or more.",
+    ),
+    "rough-ranking": Code(
+        "note",
+        "An operator has no gradient rule, or its rule failed, so the sensitivity of the layers "
+        "before it is an estimate.",
+        why="The sensitivity of the layers before these is an estimate. Fidelity is still "
+        "measured.",
+    ),
+    "fp32-tensor": Code(
+        "note",
+        "With `--fp16`: these tensors are too large or too small for FP16.",
+        why="Their values are too large or too small for FP16.",
+    ),
+    "written": Code("note", "What was written."),
+    "written/recipe": Code("note", fix="Edit it if you like, and replay it with --recipe."),
+}
+
+CODES = GraphCodes(QUANTIZE)

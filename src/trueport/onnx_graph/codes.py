@@ -1,0 +1,35 @@
+"""The findings about data and fidelity, which are the same for every job."""
+
+from trueport.onnx_graph.diagnostics import GraphCodes
+from trueport.report.codes import Code
+
+_LOOK = "Run `int8 audit` on the ranges, and pass --exclude for the layers where the error grows."
+
+DATA = {
+    "unreadable-image": Code(
+        "warning", "These images were skipped.", why="The result rests on the other images alone."
+    ),
+    "ignored-data": Code("note", "These files or arrays were not used."),
+    "filled-batch": Code("note", "Samples were repeated to fill a fixed batch."),
+}
+
+FIDELITY = {
+    "fidelity": Code("note", "The measures of an output."),
+    "low-fidelity": Code(
+        "warning",
+        "Its cosine is under 0.99, an integer output agrees under 90% of the time, or its shape "
+        "differs. An error below a bound that was asked for, or for NaN or infinity.",
+        why="A risk: the model's accuracy may have fallen.",
+        fix=_LOOK,
+    ),
+    "low-fidelity/unmet": Code("error", fix=_LOOK),
+    "error-growth": Code(
+        "warning",
+        "The signal-to-noise ratio falls at this tensor, so try `quantize --exclude` there. A note "
+        "if the outputs are sound.",
+    ),
+    "error-growth/harmless": Code("note"),
+    "signal-to-noise": Code("note", "The figure of each tensor, in `measures`."),
+}
+
+CODES = GraphCodes(DATA | FIDELITY)
