@@ -10,7 +10,7 @@ from int8_support import calibrated, normal, save_model, shared
 from trueport.int8 import read_ranges
 from trueport.int8.methods import METHODS, find_method
 from trueport.int8.methods.entropy import least_divergent
-from trueport.int8.statistics.derived import find_derivations
+from trueport.int8.statistics.collector import find_derivations
 from trueport.int8.statistics.summary import TensorStatistics
 from trueport.int8.statistics.tensors import TensorTable
 from trueport.onnx_graph.files import load_model

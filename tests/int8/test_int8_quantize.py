@@ -11,7 +11,7 @@ from int8_support import alarms, calibrated, found, normal, run, save_model, wri
 from trueport.errors import InputError
 from trueport.int8 import convert, lint, quantize, read_ranges
 from trueport.int8.qdq.passes import prepare
-from trueport.int8.qdq.passes.symmetric import weight_scale
+from trueport.int8.qdq.passes.insertion import weight_scale
 from trueport.onnx_graph.files import load_model
 
 IMAGES, TOKENS = normal(16, 3, 16, 16), normal(16, 12, 16)

@@ -6,10 +6,10 @@ import pytest
 from int8_support import found, normal, save_model
 from int8_tuning_networks import encoder, images, matrix, mobile, result, tokens, tuned
 
+from trueport.int8.tuning import rows
+from trueport.int8.tuning.gradients import Backward
 from trueport.int8.tuning.optimization.rounding import compensated
 from trueport.int8.tuning.search import Search, Trial
-from trueport.int8.tuning.sensitivity import rows
-from trueport.int8.tuning.sensitivity.backward import Backward
 from trueport.onnx_graph.fidelity.detection import Detector
 from trueport.onnx_graph.fidelity.metrics import find_metric
 from trueport.onnx_graph.files import load_model

@@ -36,18 +36,13 @@ VersionOption = Annotated[
 
 @app.command("calibrate")
 @reporting
+@shared.with_images
 def calibrate_command(
     delivery: Delivery,
     model: shared.Model,
     data: shared.Data = None,
     output: Annotated[Path | None, option("CACHE", "The file to write.", "-o", "--output")] = None,
-    preprocess: shared.Preset = None,
-    size: shared.Size = None,
-    mean: shared.Mean = None,
-    std: shared.Std = None,
-    bgr: shared.Bgr = False,
-    resize: shared.Resize = None,
-    layout: shared.Layout = None,
+    images: shared.Images = shared.NO_IMAGES,
     method: Annotated[
         str, option("NAME", "mse, minmax, percentile, entropy, or tensorrt for TensorRT's scales.")
     ] = "mse",
@@ -86,7 +81,7 @@ def calibrate_command(
             model,
             data or None,
             output,
-            preprocess=shared.preprocessing(preprocess, size, mean, std, bgr, resize, layout),
+            preprocess=images.parsed(),
             method=method,
             percentile=percentile,
             batch=batch,
@@ -122,6 +117,7 @@ def convert_command(
 
 @app.command("quantize")
 @reporting
+@shared.with_images
 def quantize_command(
     delivery: Delivery,
     model: shared.Model,
@@ -129,13 +125,7 @@ def quantize_command(
     data: shared.Data = None,
     ranges: Annotated[Path | None, option("CACHE", "A range file of any format.")] = None,
     recipe: Annotated[Path | None, option("FILE", "Replay what a run with --data saved.")] = None,
-    preprocess: shared.Preset = None,
-    size: shared.Size = None,
-    mean: shared.Mean = None,
-    std: shared.Std = None,
-    bgr: shared.Bgr = False,
-    resize: shared.Resize = None,
-    layout: shared.Layout = None,
+    images: shared.Images = shared.NO_IMAGES,
     target: Annotated[str | None, option("NAME", "tensorrt (the default) or onnxruntime.")] = None,
     effort: Annotated[
         str | None, option("NAME", "standard (the default), or fast for one pass and no search.")
@@ -187,7 +177,7 @@ def quantize_command(
             data=data or None,
             ranges=ranges,
             recipe=recipe,
-            preprocess=shared.preprocessing(preprocess, size, mean, std, bgr, resize, layout),
+            preprocess=images.parsed(),
             target=target,
             effort=effort,
             fp16=fp16,
@@ -206,18 +196,13 @@ def quantize_command(
 
 @app.command("audit")
 @reporting
+@shared.with_images
 def audit_command(
     delivery: Verdict,
     cache: shared.Cache,
     model: Annotated[Path | None, option("MODEL.onnx", "The float model that it is for.")] = None,
     data: shared.Data = None,
-    preprocess: shared.Preset = None,
-    size: shared.Size = None,
-    mean: shared.Mean = None,
-    std: shared.Std = None,
-    bgr: shared.Bgr = False,
-    resize: shared.Resize = None,
-    layout: shared.Layout = None,
+    images: shared.Images = shared.NO_IMAGES,
     batch: shared.Batch = None,
     limit: shared.Limit = None,
     provider: shared.Provider = "cpu",
@@ -231,13 +216,12 @@ def audit_command(
     from trueport.int8 import audit
 
     delivery.check([cache, *filter(None, [model]), *(data or ())])
-    images = shared.preprocessing(preprocess, size, mean, std, bgr, resize, layout)
     with progress_display() as progress:
         report = audit(
             cache,
             model,
             data or None,
-            preprocess=images,
+            preprocess=images.parsed(),
             batch=batch,
             limit=limit,
             provider=provider,
@@ -249,11 +233,7 @@ def audit_command(
 
 @app.command("diff")
 @reporting
-def diff_command(
-    delivery: Verdict,
-    before: shared.Cache,
-    after: shared.Cache,
-) -> None:
+def diff_command(delivery: Verdict, before: shared.Cache, after: shared.Cache) -> None:
     """Rank the ranges that differ by more than 10% between two caches."""
     from trueport.int8 import diff
 
@@ -279,6 +259,7 @@ def lint_command(
 
 @app.command("compare")
 @reporting
+@shared.with_images
 def compare_command(
     delivery: Verdict,
     model: Annotated[Path, typer.Argument(metavar="FLOAT.onnx", help="The float model.")],
@@ -290,13 +271,7 @@ def compare_command(
     min_agreement: Annotated[
         float | None, option("X", "Fail if an output's top-1 agreement is less, such as 0.95.")
     ] = None,
-    preprocess: shared.Preset = None,
-    size: shared.Size = None,
-    mean: shared.Mean = None,
-    std: shared.Std = None,
-    bgr: shared.Bgr = False,
-    resize: shared.Resize = None,
-    layout: shared.Layout = None,
+    images: shared.Images = shared.NO_IMAGES,
     batch: shared.Batch = None,
     limit: shared.Limit = None,
     provider: shared.Provider = "cpu",
@@ -311,7 +286,7 @@ def compare_command(
             model,
             quantized,
             data,
-            preprocess=shared.preprocessing(preprocess, size, mean, std, bgr, resize, layout),
+            preprocess=images.parsed(),
             min_cosine=min_cosine,
             min_agreement=min_agreement,
             batch=batch,

@@ -1,6 +1,10 @@
 """The options that the commands of `trueport int8` share."""
 
+import functools
+import inspect
 import re
+from collections.abc import Callable
+from dataclasses import astuple, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -22,20 +26,6 @@ Cache = Annotated[
     Path, typer.Argument(metavar="CACHE", help="A range file of any format, or a Q/DQ model.")
 ]
 Data = Annotated[list[Path] | None, option("PATH", DATA)]
-Preset = Annotated[
-    str | None,
-    option("NAME", "For images: imagenet, unit (0 to 1), yolo (letterboxed) or raw (0 to 255)."),
-]
-Size = Annotated[
-    str | None, option("HxW", "The image size, if the model leaves it free; or native.")
-]
-Mean = Annotated[
-    str | None, option("LIST", "Subtract this, after the preset's scaling: 0.5 or 0.4,0.5,0.6.")
-]
-Std = Annotated[str | None, option("LIST", "Then divide by this deviation.")]
-Bgr = Annotated[bool, typer.Option("--bgr", help="Feed blue first, as OpenCV does.")]
-Resize = Annotated[str | None, option("NAME", "crop, stretch or letterbox. Default: the preset's.")]
-Layout = Annotated[str | None, option("NAME", "nchw or nhwc, if the model's input does not tell.")]
 Batch = Annotated[
     int | None, option("N", "Samples in a batch. Default: the model's fixed size, or 1.")
 ]
@@ -46,23 +36,62 @@ Provider = Annotated[
 Jobs = Annotated[int | None, option("N", "Batches that run at once. Default: one for each core.")]
 
 
-def preprocessing(
-    preset: str | None,
-    size: str | None,
-    mean: str | None,
-    std: str | None,
-    bgr: bool,
-    resize: str | None,
-    layout: str | None,
-) -> "Preprocess | None":
-    from trueport.int8 import Preprocess
+@dataclass(frozen=True)
+class Images:
+    """How images become input. Its fields are options of the commands marked `@with_images`."""
 
-    if preset is not None:
-        numbers = _numbers("mean", mean), _numbers("std", std)
-        return Preprocess(preset, _size(size), *numbers, bgr, resize, layout and layout.lower())
-    if any((size, mean, std, bgr, resize, layout)):
-        raise InputError("the flags for images adjust a preset: pass --preprocess too")
-    return None
+    preprocess: Annotated[
+        str | None,
+        option(
+            "NAME", "For images: imagenet, unit (0 to 1), yolo (letterboxed) or raw (0 to 255)."
+        ),
+    ] = None
+    size: Annotated[
+        str | None, option("HxW", "The image size, if the model leaves it free; or native.")
+    ] = None
+    mean: Annotated[
+        str | None, option("LIST", "Subtract this, after the preset's scaling: 0.5 or 0.4,0.5,0.6.")
+    ] = None
+    std: Annotated[str | None, option("LIST", "Then divide by this deviation.")] = None
+    bgr: Annotated[bool, typer.Option("--bgr", help="Feed blue first, as OpenCV does.")] = False
+    resize: Annotated[
+        str | None, option("NAME", "crop, stretch or letterbox. Default: the preset's.")
+    ] = None
+    layout: Annotated[
+        str | None, option("NAME", "nchw or nhwc, if the model's input does not tell.")
+    ] = None
+
+    def parsed(self) -> "Preprocess | None":
+        from trueport.int8 import Preprocess
+
+        if self.preprocess is not None:
+            numbers = _numbers("mean", self.mean), _numbers("std", self.std)
+            size, layout = _size(self.size), self.layout and self.layout.lower()
+            return Preprocess(self.preprocess, size, *numbers, self.bgr, self.resize, layout)
+        if any(astuple(self)):
+            raise InputError("the flags for images adjust a preset: pass --preprocess too")
+        return None
+
+
+NO_IMAGES = Images()
+
+
+def with_images(command: Callable[..., None]) -> Callable[..., None]:
+    """Show Typer the fields of the command's parameter `images` in its place."""
+    flags = inspect.signature(Images).parameters
+    parameters = [
+        flag
+        for each in inspect.signature(command).parameters.values()
+        for flag in (flags.values() if each.name == "images" else [each])
+    ]
+
+    @functools.wraps(command)
+    def run(*arguments: Any, **options: Any) -> None:
+        images = Images(**{name: options.pop(name) for name in flags})
+        command(*arguments, images=images, **options)
+
+    run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    return run
 
 
 def _size(text: str | None) -> tuple[int, int] | Literal["native"] | None:

@@ -1,28 +1,34 @@
 """`int8 calibrate`: from a model and data to a range file."""
 
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import get_args
 
 from trueport.errors import InputError
-from trueport.int8.formats import target_header
-from trueport.onnx_graph.arguments import check_counts, check_outputs, require_onnx
-from trueport.onnx_graph.data.preprocess import Preprocess
+from trueport.int8 import formats
+from trueport.int8.codes.calibrate import CODES
+from trueport.onnx_graph import require_onnx
+from trueport.onnx_graph.arguments import Data, PathLike, Progress, check_counts, check_outputs
+from trueport.onnx_graph.data.preprocess import Preprocess, as_preprocess
+from trueport.onnx_graph.diagnostics import build_report
+from trueport.onnx_graph.messages import counted, located
 from trueport.report import Report
 
-PathLike = str | os.PathLike[str]
-
-DEFAULT_METHOD = "mse"
+_UNMERGEABLE = (
+    "--method tensorrt depends on the order of the batches, so it cannot use merged "
+    "statistics: give all the data in one local run, or use --method entropy"
+)
 
 
 def calibrate(
     model: PathLike,
-    data: PathLike | Iterable[Any] | None = None,
+    data: Data | None = None,
     output: PathLike | None = None,
     *,
     preprocess: str | Preprocess | None = None,
-    method: str = DEFAULT_METHOD,
+    method: str = "mse",
     percentile: float | None = None,
     batch: int | None = None,
     limit: int | None = None,
@@ -34,7 +40,7 @@ def calibrate(
     provider: str = "cpu",
     jobs: int | None = None,
     ray: str | None = None,
-    progress: Callable[[int, int], None] | None = None,
+    progress: Progress | None = None,
 ) -> Report:
     """Measure a float ONNX model on data, and write the range of each tensor to `output`.
 
@@ -52,46 +58,69 @@ def calibrate(
     if output is None and save_statistics is None:
         raise InputError("pass -o for the cache, or --save-statistics")
     check_counts(batch=batch, limit=limit, jobs=jobs)
-    header = target_header(to, tensorrt_version)
-    preprocess = Preprocess(preprocess) if isinstance(preprocess, str) else preprocess
+    header = formats.target_header(to, tensorrt_version)
+    preprocess = as_preprocess(preprocess)
     require_onnx("int8 calibrate")
 
     try:
-        from trueport.int8.calibrator import Calibrator
-        from trueport.int8.methods import find_method
+        from trueport.int8.methods import choose_ranges, find_method
+        from trueport.int8.statistics import checks, store
+        from trueport.int8.statistics.cluster import ClusterCollector
+        from trueport.int8.statistics.collector import Collector
+        from trueport.int8.statistics.summary import HistogramKind
+        from trueport.int8.statistics.tensors import TensorTable
         from trueport.onnx_graph.data.dataset import Dataset
-        from trueport.onnx_graph.files import model_inputs, weight_files
+        from trueport.onnx_graph.files import fingerprint, load_model, model_inputs, weight_files
 
-        run = Calibrator(
-            Path(model),
-            find_method(method, percentile),
-            [exclude] if isinstance(exclude, str) else exclude,
-        )
-        shards = [*map(Path, statistics)]
-        sources, dataset = [Path(model), *weight_files(run.model), *shards], None
+        # Whatever can be refused is refused before the long run.
+        chosen = find_method(method, percentile)
+        path, shards = Path(model), [*map(Path, statistics)]
+        table = TensorTable(load_model(path), [exclude] if isinstance(exclude, str) else exclude)
+        sources, dataset = [path, *weight_files(table.model), *shards], None
         if data is not None:
-            inputs = model_inputs(run.model)
+            inputs = model_inputs(table.model)
             dataset = Dataset(data, inputs, preprocess=preprocess, batch=batch, limit=limit)
             sources += dataset.files
         check_outputs([Path(p) for p in (output, save_statistics) if p is not None], sources)
-        if (
-            output is not None
-            and run.method.like_tensorrt
-            and (ray or len(shards) + bool(dataset) > 1)
-        ):
-            raise run.unmergeable()
+        if output is not None and chosen.like_tensorrt and (ray or len(shards) + bool(dataset) > 1):
+            raise InputError(_UNMERGEABLE)
 
-        run.load(shards)
+        # From files and data to statistics. Saved ones must serve any method.
+        digest = fingerprint(path, table.model) if shards or save_statistics is not None else ""
+        seen = store.load_all(shards, digest, table.constant)
         if dataset:
-            keep_all = save_statistics is not None
-            run.measure(
-                dataset, provider, jobs, ray, keep_all, progress or (lambda done, total: None)
+            every = get_args(HistogramKind)
+            kinds = [k for k in every if save_statistics is not None or k == chosen.histogram]
+            collector = (
+                ClusterCollector(ray, path, table, kinds, provider)
+                if ray
+                else Collector(table, kinds, provider)
             )
-        if not run.has_failed():
-            if save_statistics is not None:
-                run.save(Path(save_statistics))
-            if output is not None:
-                run.write(Path(output), to, header, method)
-        return run.report()
+            fresh, steps = collector.statistics, collector.run(dataset, jobs)
+            fresh.preprocessing = dataset.preprocessing
+            dataset.follow(steps, progress, until=lambda: checks.has_fault(table, fresh))
+            with located("the data"):
+                seen = seen.joined(fresh, table.constant)
+        statuses, found = checks.review(table, seen)
+        if dataset:
+            statuses |= dict.fromkeys(dataset.unreadable, "skipped")
+            found += dataset.diagnostics()
+        is_sound = not checks.has_fault(table, seen)
+        if is_sound and save_statistics is not None:
+            store.save(seen, digest, Path(save_statistics))
+            message = f"the statistics of {counted(len(seen.tensors), 'tensor')}"
+            found.append(CODES.one("written", Path(save_statistics), message))
+        if not is_sound or output is None:
+            return build_report(path, statuses, found)
+
+        # From statistics to ranges, and to their file.
+        if chosen.like_tensorrt and not all(each.doubling for each in seen.tensors.values()):
+            raise InputError(_UNMERGEABLE)
+        ranges = replace(choose_ranges(table, seen, chosen), header=header)
+        if not ranges.amax:
+            raise InputError(f"{path}: no float tensor is left to write a range for")
+        found += checks.of_ranges(table, seen, ranges)
+        found.append(formats.write(ranges, Path(output), to, f"by {method}"))
+        return build_report(path, statuses, found, checks.profile(table, seen, ranges))
     except KeyboardInterrupt:
         return Report(interrupted=True)

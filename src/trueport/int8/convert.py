@@ -1,34 +1,27 @@
 """`int8 convert`: from one range file to another."""
 
 import math
-import os
+from collections.abc import Iterator
 from pathlib import Path
 
 from trueport.int8 import formats
 from trueport.int8.codes.calibrate import CODES
 from trueport.int8.ranges import SMALLEST_FULL_RANGE, Ranges
-from trueport.int8.sources import read_source
-from trueport.onnx_graph.arguments import check_outputs
-from trueport.onnx_graph.diagnostics import Diagnostic, build_report
-from trueport.onnx_graph.messages import listed
+from trueport.onnx_graph.arguments import PathLike, check_outputs
+from trueport.onnx_graph.diagnostics import Diagnostic, build_report, statuses_of
 from trueport.report import Report
-from trueport.report.model import Status
 
 
-def read_ranges(path: str | os.PathLike[str]) -> dict[str, float]:
+def read_ranges(path: PathLike) -> dict[str, float]:
     """The range of each tensor in a range file of any format or a Q/DQ model, in the file's order.
 
     A range is 127 times the INT8 scale. Raises InputError if the file cannot be used.
     """
-    return read_source(Path(path))[1].amax
+    return formats.read(Path(path))[1].amax
 
 
 def convert(
-    source: str | os.PathLike[str],
-    output: str | os.PathLike[str],
-    *,
-    to: str,
-    tensorrt_version: str | None = None,
+    source: PathLike, output: PathLike, *, to: str, tensorrt_version: str | None = None
 ) -> Report:
     """Write the ranges of `source` to `output` in the format `to`, in the same order.
 
@@ -38,31 +31,30 @@ def convert(
     source, output = Path(source), Path(output)
     header = formats.target_header(to, tensorrt_version)
     check_outputs([output], [source])
-    origin, ranges = read_source(source)
+    origin, ranges = formats.read(source)
     ranges.header = header or ranges.header
-    formats.write(ranges, output, to)
-
-    diagnostics = _diagnostics(ranges, origin, to)
+    written = formats.write(ranges, output, to, f"from {origin}")
+    found = [*_losses(ranges, origin, to)]
     if origin == "ort-text":
-        diagnostics.append(CODES.one("unsigned-table", source, "some ranges may be too small"))
-    diagnostics.append(formats.written(ranges, output, to, f"from {origin}"))
-    statuses: dict[str, Status] = dict.fromkeys(ranges.amax, "passed")
-    statuses |= {name: "skipped" for name in ranges.dropped if name not in statuses}
-    return build_report(source, statuses, diagnostics)
+        found.append(CODES.one("unsigned-table", source, "some ranges may be too small"))
+    skipped = [name for name in ranges.dropped if name not in ranges.amax]
+    return build_report(source, statuses_of(ranges.amax, found, skipped), [*found, written])
 
 
-def _diagnostics(ranges: Ranges, origin: str, to: str) -> list[Diagnostic]:
-    entries, diagnostics = ranges.amax.items(), []
+def _losses(ranges: Ranges, origin: str, to: str) -> Iterator[Diagnostic]:
     if origin == "tensorrt":
-        short = [name for name, amax in entries if 0 < amax < SMALLEST_FULL_RANGE]
-        diagnostics += CODES.listing("cut-short", short, "fewer than eight digits for")
+        short = [name for name, amax in ranges.amax.items() if 0 < amax < SMALLEST_FULL_RANGE]
+        yield from CODES.listing("cut-short", short, "fewer than eight digits for")
     if to != "tensorrt":
-        unusable = [name for name, amax in entries if amax in (0, math.inf)]
-        message = f"a scale of zero or infinity for {listed(unusable)}"
-        diagnostics += CODES.about("unusable-scale", unusable, message)
-    message = f"took the larger magnitude of the two ends for {listed(ranges.asymmetric)}"
-    diagnostics += CODES.about("made-symmetric", ranges.asymmetric, message)
-    message = f"took the largest of several scales for {listed(ranges.conflicting)}"
-    diagnostics += CODES.about("unshared-scale", ranges.conflicting, message)
-    message = f"left out the weight, per-channel and float encodings: {listed(ranges.dropped)}"
-    return diagnostics + CODES.about("dropped-entries", ranges.dropped, message)
+        unusable = [name for name, amax in ranges.amax.items() if amax in (0, math.inf)]
+        yield from CODES.listing("unusable-scale", unusable, "a scale of zero or infinity for")
+    for kind, names, lead in (
+        ("made-symmetric", ranges.asymmetric, "took the larger magnitude of the two ends for"),
+        ("unshared-scale", ranges.conflicting, "took the largest of several scales for"),
+        (
+            "dropped-entries",
+            ranges.dropped,
+            "left out the weight, per-channel and float encodings:",
+        ),
+    ):
+        yield from CODES.listing(kind, names, lead)

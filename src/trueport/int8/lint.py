@@ -1,17 +1,17 @@
 """`int8 lint`: a Q/DQ model against TensorRT's rules."""
 
-import os
 from pathlib import Path
 
 from trueport.errors import InputError
 from trueport.int8.codes.lint import CODES
-from trueport.onnx_graph.arguments import require_onnx
+from trueport.onnx_graph import require_onnx
+from trueport.onnx_graph.arguments import PathLike
 from trueport.onnx_graph.diagnostics import Diagnostic, build_report, statuses_of
 from trueport.onnx_graph.messages import counted, detailed
 from trueport.report import Report
 
 
-def lint(model: str | os.PathLike[str]) -> Report:
+def lint(model: PathLike) -> Report:
     """Hold a Q/DQ model from any tool against what TensorRT accepts and fuses.
 
     An error is something that its parser refuses. A warning costs speed or accuracy. Raises

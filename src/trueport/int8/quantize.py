@@ -1,18 +1,22 @@
 """`int8 quantize`: from a float model, and data, ranges or a recipe, to a Q/DQ model."""
 
-import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from trueport.errors import InputError
+from trueport.int8.audits.cache import Cache
+from trueport.int8.audits.context import Context
+from trueport.int8.audits.rules.matching import stale
 from trueport.int8.targets import DEFAULT_TARGET
 from trueport.int8.tuning.options import Options
-from trueport.onnx_graph.arguments import require_onnx
-from trueport.onnx_graph.data.preprocess import Preprocess
+from trueport.onnx_graph import require_onnx
+from trueport.onnx_graph.arguments import Data, PathLike, Progress, check_outputs
+from trueport.onnx_graph.data.preprocess import Preprocess, as_preprocess
+from trueport.onnx_graph.diagnostics import Diagnostic, build_report
+from trueport.onnx_graph.messages import located
 from trueport.report import Report
-
-PathLike = str | os.PathLike[str]
 
 _WITH_RANGES = ("--exclude", "--force")
 
@@ -21,7 +25,7 @@ def quantize(
     model: PathLike,
     output: PathLike,
     *,
-    data: PathLike | Iterable[Any] | None = None,
+    data: Data | None = None,
     ranges: PathLike | None = None,
     recipe: PathLike | None = None,
     preprocess: str | Preprocess | None = None,
@@ -36,7 +40,7 @@ def quantize(
     force: bool = False,
     limit: int | None = None,
     jobs: int | None = None,
-    progress: Callable[[int, int], None] | None = None,
+    progress: Progress | None = None,
 ) -> Report:
     """Write `model` to `output` with Q/DQ nodes for INT8, from one of three sources.
 
@@ -73,31 +77,69 @@ def quantize(
     if data is not None and force:
         raise InputError("--force: is for --ranges")
     options = Options(
-        Preprocess(preprocess) if isinstance(preprocess, str) else preprocess,
-        target or DEFAULT_TARGET.name,
-        effort or "standard",
-        fp16,
-        metric,
-        min_cosine,
-        min_score,
-        min_int8_share,
-        patterns,
-        limit,
-        jobs,
-        progress,
+        preprocess=as_preprocess(preprocess),
+        target=target or DEFAULT_TARGET.name,
+        effort=effort or "standard",
+        fp16=fp16,
+        metric=metric,
+        min_cosine=min_cosine,
+        min_score=min_score,
+        min_int8_share=min_int8_share,
+        exclude=patterns,
+        limit=limit,
+        jobs=jobs,
+        progress=progress,
     )
     require_onnx("int8 quantize")
     if ranges is not None:
-        from trueport.int8.migration import migrate
-
-        return migrate(Path(model), Path(ranges), Path(output), patterns, force)
+        return _from_ranges(Path(model), Path(ranges), Path(output), patterns, force)
     if recipe is not None:
-        from trueport.int8.tuning.replay import replay
+        from trueport.int8.tuning.build import replay
 
         return replay(Path(model), Path(recipe), Path(output))
     try:
         from trueport.int8.tuning.tuner import tune
 
+        assert data is not None
         return tune(Path(model), data, Path(output), options)
     except KeyboardInterrupt:
         return Report(interrupted=True)
+
+
+def _from_ranges(
+    path: Path, source: Path, output: Path, exclude: Sequence[str], force: bool
+) -> Report:
+    from trueport.int8.audits.resolved import ResolvedCache
+    from trueport.int8.qdq.coverage import Coverage
+    from trueport.int8.qdq.passes import prepare
+    from trueport.int8.qdq.passes.insertion import InsertSymmetricPass
+    from trueport.int8.qdq.plan import Planner, excluded_layers
+    from trueport.onnx_graph.files import data_file, load_model, save_model, weight_files
+    from trueport.onnx_graph.layers import layers_of, multiply_adds
+    from trueport.onnx_graph.shapes import Shapes
+    from trueport.onnx_graph.traversal import key
+
+    cache, model = Cache(source), load_model(path)
+    check_outputs([output, data_file(output)], [path, source, *weight_files(model)])
+    context = Context(cache, resolved=ResolvedCache(cache, model))
+    found, profile = [each.finding for each in stale(context)], context.profile()
+    del context  # it would keep the weights that the passes replace
+    if any(each.severity == "error" for each in found) and not force:
+        fix = "Calibrate this model again. Nothing was written; --force uses these ranges anyway."
+        refusals = [Diagnostic(replace(each, fix=fix), [str(source)]) for each in found]
+        return build_report(path, {str(source): "failed"}, refusals)
+    warnings = [Diagnostic(replace(each, severity="warning")) for each in found]
+
+    with located(path):
+        model = prepare(model)
+        layers, shapes = layers_of(model), Shapes(model)
+        ranges = {name: entry.amax for name, entry in cache.entries.items()}
+        plan = Planner(model, shapes, ranges, DEFAULT_TARGET).plan(excluded_layers(layers, exclude))
+        costs = {key(layer): multiply_adds(layer, shapes.shape) for layer in layers}
+        InsertSymmetricPass(plan, shapes)(model)
+    coverage, written = Coverage(layers, plan.floats, costs), []
+    if plan.inputs:
+        written.append(
+            coverage.written(DEFAULT_TARGET, save_model(model, output), shapes.are_assumed)
+        )
+    return coverage.report(path, warnings, written, profile)

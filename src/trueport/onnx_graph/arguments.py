@@ -1,20 +1,23 @@
 """Checking a command's arguments before a long run, not after it."""
 
-import importlib.util
 import os
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
+from typing import Any
 
 from trueport.errors import InputError
 
-_MODULES = ("numba", "onnx", "onnx_ir", "onnxruntime", "PIL", "threadpoolctl")
+PathLike = str | os.PathLike[str]
+Data = PathLike | Iterable[Any]  # as `Dataset` takes it
+Progress = Callable[[int, int], None]  # takes what is done, and the total
+
 MAX_JOBS = 1024
 
 
-def require_onnx(what: str) -> None:
-    if not all(map(importlib.util.find_spec, _MODULES)):
-        raise InputError(f"{what} needs ONNX: install trueport with the extra [onnx]")
+def check_choice(flag: str, value: str, known: Collection[str]) -> None:
+    if value not in known:
+        raise InputError(f"--{flag}: {value!r} is not one of {', '.join(known)}")
 
 
 def check_counts(**counts: int | None) -> None:
@@ -45,6 +48,7 @@ def check_outputs(outputs: Sequence[Path], inputs: Iterable[Path]) -> None:
 
 
 def matching(names: Collection[str], patterns: Sequence[str], nothing: str) -> set[str]:
+    """The names that the names and shell patterns of --exclude match."""
     matched: set[str] = set()
     for pattern in patterns:
         # An exact name goes first, since names hold brackets and stars.

@@ -1,6 +1,7 @@
 """The tensors that no input affects, and their values."""
 
 import copy
+import warnings
 from typing import Any
 
 import numpy as np
@@ -30,8 +31,15 @@ def stored(value: ir.Value) -> NDArray[Any]:
         raise InputError(f"cannot read the weight {value.name!r}: {describe(error)}") from None
 
 
+def scalar(value: ir.Value | None) -> float | None:
+    """The content of an initializer that holds one number."""
+    if value is None or value.const_value is None or value.const_value.size != 1:
+        return None
+    return float(stored(value).item())
+
+
 def evaluate(value: ir.Value, model: ir.Model) -> NDArray[Any] | None:
-    """The content of a constant tensor, or None if it comes from an operator that is unknown."""
+    """The content of a constant tensor, or None if it cannot be computed."""
     if value.const_value is not None:
         return stored(value)
     from onnx.reference import ReferenceEvaluator
@@ -44,7 +52,10 @@ def evaluate(value: ir.Value, model: ir.Model) -> NDArray[Any] | None:
         evaluator = ReferenceEvaluator(graph, opsets=dict(model.opset_imports))
         with np.errstate(all="ignore"):
             (result,) = evaluator.run(None, feeds)
-    except Exception:  # each operator of the evaluator raises what it likes
+    except NotImplementedError:  # a plugin, or an operator that the evaluator lacks
+        return None
+    except Exception as error:  # each of its operators raises what it likes
+        warnings.warn(f"cannot compute the constant {value.name}: {describe(error)}", stacklevel=2)
         return None
     return np.asarray(result)
 

@@ -1,4 +1,4 @@
-"""New values under names that the model does not use yet."""
+"""Small edits that passes share. Each keeps the names of the tensors that remain."""
 
 from itertools import count
 from typing import Any
@@ -8,6 +8,8 @@ from numpy.typing import NDArray
 
 
 class Namer:
+    """Makes names and values that the model does not have yet."""
+
     def __init__(self, model: ir.Model) -> None:
         self._graph = model.graph
         self._taken = {node.name for node in model.graph.all_nodes()}
@@ -20,6 +22,12 @@ class Namer:
         self._taken.add(name)
         return name
 
+    def before(self, reader: ir.Node, node: ir.Node, wish: str) -> ir.Value:
+        """Insert a new node, and name its result."""
+        reader.prepend(node)
+        node.outputs[0].name = self.fresh(wish)
+        return node.outputs[0]
+
     def initializer(self, wish: str, content: NDArray[Any]) -> ir.Value:
         tensor = ir.tensor(content, name=self.fresh(wish))
         kind = ir.TensorType(tensor.dtype)
@@ -28,3 +36,23 @@ class Namer:
         )
         self._graph.register_initializer(value)
         return value
+
+
+def absorb(node: ir.Node, follower: ir.Node) -> None:
+    """Remove the only reader of a node's result, which the node now computes itself."""
+    result, old = node.outputs[0], follower.outputs[0]
+    name, result.type, result.shape = old.name, old.type, old.shape
+    old.replace_all_uses_with(result, replace_graph_outputs=True)
+    assert follower.graph
+    follower.graph.remove(follower, safe=True)
+    result.name = name
+
+
+def interpose(node: ir.Node, follower: ir.Node, old_name: str) -> None:
+    """Put a reader of one of a node's results before all others. That result gets `old_name`."""
+    value, result = follower.inputs[0], follower.outputs[0]
+    assert value
+    node.append(follower)
+    value.replace_all_uses_with(result, replace_graph_outputs=True)
+    follower.replace_input_with(0, value)
+    value.name, result.name = old_name, value.name

@@ -12,7 +12,7 @@ from onnx_ir.passes.common import LiftConstantsToInitializersPass
 
 from trueport.errors import InputError, describe
 from trueport.onnx_graph.data.batches import Input
-from trueport.onnx_graph.messages import located
+from trueport.onnx_graph.messages import reading
 from trueport.report.files import refuse_over
 
 MAX_BYTES = 2 << 30  # protobuf's own
@@ -23,14 +23,12 @@ _LARGEST_MESSAGE = 2**31 - 2**26  # protobuf's limit, less room for the nodes
 def load_model(path: Path, *, may_be_quantized: bool = False) -> ir.Model:
     """The model in running order, with every constant an initializer and none an input."""
     try:
-        with located(path):
+        with reading(path):
             refuse_over(MAX_BYTES, path.stat().st_size, "ONNX without external data")
-        model = ir.load(path.absolute(), format="protobuf")
-        model.graph.sort()
-        LiftConstantsToInitializersPass(lift_all_constants=True, size_limit=0)(model)
-        _detach_tensors(model)
-    except OSError as error:
-        raise InputError(f"{path}: cannot read: {error.strerror}") from None
+            model = ir.load(path.absolute(), format="protobuf")
+            model.graph.sort()
+            LiftConstantsToInitializersPass(lift_all_constants=True, size_limit=0)(model)
+            _detach_tensors(model)
     except DecodeError:
         raise InputError(f"{path}: not an ONNX model, or cut short") from None
     except (TypeError, ValueError, RuntimeError) as error:
@@ -47,6 +45,30 @@ def load_model(path: Path, *, may_be_quantized: bool = False) -> ir.Model:
         if not file.is_file():
             raise InputError(f"{path}: its weights should be in {file}, which is missing")
     return model
+
+
+def save_model(model: ir.Model, path: Path) -> list[Path]:
+    """The weights go in a second file if they came from one, or do not fit. Gives the files.
+
+    A failure leaves the old ones whole.
+    """
+    apart = weight_files(model) or sum(each.nbytes for each in _weights(model)) > _LARGEST_MESSAGE
+    files = [data_file(path), path] if apart else [path]
+    if path.exists() and not path.is_file():
+        raise InputError(f"{path}: a model must go to an ordinary file")
+    try:
+        with tempfile.TemporaryDirectory(dir=path.parent, prefix=".") as drafts:
+            external = data_file(path).name if apart else None
+            ir.save(model, Path(drafts, path.name), format="protobuf", external_data=external)
+            for file in files:
+                Path(drafts, file.name).replace(file)
+    except OSError as error:
+        raise InputError(f"{path}: cannot write: {error.strerror}") from None
+    return files
+
+
+def data_file(path: Path) -> Path:
+    return path.with_name(f"{path.name}.data")
 
 
 def model_inputs(model: ir.Model) -> list[Input]:
@@ -77,9 +99,13 @@ def fingerprint(path: Path, model: ir.Model) -> str:
     return digest.hexdigest()
 
 
+def _weights(model: ir.Model) -> Iterator[ir.TensorProtocol]:
+    values = (value for graph in model.graphs() for value in graph.initializers.values())
+    return (value.const_value for value in values if value.const_value is not None)
+
+
 def _external_tensors(model: ir.Model) -> Iterator[ir.ExternalTensor]:
-    weights = (value.const_value for each in model.graphs() for value in each.initializers.values())
-    return (each for each in weights if isinstance(each, ir.ExternalTensor))
+    return (each for each in _weights(model) if isinstance(each, ir.ExternalTensor))
 
 
 def _detach_tensors(model: ir.Model) -> None:
@@ -105,30 +131,3 @@ def _dimension(size: int | ir.SymbolicDim) -> int | str:
     if isinstance(size, int):
         return size if size > 0 else "?"  # some exporters write -1 or 0 for a free dimension
     return size.value or "?"
-
-
-def data_file(path: Path) -> Path:
-    return path.with_name(f"{path.name}.data")
-
-
-def save_model(model: ir.Model, path: Path) -> list[Path]:
-    """The weights go in a second file if they came from one, or do not fit. Gives the files.
-
-    A failure leaves the old ones whole.
-    """
-    tensors = (
-        value.const_value for graph in model.graphs() for value in graph.initializers.values()
-    )
-    apart = weight_files(model) or sum(each.nbytes for each in tensors if each) > _LARGEST_MESSAGE
-    files = [data_file(path), path] if apart else [path]
-    if path.exists() and not path.is_file():
-        raise InputError(f"{path}: a model must go to an ordinary file")
-    try:
-        with tempfile.TemporaryDirectory(dir=path.parent, prefix=".") as drafts:
-            external = data_file(path).name if apart else None
-            ir.save(model, Path(drafts, path.name), format="protobuf", external_data=external)
-            for file in files:
-                Path(drafts, file.name).replace(file)
-    except OSError as error:
-        raise InputError(f"{path}: cannot write: {error.strerror}") from None
-    return files

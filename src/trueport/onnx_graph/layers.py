@@ -1,11 +1,11 @@
 """The layers that multiply and add, where a narrow type pays."""
 
 import math
+from collections.abc import Callable
 
 import onnx_ir as ir
 
 from trueport.onnx_graph.operators import LAYERS
-from trueport.onnx_graph.shapes import Shapes
 
 
 def layers_of(model: ir.Model) -> list[ir.Node]:
@@ -33,8 +33,10 @@ def channel_axis(layer: ir.Node, rank: int) -> int | None:
     return rank - 1 if rank > 1 else None
 
 
-def multiply_adds(layer: ir.Node, shapes: Shapes) -> int | None:
-    data, weight, result = map(shapes.shape, (*factors(layer), layer.outputs[0]))
+def multiply_adds(
+    layer: ir.Node, shape: Callable[[ir.Value], tuple[int, ...] | None]
+) -> int | None:
+    data, weight, result = map(shape, (*factors(layer), layer.outputs[0]))
     if not weight or result is None:
         return None
     if layer.op_type == "ConvTranspose":

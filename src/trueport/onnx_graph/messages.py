@@ -1,6 +1,6 @@
 """Pieces of messages."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import count as count_from
 
@@ -14,6 +14,16 @@ def located(place: object) -> Iterator[None]:
         yield
     except InputError as error:
         raise InputError(f"{place}: {error}") from None
+
+
+@contextmanager
+def reading(path: object) -> Iterator[None]:
+    """The same for a file, which may not be readable at all."""
+    with located(path):
+        try:
+            yield
+        except OSError as error:
+            raise InputError(f"cannot read: {error.strerror or error}") from None
 
 
 def counted(count: int, noun: str) -> str:
@@ -39,8 +49,3 @@ def beside(value: float, bound: float) -> str:
     """Four decimals, or as many as keep the value on its side of the bound."""
     places = next(n for n in count_from(4) if (round(value, n) < bound) == (value < bound))
     return f"{value:.{places}f}"
-
-
-def span(values: Iterable[float]) -> str:
-    ends = sorted(values)
-    return " to ".join(dict.fromkeys([figure(ends[0]), figure(ends[-1])]))

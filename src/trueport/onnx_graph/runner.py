@@ -14,7 +14,9 @@ from numpy.typing import NDArray
 
 from trueport.errors import InputError
 from trueport.onnx_graph.constants import constant_values
+from trueport.onnx_graph.data.batches import Batch
 from trueport.onnx_graph.files import weight_folder
+from trueport.onnx_graph.messages import located
 from trueport.onnx_graph.traversal import operands
 
 FLOATS = {ir.DataType.FLOAT, ir.DataType.FLOAT16, ir.DataType.DOUBLE}
@@ -99,7 +101,7 @@ class Runner:
         try:
             session = onnxruntime.InferenceSession(
                 ir.to_proto(model).SerializeToString(),
-                _options(self._folder),
+                _segment_options(self._folder),
                 providers=[self._provider],
                 enable_fallback=False,
             )
@@ -107,6 +109,60 @@ class Runner:
             raise InputError(f"ONNX Runtime cannot load the model: {_cause(error)}") from None
         session._model_bytes = None  # a second copy of the weights, kept to change providers
         return session
+
+
+class FusedRunner:
+    """Gives the outputs as ONNX Runtime's own fused kernels compute them on this processor."""
+
+    def __init__(self, model: ir.Model) -> None:
+        options, content = _options(weight_folder(model)), ir.to_proto(model).SerializeToString()
+        options.enable_cpu_mem_arena = False
+        self._session = onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"])
+        self._names = [each.name for each in self._session.get_outputs()]
+
+    def run(self, feeds: dict[str, Any]) -> list[dict[str, Any]]:
+        return [dict(zip(self._names, self._session.run(None, feeds), strict=True))]
+
+
+class Operator:
+    """One node as a function of arrays, for inputs of the types that `examples` have."""
+
+    def __init__(self, node: ir.Node, examples: Sequence[NDArray[Any] | None]) -> None:
+        assert node.graph
+        inputs = [
+            None
+            if each is None
+            else ir.Value(name=f"in{n}", type=ir.TensorType(ir.DataType.from_numpy(each.dtype)))
+            for n, each in enumerate(examples)
+        ]
+        attributes = dict(node.attributes)
+        if node.op_type == "Resize":  # its callers follow positions, which must not be blended
+            attributes = {name: attributes[name] for name in attributes.keys() & {"axes"}}
+        clone = ir.Node(
+            "", node.op_type, inputs, attributes.values(), num_outputs=len(node.outputs)
+        )
+        opsets = {"": node.graph.opset_imports[""]}
+        graph = ir.Graph(
+            [*filter(None, inputs)], clone.outputs, nodes=[clone], opset_imports=opsets, name="node"
+        )
+        self._runner = FusedRunner(ir.Model(graph, ir_version=10))
+
+    def __call__(self, inputs: Sequence[NDArray[Any] | None]) -> list[NDArray[Any]]:
+        feeds = {f"in{n}": np.asarray(each) for n, each in enumerate(inputs) if each is not None}
+        return list(self._runner.run(feeds)[0].values())
+
+
+def arrays_of(runner: Runner | FusedRunner, batch: Batch) -> Iterator[tuple[str, NDArray[Any]]]:
+    for tensors in runner.run(batch.feeds):
+        yield from ((name, each) for name, each in tensors.items() if isinstance(each, np.ndarray))
+
+
+def outputs_of(
+    runner: Runner | FusedRunner, batch: Batch, names: Sequence[str]
+) -> dict[str, NDArray[Any]]:
+    with located(batch.title):
+        found = {name: each for name, each in arrays_of(runner, batch) if name in names}
+    return {name: batch.without_filling(found[name]).copy() for name in names if name in found}
 
 
 def _grouped(model: ir.Model) -> list[list[ir.Node]]:
@@ -129,19 +185,24 @@ def _all_operands(nodes: list[ir.Node]) -> list[ir.Value]:
     return [*dict.fromkeys(each for node in nodes for each in operands(node))]
 
 
-def _options(folder: str) -> onnxruntime.SessionOptions:
+def _options(folder: str, **entries: str) -> onnxruntime.SessionOptions:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     options.log_severity_level = 4  # errors arrive as exceptions
-    options.enable_mem_pattern = False
-    _share_arena()
-    for key, value in {
-        "disable_quant_qdq": "1",  # Q/DQ computes what ONNX says, not what this CPU's kernels do
-        "use_env_allocators": "1",
-        "use_device_allocator_for_initializers": "1",  # so that the arena does not keep weights
-        "model_external_initializers_file_folder_path": folder,
-    }.items():
+    for key, value in {"model_external_initializers_file_folder_path": folder, **entries}.items():
         options.add_session_config_entry(f"session.{key}", value)
+    return options
+
+
+def _segment_options(folder: str) -> onnxruntime.SessionOptions:
+    _share_arena()
+    options = _options(
+        folder,
+        disable_quant_qdq="1",  # Q/DQ computes what ONNX says, not what this CPU's kernels do
+        use_env_allocators="1",
+        use_device_allocator_for_initializers="1",  # so that the arena does not keep weights
+    )
+    options.enable_mem_pattern = False
     return options
 
 
@@ -186,53 +247,3 @@ def _cause(error: Exception) -> str:
     text = " ".join(str(error).split())
     text = re.sub(r"^\[ONNXRuntimeError\] : \d+ : \w+ : ", "", text)
     return re.sub(r"\S+\.(?:cc|h|cpp):\d+ .*?\)(?: const)?(?: \[with [^]]*\])? ", "", text)[:400]
-
-
-class Operator:
-    """One node as a function of arrays, for inputs of the types that `examples` have."""
-
-    def __init__(self, node: ir.Node, examples: Sequence[NDArray[Any] | None]) -> None:
-        assert node.graph
-        inputs = [
-            None
-            if each is None
-            else ir.Value(name=f"in{n}", type=ir.TensorType(ir.DataType.from_numpy(each.dtype)))
-            for n, each in enumerate(examples)
-        ]
-        attributes = dict(node.attributes)
-        if node.op_type == "Resize":  # its callers follow positions, which must not be blended
-            attributes = {name: attributes[name] for name in attributes.keys() & {"axes"}}
-        clone = ir.Node(
-            "", node.op_type, inputs, attributes.values(), num_outputs=len(node.outputs)
-        )
-        opsets = {"": node.graph.opset_imports[""]}
-        graph = ir.Graph(
-            [*filter(None, inputs)], clone.outputs, nodes=[clone], opset_imports=opsets, name="node"
-        )
-        self._session = _session(ir.Model(graph, ir_version=10))
-
-    def __call__(self, inputs: Sequence[NDArray[Any] | None]) -> list[NDArray[Any]]:
-        feeds = {f"in{n}": np.asarray(each) for n, each in enumerate(inputs) if each is not None}
-        return list(self._session.run(None, feeds))
-
-
-class FusedRunner:
-    """Gives the outputs as ONNX Runtime's integer kernels compute them on this processor."""
-
-    def __init__(self, model: ir.Model) -> None:
-        self._session = _session(model)
-
-    def run(self, feeds: dict[str, Any]) -> list[dict[str, Any]]:
-        names = [each.name for each in self._session.get_outputs()]
-        return [dict(zip(names, self._session.run(None, feeds), strict=True))]
-
-
-def _session(model: ir.Model) -> onnxruntime.InferenceSession:
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1
-    options.log_severity_level = 4
-    options.enable_cpu_mem_arena = False
-    folder = "session.model_external_initializers_file_folder_path"
-    options.add_session_config_entry(folder, weight_folder(model))
-    content = ir.to_proto(model).SerializeToString()
-    return onnxruntime.InferenceSession(content, options, providers=["CPUExecutionProvider"])

@@ -52,3 +52,9 @@ def operands(node: ir.Node) -> list[ir.Value]:
     """What a node reads from its own graph, including what its branches or body capture."""
     captured = (value for inner in inner_nodes(node) for value in filter(None, inner.inputs))
     return [*filter(None, node.inputs), *(each for each in captured if each.graph is node.graph)]
+
+
+def running_order(model: ir.Model) -> list[ir.Value]:
+    """The values of a model, with each weight where it is first read."""
+    used = (each for node in model.graph for each in (*node.inputs, *node.outputs) if each)
+    return list(dict.fromkeys([*model.graph.inputs, *used]))

@@ -1,16 +1,20 @@
 """The entries of a cache, each with what it is."""
 
 import re
+import sys
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
+from trueport.int8 import formats
 from trueport.int8.audits import names
-from trueport.int8.ranges import STEPS, Ranges
+from trueport.int8.ranges import STEPS
 from trueport.int8.targets.tensorrt import SCALE_KEEPING
+from trueport.onnx_graph.arguments import PathLike
 from trueport.onnx_graph.operators import SHAPE_OPS
+from trueport.report.pictures import TensorProfile
 
 # A stage is the first of the layers that a node becomes. The parser makes the internal ones.
 Kind = Literal["tensor", "constant", "stage", "internal", "unknown"]
@@ -29,10 +33,17 @@ class Entry:
     def step(self) -> float:
         return self.amax / STEPS
 
+    @property
+    def profile(self) -> TensorProfile:
+        kind = self.kind if self.kind in ("constant", "internal") else "activation"
+        amax = min(self.amax, sys.float_info.max)  # JSON has no infinity
+        return TensorProfile(name=self.name, kind=kind, range=amax)
+
 
 class Cache:
-    def __init__(self, path: Path, ranges: Ranges) -> None:
-        self.path, self.header = path, ranges.header or ""
+    def __init__(self, path: PathLike) -> None:
+        ranges = formats.read(Path(path))[1]
+        self.path, self.header = Path(path), ranges.header or ""
         has_suffixes = self._has_suffixes(ranges.amax)
         self.entries = {name: _entry(name, ranges.amax, has_suffixes) for name in ranges.amax}
 

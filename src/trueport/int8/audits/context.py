@@ -3,16 +3,28 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from trueport.int8.audits.cache import Cache, Entry
 from trueport.int8.codes.audit import CODES
 from trueport.onnx_graph.data.preprocess import Preprocess
 from trueport.onnx_graph.diagnostics import Diagnostic
+from trueport.report.pictures import Profile
 
 if TYPE_CHECKING:
-    from trueport.int8.audits.noise import Measured
     from trueport.int8.audits.resolved import ResolvedCache
+    from trueport.int8.statistics.summary import TensorStatistics
+
+
+class Measured(NamedTuple):
+    """What a cache's range does to the tensor that real data gives."""
+
+    peak: float
+    clipped_share: float
+    decibels: float  # signal to noise
+    is_clipped: bool  # whether clipping makes more of the noise than rounding
+    best_range: float
+    best_decibels: float
 
 
 @dataclass
@@ -20,7 +32,8 @@ class Context:
     cache: Cache
     preprocess: Preprocess | None = None
     resolved: "ResolvedCache | None" = None  # with --model
-    measured: "dict[str, Measured]" = field(default_factory=dict)  # with --data
+    statistics: "dict[str, TensorStatistics]" = field(default_factory=dict)  # with --data
+    measured: dict[str, Measured] = field(default_factory=dict)  # likewise
     blamed: set[str] = field(default_factory=set)  # by an earlier rule's warning or error
 
     @property
@@ -40,3 +53,13 @@ class Context:
         others = (other.name for each in entries for other in self.cache.inheritors.get(each, ()))
         subjects = [*ranges, *others]
         return CODES.one(kind, subjects[0], message, ranges, subjects, count=len(ranges))
+
+    def profile(self) -> Profile:
+        entries = self.resolved.in_running_order() if self.resolved else self.cache.entries.values()
+        tensors = (
+            seen.pictured(each.profile)
+            if (seen := self.statistics.get(each.name))
+            else each.profile
+            for each in entries
+        )
+        return Profile(order="model" if self.resolved else "file", tensors=tuple(tensors))

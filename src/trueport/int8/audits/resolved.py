@@ -13,7 +13,7 @@ from trueport.int8.audits.cache import Cache, Entry
 from trueport.int8.targets.tensorrt import SCALE_KEEPING
 from trueport.onnx_graph.constants import constant_values, stored
 from trueport.onnx_graph.operators import SHAPE_OPS
-from trueport.onnx_graph.traversal import operator_of, readers, source
+from trueport.onnx_graph.traversal import operator_of, readers, running_order, source
 
 
 class ResolvedCache:
@@ -35,18 +35,23 @@ class ResolvedCache:
     def weights(self) -> Iterator[tuple[Entry, NDArray[Any]]]:
         """The entries of constants that the model stores as floats, and their content."""
         for entry, value in self.values.items():
-            tensor = value.const_value
-            if (
-                entry.kind == "constant"
-                and tensor
-                and tensor.size
-                and tensor.dtype.is_floating_point()
-            ):
+            tensor = value.const_value if entry.kind == "constant" else None
+            if tensor and tensor.size and tensor.dtype.is_floating_point():
                 yield entry, stored(value)
 
     @cached_property
     def peaks(self) -> dict[Entry, float]:
         return {entry: float(np.abs(content).max()) for entry, content in self.weights()}
+
+    def in_running_order(self) -> list[Entry]:
+        """An entry that the model does not know stays behind the one before it in the file."""
+        depths = {value: depth for depth, value in enumerate(running_order(self.model))}
+        places, depth = {}, 0
+        for entry in self.cache.entries.values():
+            if entry in self.values:
+                depth = depths.get(self.values[entry], depth)
+            places[entry] = depth
+        return sorted(places, key=places.__getitem__)
 
     def neighbours(self, entry: Entry) -> list[Entry]:
         """The entries up to two operators before and after, without counting mere moves."""

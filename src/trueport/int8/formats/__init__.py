@@ -1,6 +1,7 @@
 """Range files: the table of formats, and the one reader and writer."""
 
 import json
+from contextlib import suppress
 from pathlib import Path
 
 from trueport.errors import InputError
@@ -9,8 +10,10 @@ from trueport.int8.formats import aimet, dynamic_range, ort_json, ort_text, tens
 from trueport.int8.formats.base import Format, Source, shortened
 from trueport.int8.ranges import Ranges
 from trueport.int8.targets.tensorrt import CACHE_LABEL
+from trueport.onnx_graph import require_onnx
+from trueport.onnx_graph.arguments import check_choice
 from trueport.onnx_graph.diagnostics import Diagnostic
-from trueport.onnx_graph.messages import counted, located
+from trueport.onnx_graph.messages import counted, reading
 from trueport.report.files import read_within, replacing
 
 # A file belongs to the first format that recognises it.
@@ -24,11 +27,17 @@ FORMATS: dict[str, Format] = {
 MAX_BYTES = 256 << 20
 MAX_LINES = 4_000_000
 MAX_NAME = 10_000
+_ONNX_START = b"\x08"  # the tag of its first field, and a backspace in text
 
 
 def read(path: Path) -> tuple[str, Ranges]:
-    """The name of a file's format, and its ranges."""
-    with located(path):
+    """The name of a file's format, and its ranges. It may be a Q/DQ model."""
+    if _is_model(path):
+        require_onnx("reading the ranges of a model")
+        from trueport.int8.qdq.reading import ranges_of_model
+
+        return "a Q/DQ model", ranges_of_model(path)
+    with reading(path):
         source = Source.parse(_text(path))
         if not source.document and not source.lines:
             raise InputError("holds no ranges")
@@ -43,34 +52,10 @@ def read(path: Path) -> tuple[str, Ranges]:
     return name, ranges
 
 
-def write(ranges: Ranges, path: Path, to: str) -> None:
+def write(ranges: Ranges, path: Path, to: str, origin: str) -> Diagnostic:
     text = FORMATS[to].write(ranges)
     with replacing(path) as file:
         file.write(text)
-
-
-def target_header(to: str, tensorrt_version: str | None) -> str | None:
-    """Check the options that choose what is written, and give the header that they ask for."""
-    if to not in FORMATS:
-        raise InputError(f"--to: {to!r} is not one of {', '.join(FORMATS)}")
-    if tensorrt_version is not None and to != "tensorrt":
-        raise InputError(f"--tensorrt-version: the format {to} has no such version")
-    return None if tensorrt_version is None else tensorrt.header_for(tensorrt_version)
-
-
-def _text(path: Path) -> str:
-    try:
-        content = read_within(path, MAX_BYTES, "a range file")
-        if max(content.count(b"\n"), content.count(b"\r")) > MAX_LINES:
-            raise InputError(f"longer than {MAX_LINES:,} lines, the limit for a range file")
-        return content.decode(json.detect_encoding(content))
-    except OSError as error:
-        raise InputError(f"cannot read: {error.strerror}") from None
-    except UnicodeDecodeError as error:
-        raise InputError(f"not a range file: byte {error.start} is not Unicode text") from None
-
-
-def written(ranges: Ranges, path: Path, to: str, origin: str) -> Diagnostic:
     kind, message = "written", f"{counted(len(ranges.amax), 'range')} {origin}, as {to}"
     if to == "tensorrt":
         message += f" with the header {ranges.header or tensorrt.DEFAULT_HEADER}"
@@ -79,3 +64,29 @@ def written(ranges: Ranges, path: Path, to: str, origin: str) -> Diagnostic:
         elif not ranges.header.endswith(CACHE_LABEL):
             kind = "written/label"
     return CODES.one(kind, path, message)
+
+
+def target_header(to: str, tensorrt_version: str | None) -> str | None:
+    """Check the options that choose what is written, and give the header that they ask for."""
+    check_choice("to", to, FORMATS)
+    if tensorrt_version is not None and to != "tensorrt":
+        raise InputError(f"--tensorrt-version: the format {to} has no such version")
+    return None if tensorrt_version is None else tensorrt.header_for(tensorrt_version)
+
+
+def _is_model(path: Path) -> bool:
+    with suppress(OSError):  # reading it as text names the cause
+        if path.is_file():  # a pipe can be read only once
+            with path.open("rb") as file:
+                return file.read(1) == _ONNX_START
+    return False
+
+
+def _text(path: Path) -> str:
+    content = read_within(path, MAX_BYTES, "a range file")
+    if max(content.count(b"\n"), content.count(b"\r")) > MAX_LINES:
+        raise InputError(f"longer than {MAX_LINES:,} lines, the limit for a range file")
+    try:
+        return content.decode(json.detect_encoding(content))
+    except UnicodeDecodeError as error:
+        raise InputError(f"not a range file: byte {error.start} is not Unicode text") from None

@@ -56,25 +56,20 @@ class Coverage:
         return CODES.one("written", files[-1], message, measures, fix=target.advice)
 
     def report(
-        self,
-        path: Path,
-        diagnostics: Sequence[Diagnostic],
-        written: Diagnostic | None,
-        profile: Profile | None,
+        self, path: Path, found: Sequence[Diagnostic], last: Sequence[Diagnostic], profile: Profile
     ) -> Report:
+        """The layers in float are told between `found` and `last`."""
         statuses: dict[str, Status] = {
             title(layer): "skipped" if key(layer) in self.floats else "passed"
             for layer in self.layers
         }
-        statuses |= {each.subject: "failed" for each, _ in diagnostics if each.severity == "error"}
-        last: list[Diagnostic] = [written] if written else []
-        return build_report(path, statuses, [*diagnostics, *self._left_in_float(), *last], profile)
+        statuses |= {each.finding.subject: "failed" for each in found if each.is_error}
+        return build_report(path, statuses, [*found, *self._left_in_float(), *last], profile)
 
     def _live(self) -> dict[str, int | None]:
-        """TensorRT computes a layer of constants once, when it builds the engine."""
-        return {
-            n: cost for n, cost in self.costs.items() if self.floats.get(n) != Reason("constant")
-        }
+        """A runtime computes a layer of constants once, before any run."""
+        constant = Reason("constant")
+        return {n: cost for n, cost in self.costs.items() if self.floats.get(n) != constant}
 
     def _by_title(self) -> dict[str, Reason]:
         return {title(n): self.floats[key(n)] for n in self.layers if key(n) in self.floats}

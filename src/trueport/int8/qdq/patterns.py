@@ -26,6 +26,10 @@ def attention_length(layer: ir.Node, shapes: Shapes, constant: Collection[ir.Val
     return None
 
 
+def holds_probabilities(value: ir.Value) -> bool:
+    return operator_of(source(value, {*SHAPE_OPS, "Cast"})) == "Softmax"
+
+
 def softmax_after(
     value: ir.Value, constant: Collection[ir.Value], steps: int = 3
 ) -> ir.Node | None:

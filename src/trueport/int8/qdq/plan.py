@@ -8,15 +8,15 @@ from typing import NamedTuple
 import numpy as np
 import onnx_ir as ir
 
-from trueport.int8.qdq.patterns import attention_length, residual
+from trueport.int8.qdq.patterns import attention_length, holds_probabilities, residual
 from trueport.int8.ranges import ABSURD_ABOVE, ABSURD_BELOW, CLIPPED_SOFTMAX, STEPS
 from trueport.int8.targets.base import Target
 from trueport.onnx_graph.arguments import matching
 from trueport.onnx_graph.constants import constant_values, stored
 from trueport.onnx_graph.layers import factors, layers_of
-from trueport.onnx_graph.operators import ACTIVATIONS, SHAPE_OPS
+from trueport.onnx_graph.operators import ACTIVATIONS
 from trueport.onnx_graph.shapes import Shapes
-from trueport.onnx_graph.traversal import key, operator_of, readers, source, title
+from trueport.onnx_graph.traversal import key, readers, source, title
 
 _TYPES = (ir.DataType.FLOAT, ir.DataType.FLOAT16)
 
@@ -102,7 +102,7 @@ class Planner:
         lowest = max(ABSURD_BELOW, float(limits.smallest_subnormal) * STEPS)
         if not math.isfinite(amax) or not lowest <= amax <= min(ABSURD_ABOVE, float(limits.max)):
             return Reason("unusable", f"{value.name} has range {amax:.3g}")
-        if amax < CLIPPED_SOFTMAX and operator_of(source(value, {*SHAPE_OPS, "Cast"})) == "Softmax":
+        if amax < CLIPPED_SOFTMAX and holds_probabilities(value):
             return Reason("softmax", f"range {amax:.2g}")
         return None
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import onnx_ir as ir
 from numpy.typing import NDArray
@@ -46,6 +46,14 @@ class Quantizer:
     @property
     def is_per_channel(self) -> bool:
         return self.scale is not None and self.scale.size > 1
+
+
+class Violation(NamedTuple):
+    """One place that breaks a rule of `lint`. Those of one kind become one finding."""
+
+    kind: str  # a key of the table of findings
+    subject: str  # a tensor or a layer
+    detail: str = ""
 
 
 class QuantizedModel:

@@ -1,32 +1,58 @@
 """Findings from statistics: about the inputs, the tensors and the ranges."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator
+from typing import Literal
 
 from trueport.int8.codes.calibrate import CODES
 from trueport.int8.ranges import Ranges
 from trueport.int8.statistics.summary import NonFinite, Statistics
-from trueport.int8.statistics.tensors import CacheTensor, TensorTable
+from trueport.int8.statistics.tensors import TensorTable
 from trueport.onnx_graph.diagnostics import Diagnostic
 from trueport.onnx_graph.messages import counted, listed
+from trueport.onnx_graph.operators import LAYERS
+from trueport.onnx_graph.traversal import inner_nodes, title
+from trueport.report.model import Status
+from trueport.report.pictures import Profile, TensorProfile
 
-_HEAVY = {"Conv", "ConvTranspose", "Gemm", "MatMul", "Einsum"}
 _EXTREME = 1e4  # the smallest mask in common use
 
 
-def non_finite(
-    table: TensorTable, tensors: Sequence[CacheTensor], statistics: Statistics
-) -> list[Diagnostic]:
+def review(
+    table: TensorTable, statistics: Statistics
+) -> tuple[dict[str, Status], list[Diagnostic]]:
+    """The status of each tensor, and what there is to tell before any range is chosen."""
+    statuses: dict[str, Status] = {
+        tensor.name: "skipped" if tensor.name in table.excluded or seen.is_empty else "passed"
+        for tensor, seen in table.floats(statistics).items()
+    }
+    found = non_finite(table, statistics)
+    for each in found:
+        statuses |= dict.fromkeys(each.subjects, "failed" if each.is_error else "skipped")
+    excluded = [name for name in statuses if name in table.excluded]
+    found += [*of_inputs(table, statistics), *_of_containers(table)]
+    return statuses, found + CODES.listing("excluded", excluded, "left out as asked:")
+
+
+def profile(table: TensorTable, statistics: Statistics, ranges: Ranges) -> Profile:
+    tensors = []
+    for tensor, seen in table.floats(statistics).items():
+        if (amax := ranges.amax.get(tensor.name)) is not None:
+            kind: Literal["constant", "activation"] = (
+                "constant" if tensor.is_constant else "activation"
+            )
+            tensors.append(seen.pictured(TensorProfile(name=tensor.name, kind=kind, range=amax)))
+    return Profile(order="model", tensors=tuple(tensors))
+
+
+def non_finite(table: TensorTable, statistics: Statistics) -> list[Diagnostic]:
     """Trace NaN and infinity to where they began, and tell a fault from a mask."""
     graph, diagnostics = table.model.graph, []
     exposed = {value.name for value in (*graph.inputs, *graph.outputs)}
+    tensors = table.included(statistics)
     what: NonFinite
     for what in ("infinity", "NaN"):
-        occurrences = {
-            tensor: statistics.tensors[tensor.measured].non_finite[what]
-            for tensor in tensors
-            if what in statistics.tensors[tensor.measured].non_finite
-        }
+        occurrences = {t: s.non_finite[what] for t, s in tensors.items() if what in s.non_finite}
         if not occurrences:
             continue
         faults = [tensor for tensor in occurrences if tensor.value in exposed]
@@ -44,29 +70,23 @@ def non_finite(
     return diagnostics
 
 
-def of_ranges(
-    tensors: Sequence[CacheTensor], statistics: Statistics, ranges: Ranges
-) -> list[Diagnostic]:
-    peaks = {
-        tensor: statistics.tensors[tensor.measured].peak
-        for tensor in tensors
-        if tensor.name in ranges.amax
-    }
-    # A bias of zeros loses nothing with a scale of zero.
-    zero = [each.name for each, peak in peaks.items() if not peak and not each.is_constant]
-    extreme = [
-        each.name
-        for each in peaks
-        if ranges.amax[each.name] >= _EXTREME / 2
-        and statistics.tensors[each.measured].lowest <= -_EXTREME
-        and statistics.tensors[each.measured].highest < peaks[each] / 50
-        and not each.is_constant
-    ]
-    clipped = [
-        each.name
-        for each, peak in peaks.items()
-        if each.operator == "Softmax" and ranges.amax[each.name] < peak / 2
-    ]
+def has_fault(table: TensorTable, statistics: Statistics) -> bool:
+    is_suspect = any(tensor.non_finite for tensor in statistics.tensors.values())
+    return is_suspect and any(each.is_error for each in non_finite(table, statistics))
+
+
+def of_ranges(table: TensorTable, statistics: Statistics, ranges: Ranges) -> list[Diagnostic]:
+    zero, extreme, clipped = [], [], []
+    for tensor, seen in table.included(statistics).items():
+        if (amax := ranges.amax.get(tensor.name)) is None:
+            continue
+        if not seen.peak and not tensor.is_constant:  # a bias of zeros loses nothing
+            zero.append(tensor.name)
+        is_mask = seen.lowest <= -_EXTREME and seen.highest < seen.peak / 50
+        if is_mask and amax >= _EXTREME / 2 and not tensor.is_constant:
+            extreme.append(tensor.name)
+        if tensor.operator == "Softmax" and amax < seen.peak / 2:
+            clipped.append(tensor.name)
     return [
         *CODES.listing("all-zero", zero, "zero for every sample:"),
         *CODES.listing("extreme-range", extreme, f"values of -{_EXTREME:,.0f} or less:"),
@@ -74,8 +94,7 @@ def of_ranges(
     ]
 
 
-def of_inputs(table: TensorTable, statistics: Statistics) -> list[Diagnostic]:
-    diagnostics: list[Diagnostic] = []
+def of_inputs(table: TensorTable, statistics: Statistics) -> Iterator[Diagnostic]:
     inputs = table.model.graph.inputs
     for value in inputs:
         name, tensor = str(value.name), statistics.tensors.get(str(value.name))
@@ -88,23 +107,22 @@ def of_inputs(table: TensorTable, statistics: Statistics) -> list[Diagnostic]:
         message = f"fed {counted(statistics.samples, 'sample')}, from {lowest} to {highest}"
         if statistics.preprocessing and value.shape and len(value.shape) == 4:
             message += f" ({statistics.preprocessing})"
-        diagnostics.append(CODES.one("input-range", name, message))
+        yield CODES.one("input-range", name, message)
         if len(inputs) == 1 and tensor and tensor.lowest == tensor.highest != 0:
-            diagnostics += CODES.about("constant-input", [name], f"every value fed is {lowest}")
-    return diagnostics
+            yield from CODES.about("constant-input", [name], f"every value fed is {lowest}")
 
 
-def of_containers(table: TensorTable) -> list[Diagnostic]:
-    diagnostics: list[Diagnostic] = []
-    for node, inner in table.containers():
+def _of_containers(table: TensorTable) -> Iterator[Diagnostic]:
+    """ONNX Runtime does not show the tensors inside a branch, a body or a function."""
+    for node in table.model.graph:
+        inner = list(table.model.functions.get(node.op_identifier()) or inner_nodes(node))
+        if not inner:
+            continue
         names = [str(value.name) for each in inner for value in each.outputs if value.name]
-        heavy = Counter(each.op_type for each in inner if each.op_type in _HEAVY)
+        heavy = Counter(each.op_type for each in inner if each.op_type in {*LAYERS, "Einsum"})
         message = f"left out {counted(len(names), 'tensor')} inside this {node.op_type}"
         message += f": {listed(names)}"
         if heavy:
             message += f"; it holds {', '.join(f'{count} {op}' for op, count in heavy.items())}"
         kind = "inner-tensors" if heavy else "inner-tensors/light"
-        diagnostics.append(
-            CODES.one(kind, node.name or node.outputs[0].name, message, count=len(names))
-        )
-    return diagnostics
+        yield CODES.one(kind, title(node), message, count=len(names))

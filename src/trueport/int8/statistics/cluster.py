@@ -11,7 +11,7 @@ from pathlib import Path
 from trueport.cluster.crew import MOST_LOSSES, Crew
 from trueport.cluster.parcel import Parcel
 from trueport.errors import InputError
-from trueport.int8.statistics.collect import Collector
+from trueport.int8.statistics.collector import Collector
 from trueport.int8.statistics.summary import HistogramKind, Statistics
 from trueport.int8.statistics.tensors import TensorTable
 from trueport.onnx_graph.data.batches import Batch
@@ -44,8 +44,8 @@ class ClusterCollector:
         parcel = Parcel([path, *weight_files(table.model)])
         self._arguments = parcel, os.path.relpath(path), kinds, provider
 
-    def run(self, dataset: Dataset, jobs: int | None) -> Generator[None]:
-        """Yield after each shard."""
+    def run(self, dataset: Dataset, jobs: int | None) -> Generator[int]:
+        """Yield the number of samples that are done, after each shard."""
         early: dict[int, tuple[_Shard, Statistics]] = {}
         merged = 0
         with Crew(self._address, self._device, jobs, _measurer, *self._arguments) as crew:
@@ -61,7 +61,7 @@ class ClusterCollector:
                     shard, statistics = early.pop(merged)
                     self._merge(statistics, shard.start)
                     merged += len(shard.batches)
-                    yield
+                    yield self.statistics.samples
 
     def _merge(self, more: Statistics, start: int) -> None:
         for tensor in more.tensors.values():

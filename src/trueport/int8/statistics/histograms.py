@@ -89,6 +89,10 @@ class DoublingHistogram(_Histogram):
         super().__init__(counts)
         self.top = top
 
+    @property
+    def edges(self) -> NDArray[np.float64]:
+        return np.linspace(0, self.top, self.BINS + 1)
+
     def add(self, values: NDArray[np.float32], peak: float) -> None:
         self.top = self.top or peak  # zeros are in the first bin whatever the top will be
         while peak > self.top:

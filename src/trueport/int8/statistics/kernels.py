@@ -5,10 +5,16 @@ keeps NaN and infinity apart from everything else. Bin numbers are computed for 
 time, so that only the increments are scalar.
 """
 
+from collections.abc import Callable
+from typing import Any, cast
+
+import numba
 import numpy as np
+from llvmlite import ir
+from numba.extending import intrinsic
 from numpy.typing import NDArray
 
-from trueport.int8.statistics.jit import compiled, prefetch
+from trueport.int8.statistics.jit import compiled
 
 _MAGNITUDE, _INFINITY = 0x7FFFFFFF, 0x7F800000
 _NO_LOWEST, _NO_HIGHEST = np.int32(_MAGNITUDE), np.int32(-_MAGNITUDE - 1)
@@ -19,6 +25,23 @@ LANES = 8
 _BLOCK = 2048
 _LINE = 16  # floats in a line of the processor's cache
 _LANE = np.arange(_BLOCK, dtype=np.uint16) % LANES
+
+
+def _prefetch(typing_context: Any, address: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        pointer, number = ir.IntType(8).as_pointer(), ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [pointer, number, number, number])
+        function = builder.module.declare_intrinsic("llvm.prefetch", [pointer], kind)
+        for_reading, keep_near, data = number(0), number(3), number(1)
+        builder.call(
+            function, [builder.inttoptr(arguments[0], pointer), for_reading, keep_near, data]
+        )
+
+    return numba.void(numba.intp), emit
+
+
+# For compiled code: a hint that this address is read soon. Any address is harmless.
+prefetch = cast(Callable[[int], None], intrinsic(_prefetch))
 
 
 @compiled

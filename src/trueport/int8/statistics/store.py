@@ -1,19 +1,22 @@
 """Statistics on disk: an .npz of two tables of counts and a JSON index, with no pickle."""
 
 import zipfile
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Annotated
 
 import numpy as np
 from pydantic import BaseModel, Field, ValidationError
 
-from trueport.errors import InputError
+from trueport.errors import InputError, describe
 from trueport.int8.statistics.histograms import DoublingHistogram, LogHistogram
 from trueport.int8.statistics.summary import NonFinite, Occurrence, Statistics, TensorStatistics
+from trueport.onnx_graph.messages import located, reading
 from trueport.report.files import refuse_over, replacing
 
 FORMAT = 1
 MAX_BYTES = 4 << 30  # unpacked
+_FOREIGN = "damaged, or not written by --save-statistics"
 
 _Finite = Annotated[float, Field(allow_inf_nan=False)]
 
@@ -62,30 +65,39 @@ def save(statistics: Statistics, fingerprint: str, path: Path) -> None:
         np.savez_compressed(file.buffer, index=text, logarithmic=logarithmic, doubling=doubling)
 
 
+def load_all(paths: Sequence[Path], fingerprint: str, constants: Collection[str]) -> Statistics:
+    if len({path.resolve() for path in paths}) < len(paths):
+        raise InputError("--statistics: a file is named twice, so it would count twice")
+    statistics = Statistics()
+    for path in paths:
+        more = load(path, fingerprint)
+        with located(path):
+            statistics = statistics.joined(more, constants)
+    return statistics
+
+
 def load(path: Path, fingerprint: str) -> Statistics:
     """Open statistics that this release or an earlier one saved for this model."""
     try:
-        with zipfile.ZipFile(path) as archive:
+        with reading(path), zipfile.ZipFile(path) as archive:
             refuse_over(MAX_BYTES, sum(each.file_size for each in archive.infolist()), "statistics")
             text, *tables = (
                 np.lib.format.read_array(archive.open(f"{key}.npy"), allow_pickle=False)
                 for key in ("index", "logarithmic", "doubling")
             )
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None
-    except OSError as error:
-        raise InputError(f"{path}: cannot read: {error.strerror or error}") from None
-    except Exception:  # zipfile, zlib and NumPy's header parser raise a dozen kinds
-        raise _foreign(path) from None
+    except InputError:
+        raise
+    except Exception as error:  # zipfile, zlib and NumPy's header parser raise a dozen kinds
+        raise InputError(f"{path}: {_FOREIGN} ({describe(error)})") from None
     try:
         if (version := _Version.model_validate_json(text.tobytes()).format) != FORMAT:
             raise InputError(f"{path}: statistics of format {version} need a newer trueport")
         index = _Index.model_validate_json(text.tobytes())
     except ValidationError:
-        raise _foreign(path) from None
+        raise InputError(f"{path}: {_FOREIGN}") from None
     for table, bins in zip(tables, (LogHistogram.BINS, DoublingHistogram.BINS), strict=True):
         if table.shape != (len(index.tensors), bins) or table.dtype != np.int64 or table.min() < 0:
-            raise _foreign(path)
+            raise InputError(f"{path}: {_FOREIGN}")
     if index.model != fingerprint:
         raise InputError(f"{path}: these statistics are of another model, or another export of it")
 
@@ -99,7 +111,3 @@ def load(path: Path, fingerprint: str) -> Statistics:
         if entry.ends:
             tensor.lowest, tensor.highest = entry.ends
     return statistics
-
-
-def _foreign(path: Path) -> InputError:
-    return InputError(f"{path}: damaged, or not written by --save-statistics")

@@ -2,17 +2,22 @@
 
 import math
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from trueport.errors import InputError
+from trueport.int8.ranges import STEPS
 from trueport.int8.statistics.histograms import DoublingHistogram, LogHistogram
 from trueport.int8.statistics.kernels import extremes
+from trueport.report.pictures import Histogram, TensorProfile
 
 HistogramKind = Literal["logarithmic", "doubling"]
 NonFinite = Literal["NaN", "infinity"]
+
+_PICTURE_BINS = 64
 
 
 class Occurrence(NamedTuple):
@@ -24,7 +29,7 @@ class Occurrence(NamedTuple):
 
 @dataclass
 class TensorStatistics:
-    """The ends cover the batches in which it was finite. One with oddities gets no range."""
+    """The ends cover the batches in which it was finite. Unless that is all, it gets no range."""
 
     lowest: float = math.inf
     highest: float = -math.inf
@@ -44,6 +49,10 @@ class TensorStatistics:
     @property
     def is_empty(self) -> bool:
         return self.lowest > self.highest
+
+    @property
+    def is_usable(self) -> bool:
+        return not self.is_empty and not self.non_finite
 
     @property
     def peak(self) -> float:
@@ -69,6 +78,22 @@ class TensorStatistics:
             self.logarithmic.merge(other.logarithmic)
         self.doubling = None  # it depends on the order of the batches
         self.non_finite = other.non_finite | self.non_finite
+
+    def pictured(self, tensor: TensorProfile) -> TensorProfile:
+        """The tensor's entry for a page, with the peak and a coarse histogram."""
+        if not self.is_usable:
+            return tensor
+        histogram = self.logarithmic or self.doubling
+        if not histogram or not self.peak or not histogram.counts.any():
+            return replace(tensor, peak=self.peak)
+        counts, edges, amax = histogram.counts, histogram.edges, tensor.range or 0
+        middles = np.minimum((edges[:-1] + edges[1:]) / 2, self.peak)
+        bins = np.minimum((middles / self.peak * _PICTURE_BINS).astype(np.intp), _PICTURE_BINS - 1)
+        # Within half a step of the range, a value rounds to the last code anyway.
+        clipped = counts[middles > amax + amax / STEPS / 2].sum() / counts.sum()
+        coarse = np.bincount(bins, counts, _PICTURE_BINS).astype(np.int64)
+        picture = Histogram(counts=tuple(coarse.tolist()), clipped=float(f"{clipped:.3g}"))
+        return replace(tensor, peak=self.peak, histogram=picture)
 
     def _trace(self, tensor: NDArray[np.float32], batch: int, samples: Sequence[str]) -> None:
         tests: dict[NonFinite, np.ufunc] = {"NaN": np.isnan, "infinity": np.isinf}
@@ -96,6 +121,20 @@ class Statistics:
     def add_integer_input(self, name: str, lowest: int, highest: int) -> None:
         known = self.integer_inputs.get(name, (lowest, highest))
         self.integer_inputs[name] = min(known[0], lowest), max(known[1], highest)
+
+    def joined(self, other: "Statistics", constants: Collection[str]) -> "Statistics":
+        """A merge with those of another run, which must have measured the same thing."""
+        if not self.samples:
+            return other
+        if self.tensors.keys() != other.tensors.keys():
+            raise InputError("has other tensors than the other statistics")
+        if len({self.preprocessing, other.preprocessing} - {None}) > 1:
+            raise InputError(
+                f"preprocessed as {other.preprocessing}, "
+                f"but the other statistics as {self.preprocessing}"
+            )
+        self.merge(other, constants)
+        return self
 
     def merge(self, other: "Statistics", constants: Collection[str] = ()) -> None:
         """Both have counted the `constants`, which are to count once."""

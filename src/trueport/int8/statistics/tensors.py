@@ -1,17 +1,18 @@
 """Which tensors a cache names, and where the values of each are measured."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import onnx_ir as ir
 from numpy.typing import NDArray
 
+from trueport.int8.statistics.summary import Statistics, TensorStatistics
 from trueport.int8.targets.tensorrt import OWN_THEIR_WEIGHTS, SCALE_KEEPING
-from trueport.onnx_graph.constants import stored
-from trueport.onnx_graph.operators import RANDOM, SHAPE_OPS
+from trueport.onnx_graph.arguments import matching
+from trueport.onnx_graph.constants import constant_values, stored
+from trueport.onnx_graph.operators import SHAPE_OPS
 from trueport.onnx_graph.runner import FLOATS
-from trueport.onnx_graph.traversal import inner_nodes, operands
 
 
 @dataclass(frozen=True)
@@ -32,10 +33,11 @@ class TensorTable:
     Adds a node to the model for each tensor that exists in TensorRT only.
     """
 
-    def __init__(self, model: ir.Model) -> None:
+    def __init__(self, model: ir.Model, exclude: Sequence[str] = ()) -> None:
         self.model = model
         self.tensors: dict[str, CacheTensor] = {}  # by name in the cache
-        self.constant = set(model.graph.initializers)  # ONNX tensors that no input affects
+        # The ONNX tensors that no input affects.
+        self.constant = {str(v.name) for v in constant_values(model) if v.graph is model.graph}
         self._values = ir.convenience.create_value_mapping(model.graph)
         self._taken = set(self._values)
         self._of: dict[ir.Value, CacheTensor] = {}
@@ -43,10 +45,24 @@ class TensorTable:
             self._add(value)
         for node in list(model.graph):
             self._add_node(node)
+        # A name or a shell pattern may match the name in the cache, or that in the model.
+        aliases = {each.name: {each.name, each.value} for each in self.tensors.values()}
+        found = matching(set[str]().union(*aliases.values()), exclude, "no tensor of the cache")
+        self.excluded = {name for name, each in aliases.items() if each & found}
 
     @property
     def measured(self) -> set[str]:
         return {tensor.measured for tensor in self.tensors.values()}
+
+    def floats(self, statistics: Statistics) -> dict[CacheTensor, TensorStatistics]:
+        """The tensors that turned out to hold floats, each with what is known of it."""
+        known = statistics.tensors
+        return {t: known[t.measured] for t in self.tensors.values() if t.measured in known}
+
+    def included(self, statistics: Statistics) -> dict[CacheTensor, TensorStatistics]:
+        return {
+            t: seen for t, seen in self.floats(statistics).items() if t.name not in self.excluded
+        }
 
     def weights(self) -> Iterator[tuple[str, NDArray[Any]]]:
         """The initializers that are to be measured."""
@@ -56,27 +72,15 @@ class TensorTable:
     def is_tested_for_nan(self, tensor: CacheTensor) -> bool:
         return any(node.op_type == "IsNaN" for node in self._values[tensor.value].consumers())
 
-    def containers(self) -> Iterator[tuple[ir.Node, list[ir.Node]]]:
-        """Each node with nodes inside it, whose tensors ONNX Runtime does not show."""
-        for node in self.model.graph:
-            function = self.model.functions.get(node.op_identifier())
-            if inner := list(function or inner_nodes(node)):
-                yield node, inner
-
     def _add_node(self, node: ir.Node) -> None:
         for value in node.inputs[: 1 if node.op_type in OWN_THEIR_WEIGHTS else None]:
             if value and value.is_initializer() and value not in self._of:
                 self._add_weight(value)
         outputs = [value for value in node.outputs if value.name]
-        if not node.op_type.startswith(RANDOM) and self._is_constant(node):
-            self.constant.update(str(value.name) for value in outputs)
         if outputs and node.name and f"{node.name}_output" not in self._taken:
             self._add_stage(node, f"{node.name}_output")
         for value in outputs:
             self._add(value)
-
-    def _is_constant(self, node: ir.Node) -> bool:
-        return all(value.name in self.constant for value in operands(node))
 
     def _add(self, value: ir.Value) -> None:
         name, node = str(value.name), value.producer()

@@ -1,59 +1,80 @@
 """From a recipe to a Q/DQ model. Nothing here needs data."""
 
-from collections.abc import Mapping
+from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
-import numpy as np
 import onnx_ir as ir
 from onnx_ir.passes.common import RemoveUnusedNodesPass
 
+from trueport.errors import InputError
+from trueport.int8.codes.quantize import CODES
 from trueport.int8.qdq.coverage import Coverage
-from trueport.int8.qdq.passes import unsigned
-from trueport.int8.qdq.passes.symmetric import InsertSymmetricPass
+from trueport.int8.qdq.passes.insertion import (
+    InsertSymmetricPass,
+    InsertUnsignedPass,
+    kernel_outputs,
+)
 from trueport.int8.qdq.plan import Plan, Reason
-from trueport.int8.ranges import FP16_MAX
+from trueport.int8.targets import FP16_TARGETS, TARGETS
 from trueport.int8.tuning.prepared import PreparedModel
-from trueport.int8.tuning.recipe import Arrays, Recipe
+from trueport.int8.tuning.recipe import Arrays, Recipe, arrays_file, read_recipe
 from trueport.int8.tuning.rewrite import Rewriter, rename_smoothed
-from trueport.onnx_graph.constants import stored
-from trueport.onnx_graph.float16 import Float16Pass
+from trueport.onnx_graph.arguments import check_outputs
+from trueport.onnx_graph.diagnostics import Diagnostic
+from trueport.onnx_graph.files import data_file, fingerprint, load_model, save_model, weight_files
+from trueport.onnx_graph.float16 import to_float16
+from trueport.onnx_graph.messages import counted, listed, located
 from trueport.onnx_graph.shapes import Shapes
-from trueport.onnx_graph.traversal import key
-
-_HEADROOM = 4  # for data that calibration did not see
-_FP16_LEAST = float(np.finfo(np.float16).smallest_normal)
+from trueport.onnx_graph.traversal import key, title
+from trueport.report import Report
+from trueport.report.pictures import LayerProfile, Profile, TensorProfile
 
 
 @dataclass(frozen=True)
 class Built:
+    recipe: Recipe
     model: ir.Model
     coverage: Coverage
-    fp32_tensors: list[str]  # the tensors that FP16 cannot hold
+    fp32_tensors: list[str]  # those that FP16 cannot hold
+
+    def report(self, path: Path, files: Sequence[Path], found: Sequence[Diagnostic] = ()) -> Report:
+        lead = f"kept {counted(len(self.fp32_tensors), 'tensor')} in FP32:"
+        found = [*found, *CODES.listing("fp32-tensor", self.fp32_tensors, lead)]
+        written = self.coverage.written(TARGETS[self.recipe.target], files)
+        return self.coverage.report(path, found, [written], self._profile())
+
+    def _profile(self) -> Profile:
+        layers = (
+            LayerProfile(
+                name=title(node),
+                precision="float" if key(node) in self.coverage.floats else "int8",
+                sensitivity=self.recipe.layers[key(node)].sensitivity,
+                multiply_adds=self.recipe.layers[key(node)].multiply_adds,
+            )
+            for node in self.coverage.layers
+        )
+        tensors = (TensorProfile(name=n, range=t.peak) for n, t in self.recipe.tensors.items())
+        return Profile(order="model", tensors=tuple(tensors), layers=tuple(layers))
 
 
-def plan_of(prepared: PreparedModel, recipe: Recipe) -> Plan:
-    peaks = {name: max(-each.range[0], each.range[1]) for name, each in recipe.tensors.items()}
-    floats = [name for name, each in recipe.layers.items() if each.precision == "float"]
+def plan_of(prepared: PreparedModel, recipe: Recipe) -> tuple[Plan, Coverage]:
+    peaks = {name: each.peak for name, each in recipe.tensors.items()}
+    floats = {name: each for name, each in recipe.layers.items() if each.precision == "float"}
     plan, regardless = prepared.plan(peaks, floats), prepared.plan(peaks).floats
-    for name in floats:
-        plan.floats[name] = regardless.get(name) or Reason(recipe.layers[name].reason or "excluded")
+    for name, layer in floats.items():
+        is_measured = layer.reason == "sensitive" and layer.sensitivity is not None
+        detail = f"{layer.sensitivity:.1%} of the error" if is_measured else ""
+        plan.floats[name] = regardless.get(name) or Reason(layer.reason or "excluded", detail)
     for name, reason in plan.floats.items():
         if reason.kind == "missing":
             plan.floats[name] = Reason("unmeasured", reason.detail)
-    return plan
-
-
-def coverage_of(prepared: PreparedModel, recipe: Recipe, floats: Mapping[str, Reason]) -> Coverage:
-    reasons = dict(floats)
-    for name, reason in floats.items():
-        if reason.kind == "sensitive" and (share := recipe.layers[name].sensitivity) is not None:
-            reasons[name] = Reason(reason.kind, f"{share:.1%} of the error")
     costs = {name: each.multiply_adds for name, each in recipe.layers.items()}
-    return Coverage([*prepared.layers.values()], reasons, costs)
+    return plan, Coverage([*prepared.layers.values()], plan.floats, costs)
 
 
 def build(prepared: PreparedModel, recipe: Recipe, arrays: Arrays) -> Built:
-    plan, rewriter = plan_of(prepared, recipe), Rewriter(prepared, recipe, arrays)
+    (plan, coverage), rewriter = plan_of(prepared, recipe), Rewriter(prepared, recipe, arrays)
     model, nodes = rewriter.model, rewriter.nodes
     # The edits rename tensors, so each range is tied to the input that it is for.
     ranges = {
@@ -63,7 +84,7 @@ def build(prepared: PreparedModel, recipe: Recipe, arrays: Arrays) -> Built:
         if (value := nodes[name].inputs[index]) and value.const_value is None
     }
     rewriter.rewrite(plan.inputs)
-    fp32_tensors = _to_float16(model, set(recipe.fp32_tensors)) if recipe.fp16 else []
+    fp32_tensors = to_float16(model, set(recipe.fp32_tensors)) if recipe.fp16 else []
     by_value = {value: ends for (node, n), ends in ranges.items() if (value := node.inputs[n])}
     if prepared.target.is_symmetric:
         peaks = {str(value.name): max(-low, high) for value, (low, high) in by_value.items()}
@@ -74,38 +95,49 @@ def build(prepared: PreparedModel, recipe: Recipe, arrays: Arrays) -> Built:
         layers = {nodes[name] for name in plan.inputs}
         written = {
             value: recipe.tensors[str(like.name)].range
-            for value, like in unsigned.results(layers, model.graph, prepared.target).items()
+            for value, like in kernel_outputs(layers, model.graph, prepared.target).items()
             if like.name in recipe.tensors
         }
-        unsigned.InsertUnsignedPass(layers, written, written | by_value)(model)
+        InsertUnsignedPass(layers, written, written | by_value)(model)
     RemoveUnusedNodesPass()(model)
     rename_smoothed(model, prepared, recipe, plan.inputs)
-    return Built(model, coverage_of(prepared, recipe, plan.floats), fp32_tensors)
+    return Built(recipe, model, coverage, fp32_tensors)
 
 
-def fits_fp16(peak: float, headroom: float = _HEADROOM) -> bool:
-    """Whether a tensor is neither too large, nor so small throughout that little would be left."""
-    return not peak or _FP16_LEAST <= peak <= FP16_MAX / headroom
+def replay(path: Path, source: Path, output: Path) -> Report:
+    """From a saved recipe to its model."""
+    recipe, arrays = read_recipe(source)
+    model = load_model(path)
+    inputs = [path, source, arrays_file(source), *weight_files(model)]
+    check_outputs([output, data_file(output)], inputs)
+    if recipe.model != fingerprint(path, model):
+        raise InputError(f"{source}: is for another model than {path}: quantize with --data again")
+    prepared = PreparedModel(model, path, TARGETS[recipe.target], recipe.fp16)
+    del model
+    with located(source):
+        _check(recipe, arrays, prepared)
+        built = build(prepared, recipe, arrays)
+        if len(built.coverage.floats) == len(prepared.layers):
+            raise InputError(f"no layer is INT8: {built.coverage.reasons()}")
+    return built.report(path, save_model(built.model, output))
 
 
-def finite_peak(tensor: np.ndarray) -> float:
-    peak = max(tensor.max(initial=0), -tensor.min(initial=0))
-    return float(peak) if np.isfinite(peak) else finite_peak(tensor[np.isfinite(tensor)])
-
-
-def _to_float16(model: ir.Model, unfit: set[str]) -> list[str]:
-    shapes, graph = Shapes(model), model.graph
-    for name, value in graph.initializers.items():
-        if value.dtype == ir.DataType.FLOAT and not fits_fp16(finite_peak(stored(value)), 1):
-            unfit.add(name)
-    values = ir.convenience.create_value_mapping(graph)
-    kept = {
-        node
-        for node in graph
-        for value in filter(None, (*node.inputs, *node.outputs))
-        if value.name in unfit or (value.name and shapes.dtype(value) is None)
-    }
-    floats = {value for value in values.values() if shapes.dtype(value) == ir.DataType.FLOAT}
-    Float16Pass(floats, kept)(model)
-    RemoveUnusedNodesPass()(model)
-    return [name for name in values if name in unfit]
+def _check(recipe: Recipe, arrays: Arrays, prepared: PreparedModel) -> None:
+    """What an edit can break."""
+    for problem, names in {
+        "layers: the model has no": recipe.layers.keys() - prepared.layers.keys(),
+        "layers: there is no entry for": prepared.layers.keys() - recipe.layers.keys(),
+        f"tensors: {recipe.target} quantizes no": recipe.tensors.keys() - prepared.readers.keys(),
+    }.items():
+        if names:
+            raise InputError(f"{problem} {listed(sorted(names))}")
+    for name, layer in recipe.layers.items():
+        if layer.rounding == "compensated" and ("nudges", name) not in arrays:
+            raise InputError(f"layers: {name}: no compensated rounding was saved for it")
+        if layer.bias_correction and ("correction", name) not in arrays:
+            raise InputError(f"layers: {name}: no bias correction was saved for it")
+    if recipe.fp16 and not prepared.target.takes_fp16:
+        raise InputError(f"fp16 is for the target {FP16_TARGETS}")
+    for name, tensor in recipe.tensors.items():
+        if prepared.target.is_symmetric and tensor.range[0] != -tensor.range[1]:
+            raise InputError(f"tensors: {name}: {prepared.target.title} needs a symmetric range")

@@ -9,7 +9,7 @@ import numpy as np
 import onnx_ir as ir
 from numpy.typing import NDArray
 
-from trueport.int8.qdq.passes.symmetric import weight_scale
+from trueport.int8.qdq.passes.insertion import weight_scale
 from trueport.onnx_graph.constants import stored
 from trueport.onnx_graph.layers import channel_axis, factors, is_layer
 

@@ -2,11 +2,10 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from trueport.errors import InputError
 from trueport.int8.targets import FP16_TARGETS, TARGETS
-from trueport.onnx_graph.arguments import check_counts, check_shares
+from trueport.onnx_graph.arguments import Progress, check_choice, check_counts, check_shares
 from trueport.onnx_graph.data.preprocess import Preprocess
 
 
@@ -27,7 +26,7 @@ EFFORTS = {
 }
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Options:
     preprocess: Preprocess | None
     target: str
@@ -40,16 +39,12 @@ class Options:
     exclude: Sequence[str]
     limit: int | None
     jobs: int | None
-    progress: Callable[[int, int], Any] | None
+    progress: Progress | None
 
     def __post_init__(self) -> None:
         check_counts(limit=self.limit, jobs=self.jobs)
-        for flag, value, known in (
-            ("target", self.target, TARGETS),
-            ("effort", self.effort, EFFORTS),
-        ):
-            if value not in known:
-                raise InputError(f"--{flag}: {value!r} is not one of {', '.join(known)}")
+        check_choice("target", self.target, TARGETS)
+        check_choice("effort", self.effort, EFFORTS)
         check_shares(
             min_cosine=self.min_cosine, min_score=self.min_score, min_int8_share=self.min_int8_share
         )

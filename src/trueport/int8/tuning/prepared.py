@@ -6,7 +6,8 @@ from pathlib import Path
 import onnx_ir as ir
 
 from trueport.errors import InputError
-from trueport.int8.qdq.passes import prepare, unsigned
+from trueport.int8.qdq.passes import prepare
+from trueport.int8.qdq.passes.insertion import kernel_outputs
 from trueport.int8.qdq.plan import Plan, Planner, dtype_of
 from trueport.int8.targets.base import Target
 from trueport.int8.tuning.linear import Linear
@@ -38,7 +39,7 @@ class PreparedModel:
         self.linear = {name: view for name, view in views.items() if view}
         self.products = [name for name in self.candidates if self._is_product(self.layers[name])]
         chosen = {self.layers[name] for name in self.candidates}
-        self.written = unsigned.results(chosen, self.model.graph, target)  # by integer kernels
+        self.written = kernel_outputs(chosen, self.model.graph, target)  # by integer kernels
         # Each activation that can be quantized, with the nodes that then read it.
         self.readers: dict[str, list[str]] = {str(v.name): [] for v in self.written.values()}
         for name, indices in widest.inputs.items():

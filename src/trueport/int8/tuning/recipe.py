@@ -10,9 +10,10 @@ from typing import Annotated, Any, Literal
 import numpy as np
 import yaml
 from numpy.typing import NDArray
-from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, ValidationError, field_validator
+from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, TypeAdapter, field_validator
 
 from trueport.errors import InputError, describe
+from trueport.int8.formats.base import validated
 from trueport.int8.targets import TARGETS
 from trueport.report.files import read_within, refuse_over, replacing
 
@@ -47,6 +48,10 @@ class Tensor(_Strict):
         if not ends[0] <= 0 <= ends[1] or ends[0] == ends[1]:
             raise ValueError("must run from at most 0 to at least 0, and not be empty")
         return ends
+
+    @property
+    def peak(self) -> float:
+        return max(map(abs, self.range))
 
 
 class Layer(_Strict):
@@ -158,8 +163,4 @@ def _parsed(content: bytes) -> Recipe:
         raise InputError("not a recipe: it has no number under 'format'")
     if document["format"] != FORMAT:
         raise InputError(f"has format {document['format']}, and this trueport reads {FORMAT}")
-    try:
-        return Recipe.model_validate(document)
-    except ValidationError as error:
-        first = error.errors()[0]
-        raise InputError(f"{': '.join(map(str, first['loc']))}: {first['msg']}") from None
+    return validated(TypeAdapter(Recipe), document)

@@ -1,17 +1,20 @@
-"""The edits of weights that a recipe asks for, before any Q/DQ."""
+"""The edits of weights that a recipe asks for, before any Q/DQ: scaling, shifting, rounding."""
 
 from collections.abc import Collection, Iterator
+from typing import Any
 
 import numpy as np
 import onnx_ir as ir
+from numpy.typing import NDArray
 
-from trueport.int8.tuning import channels
-from trueport.int8.tuning.channels import bias_slot
-from trueport.int8.tuning.linear import Linear, by_input, steps
+from trueport.int8.tuning.linear import Floats, Linear, by_input, steps
 from trueport.int8.tuning.prepared import PreparedModel
 from trueport.int8.tuning.recipe import Arrays, Recipe
-from trueport.onnx_graph.editing import Namer
+from trueport.onnx_graph.constants import stored
+from trueport.onnx_graph.editing import Namer, interpose
 from trueport.onnx_graph.traversal import key, only_reader
+
+_WITH_BIAS = ("Conv", "Gemm", "LayerNormalization")
 
 
 class Rewriter:
@@ -39,7 +42,7 @@ class Rewriter:
         for name, smoothing in smoothings.items():
             if smoothing.into:
                 vectors = self._arrays["folded_scale", name], self._arrays["folded_shift", name]
-                channels.rescale(self.nodes[smoothing.into], *vectors, self._namer)
+                _rescale(self.nodes[smoothing.into], *vectors, self._namer)
 
     def _smooth_readers(self, name: str, readers: list[str], is_folded: bool) -> None:
         scale, shift = self._arrays["scale", name], self._arrays["shift", name]
@@ -49,11 +52,11 @@ class Rewriter:
             if shift.any():
                 offsets = layer.spread(shift).reshape(len(matrix), -1)
                 bias = np.einsum("goi,gi->go", matrix, offsets, dtype=np.float64)
-                channels.add_bias(node, bias.ravel(), self._namer)
+                _add_bias(node, bias.ravel(), self._namer)
             weight = layer.weight(matrix * by_input(matrix, layer.spread(scale)))
-            channels.replace(node, 1, weight, self._namer)
+            _set_constant(node, 1, weight, self._namer)
             if not is_folded and (value := node.inputs[0]):
-                smoothed = smoothed or channels.rescaled(value, scale, shift, node, self._namer)
+                smoothed = smoothed or _rescaled(value, scale, shift, node, self._namer)
                 node.replace_input_with(0, smoothed)
 
     def _round(self, name: str) -> None:
@@ -62,9 +65,9 @@ class Rewriter:
             matrix = layer.matrix()
             step = steps(matrix)
             codes = np.rint(matrix / step) + self._arrays["nudges", name]
-            channels.replace(layer.node, 1, layer.weight(codes * step), self._namer)
+            _set_constant(layer.node, 1, layer.weight(codes * step), self._namer)
         if choices.bias_correction:
-            channels.add_bias(layer.node, self._arrays["correction", name], self._namer)
+            _add_bias(layer.node, self._arrays["correction", name], self._namer)
 
     def _linear(self, name: str) -> Linear:
         return Linear(self.nodes[name], self._prepared.linear[name].shape)
@@ -112,3 +115,99 @@ def _before_softmax(node: ir.Node | None) -> Iterator[ir.Value]:
     while node and node.op_type != "Softmax":
         yield node.outputs[0]
         node = only_reader(node.outputs[0])
+
+
+def gain_index(node: ir.Node) -> int | None:
+    """Which input holds the constants that scale the node's channels, if one does."""
+    if Linear.of(node):
+        return 1
+    if node.domain:
+        return None
+    if node.op_type in ("LayerNormalization", "RMSNormalization"):
+        is_stored = all(_is_vector(each) for each in node.inputs[1:] if each)
+        return 1 if is_stored else None
+    return _vector_index(node) if node.op_type == "Mul" else None
+
+
+def bias_slot(node: ir.Node) -> tuple[ir.Node, int] | None:
+    """The node and the input that hold its bias: its own, or that of the Add after it."""
+    if node.op_type in _WITH_BIAS:
+        return (node, 2) if any(node.inputs[2:]) else None
+    add = only_reader(node.outputs[0])
+    is_add = add and add.op_type == "Add" and add.graph is node.graph
+    index = _vector_index(add) if add and is_add else None
+    return (add, index) if add and index is not None else None
+
+
+def _add_bias(node: ir.Node, vector: NDArray[Any], namer: Namer) -> None:
+    if not vector.any():
+        return
+    gain = node.inputs[gain_index(node) or 0]
+    assert gain
+    result, dtype = node.outputs[0], stored(gain).dtype
+    if slot := bias_slot(node):
+        _set_constant(*slot, _constant(*slot) + vector, namer)
+        return
+    bias = namer.initializer(f"{result.name}_bias", vector.astype(dtype))
+    if node.op_type in _WITH_BIAS:
+        node.resize_inputs(3)
+        node.replace_input_with(2, bias)
+        return
+    add = ir.node("Add", [result, bias])
+    add.outputs[0].type, add.outputs[0].shape = result.type, result.shape
+    interpose(node, add, namer.fresh(f"{result.name}_unbiased"))
+
+
+def _rescale(node: ir.Node, scale: Floats, shift: Floats, namer: Namer) -> None:
+    """Its result, with the bias, becomes (result - shift) / scale."""
+    _add_bias(node, -shift, namer)
+    index = gain_index(node)
+    assert index is not None
+    if layer := Linear.of(node):
+        matrix = layer.matrix()
+        _set_constant(node, index, layer.weight(matrix / scale.reshape(len(matrix), -1, 1)), namer)
+    else:
+        _set_constant(node, index, _constant(node, index) / scale, namer)
+    if slot := bias_slot(node):
+        _set_constant(*slot, _constant(*slot) / scale, namer)
+
+
+def _rescaled(
+    value: ir.Value, scale: Floats, shift: Floats, reader: ir.Node, namer: Namer
+) -> ir.Value:
+    """(value - shift) / scale along the last axis, from new nodes before `reader`."""
+    name = value.name
+    for operator, vector, neutral in (("Mul", 1 / scale, 1), ("Add", -shift / scale, 0)):
+        if (vector != neutral).any():
+            constant = namer.initializer(f"{name}_smoothing_{operator.lower()}", vector)
+            value = namer.before(reader, ir.node(operator, [value, constant]), f"{name}_smoothed")
+            value.dtype = ir.DataType.FLOAT
+    return value
+
+
+def _set_constant(node: ir.Node, index: int, content: NDArray[Any], namer: Namer) -> None:
+    """The constant is a new one, since another node may share the old."""
+    old = node.inputs[index]
+    assert old
+    assert old.const_value is not None
+    content = np.ascontiguousarray(content, old.const_value.dtype.numpy())
+    name = str(old.name)
+    if len(old.uses()) == 1 and not old.is_graph_output():
+        old.const_value, old.shape = ir.tensor(content, name=name), ir.Shape(content.shape)
+    else:
+        node.replace_input_with(index, namer.initializer(name, content))
+
+
+def _constant(node: ir.Node, index: int) -> NDArray[Any]:
+    value = node.inputs[index]
+    assert value
+    return stored(value)
+
+
+def _is_vector(value: ir.Value | None) -> bool:
+    tensor = value.const_value if value else None
+    return bool(tensor is not None and tensor.size > 1 and tensor.shape[-1] == tensor.size)
+
+
+def _vector_index(node: ir.Node) -> int | None:
+    return next((index for index, each in enumerate(node.inputs) if _is_vector(each)), None)

@@ -15,6 +15,9 @@ from trueport.onnx_graph.data.npy import StoredArray
 from trueport.onnx_graph.data.preprocess import PRESETS
 from trueport.onnx_graph.messages import listed, located
 
+ASK_FOR_PREPROCESSING = (
+    f"pass --preprocess with the one that the model was trained with ({', '.join(PRESETS)})"
+)
 Array = NDArray[Any] | StoredArray
 
 
@@ -126,8 +129,3 @@ def _pixel_column(array: Array, feeder: ImageFeeder) -> _Column:
     if len(shape) < 3 or has_channels:
         return _Column(1, lambda: [np.asarray(array)], feed)
     return _Column(shape[0], lambda: array, feed)
-
-
-ASK_FOR_PREPROCESSING = (
-    f"pass --preprocess with the one that the model was trained with ({', '.join(PRESETS)})"
-)

@@ -2,10 +2,9 @@
 
 import json
 import os
-from collections import deque
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing
+from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any, TypeVar
@@ -14,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from trueport.errors import InputError, describe
+from trueport.onnx_graph.arguments import Data, Progress
 from trueport.onnx_graph.codes import CODES
 from trueport.onnx_graph.data import images, npy
 from trueport.onnx_graph.data.arrays import ASK_FOR_PREPROCESSING, Table
@@ -23,6 +23,7 @@ from trueport.onnx_graph.data.npy import open_arrays
 from trueport.onnx_graph.data.preprocess import Preprocess
 from trueport.onnx_graph.diagnostics import Diagnostic
 from trueport.onnx_graph.messages import counted, listed, located
+from trueport.onnx_graph.parallel import in_order
 from trueport.report.files import read_within
 
 T = TypeVar("T")
@@ -31,21 +32,12 @@ _DECODERS = min(8, os.cpu_count() or 1)
 MAX_LIST_BYTES = 256 << 20
 
 
-@dataclass(frozen=True)
-class Listing:
-    """Images or arrays, whichever there are more of, in a fixed order."""
-
-    samples: list[Path]
-    are_images: bool
-    strays: list[Path]
-
-
 class Dataset:
     """Files are listed and their shapes checked at once; their content is read when it is due."""
 
     def __init__(
         self,
-        data: str | os.PathLike[str] | Iterable[Any],
+        data: Data,
         inputs: Sequence[Input],
         *,
         preprocess: Preprocess | None = None,
@@ -68,7 +60,7 @@ class Dataset:
         items = iter([data] if isinstance(data, str | os.PathLike) else data)
         first = list(islice(items, 1))
         if first and isinstance(first[0], str | os.PathLike):
-            self._batches = self._from_files(list_files([*map(Path, chain(first, items))]))
+            self._batches = self._from_files([*map(Path, chain(first, items))])
         else:
             self._batches = self._from_items(islice(chain(first, items), limit))
 
@@ -87,6 +79,20 @@ class Dataset:
     def preprocessing(self) -> str | None:
         return "; ".join(map(str, self._feeders.values())) or None
 
+    def follow(
+        self,
+        counts: Generator[int],
+        progress: Progress | None,
+        until: Callable[[], bool] = lambda: False,
+    ) -> None:
+        """Drive a pass over the data, which yields the number of samples that it has done."""
+        with closing(counts):
+            for done in counts:
+                if progress:
+                    progress(done, max(done, self.total or 0))
+                if until():
+                    break
+
     def diagnostics(self) -> list[Diagnostic]:
         """What a pass over the data has skipped or repeated."""
         causes = listed([f"{name} ({cause})" for name, cause in self.unreadable.items()], 10)
@@ -98,17 +104,24 @@ class Dataset:
             found.append(CODES.one("filled-batch", "the data", message))
         return found
 
-    def _from_files(self, listing: Listing) -> Iterator[Batch]:
-        self.files = listing.samples
-        self.ignored |= dict.fromkeys(map(str, listing.strays))
-        if not listing.are_images:
-            return self._from_tables([self._stored(path) for path in listing.samples])
+    def _from_files(self, paths: Sequence[Path]) -> Iterator[Batch]:
+        """Images or arrays, whichever there are more of, in a fixed order."""
+        found = [file for path in paths for file in _listed(path)]
+        pictures, arrays = (
+            [file for file in found if file.suffix.lower() in suffixes]
+            for suffixes in (images.SUFFIXES, npy.SUFFIXES)
+        )
+        self.files = max(pictures, arrays, key=len)
+        chosen = set(self.files)
+        self.ignored |= {str(file): None for file in found if file not in chosen}
+        if self.files is arrays:
+            return self._from_tables([self._stored(path) for path in arrays])
         if len(self._inputs) > 1:
             names = listed([each.name for each in self._inputs])
             raise InputError(f"images fill one input, but the model has {names}: give an .npz")
         if not self._feeders:
             raise InputError(f"the data is images: {ASK_FOR_PREPROCESSING}")
-        return self._joined(self._decoded(self._spread(listing.samples, len(listing.samples))))
+        return self._joined(self._decoded(self._spread(pictures, len(pictures))))
 
     def _from_tables(self, tables: Sequence[Table]) -> Iterator[Batch]:
         return self._joined(self._spread(chain.from_iterable(tables), sum(map(len, tables))))
@@ -130,25 +143,19 @@ class Dataset:
 
     def _decoded(self, paths: Iterable[Path]) -> Iterator[Batch]:
         (feeder,) = self._feeders.values()
-        ahead: deque[tuple[str, Future[NDArray[Any] | str]]] = deque()
 
-        def load(path: Path) -> NDArray[Any] | str:
+        def load(path: Path) -> tuple[str, NDArray[Any] | str]:
             try:
                 image = decode(path)
             except InputError as error:
-                return str(error)
-            return feeder.feed(image)
+                return str(path), str(error)
+            return str(path), feeder.feed(image)
 
-        with ThreadPoolExecutor(_DECODERS) as pool:
-            started = ((str(path), pool.submit(load, path)) for path in paths)
-            ahead.extend(islice(started, 2 * _DECODERS))
-            while ahead:
-                name, future = ahead.popleft()
-                ahead.extend(islice(started, 1))
-                if isinstance(sample := future.result(), str):
-                    self.unreadable[name] = sample
-                else:
-                    yield Batch({feeder.target.name: sample}, [name])
+        for name, sample in in_order((partial(load, path) for path in paths), _DECODERS, _DECODERS):
+            if isinstance(sample, str):
+                self.unreadable[name] = sample
+            else:
+                yield Batch({feeder.target.name: sample}, [name])
 
     def _stored(self, path: Path) -> Table:
         with located(path):
@@ -179,24 +186,15 @@ def _feeders(preprocess: Preprocess, inputs: Sequence[Input]) -> dict[str, Image
     return {each.name: ImageFeeder(preprocess, each) for each in targets}
 
 
-def list_files(paths: Sequence[Path]) -> Listing:
-    found = []
-    for path in paths:
-        files = list(_files(path))
-        if not any(file.suffix.lower() in images.SUFFIXES | npy.SUFFIXES for file in files):
-            if files == [path]:
-                raise InputError(f"{path}: not a folder, an image, .npy, .npz or a .txt of paths")
-            names = listed([file.name for file in files], 3)
-            others = f", only {counted(len(files), 'other file')} ({names})" if files else ""
-            raise InputError(f"{path}: holds no images, .npy or .npz files{others}")
-        found += files
-    pictures, arrays = (
-        [file for file in found if file.suffix.lower() in suffixes]
-        for suffixes in (images.SUFFIXES, npy.SUFFIXES)
-    )
-    samples = max(pictures, arrays, key=len)
-    chosen = set(samples)
-    return Listing(samples, samples is pictures, [file for file in found if file not in chosen])
+def _listed(path: Path) -> list[Path]:
+    files = list(_files(path))
+    if any(file.suffix.lower() in images.SUFFIXES | npy.SUFFIXES for file in files):
+        return files
+    if files == [path]:
+        raise InputError(f"{path}: not a folder, an image, .npy, .npz or a .txt of paths")
+    names = listed([file.name for file in files], 3)
+    others = f", only {counted(len(files), 'other file')} ({names})" if files else ""
+    raise InputError(f"{path}: holds no images, .npy or .npz files{others}")
 
 
 def _files(path: Path) -> Iterator[Path]:

@@ -7,6 +7,7 @@ from itertools import cycle, islice
 from typing import Literal, NamedTuple
 
 from trueport.errors import InputError
+from trueport.onnx_graph.arguments import check_choice
 
 
 class Preset(NamedTuple):
@@ -46,14 +47,9 @@ class Preprocess:
     layout: str | None = None
 
     def __post_init__(self) -> None:
-        choices = [
-            ("preprocess", self.preset, tuple(PRESETS)),
-            ("resize", self.resize or RESIZES[0], RESIZES),
-            ("layout", self.layout or LAYOUTS[0], LAYOUTS),
-        ]
-        for flag, value, known in choices:
-            if value not in known:
-                raise InputError(f"--{flag}: {value!r} is not one of {', '.join(known)}")
+        check_choice("preprocess", self.preset, PRESETS)
+        check_choice("resize", self.resize or RESIZES[0], RESIZES)
+        check_choice("layout", self.layout or LAYOUTS[0], LAYOUTS)
         if self.size and self.size != "native" and not all(0 < n <= MAX_SIDE for n in self.size):
             raise InputError(f"--size: each side must be from 1 to {MAX_SIDE}")
         mean, std = ([] if each is None else list(each) for each in (self.mean, self.std))
@@ -75,3 +71,7 @@ class Preprocess:
         std = preset.std[::order] if self.std is None else self.std
         channels = islice(zip(cycle(mean), cycle(std)), max(len(mean), len(std)))
         return max(max(abs(m), abs(255 / preset.divisor - m)) / s for m, s in channels)
+
+
+def as_preprocess(given: str | Preprocess | None) -> Preprocess | None:
+    return Preprocess(given) if isinstance(given, str) else given

@@ -1,9 +1,7 @@
 """Running a float and a quantized model side by side, so that few tensors are alive at once."""
 
-from collections import deque
 from collections.abc import Generator, Iterable
-from concurrent.futures import Future, ThreadPoolExecutor
-from itertools import islice
+from functools import partial
 from typing import Any
 
 import onnx_ir as ir
@@ -17,7 +15,7 @@ from trueport.onnx_graph.fidelity.scores import Score
 from trueport.onnx_graph.files import model_inputs
 from trueport.onnx_graph.messages import listed, located
 from trueport.onnx_graph.operators import DEQUANTIZE, QUANTIZE
-from trueport.onnx_graph.parallel import default_jobs
+from trueport.onnx_graph.parallel import within_memory
 from trueport.onnx_graph.runner import Runner
 
 
@@ -32,60 +30,45 @@ class Comparison:
                 f"against {listed(sorted(self._inputs))}"
             )
         outputs = _paired_outputs(original, quantized)
-        self._counterparts = _paired_tensors(original, quantized) | outputs
-        self._originals = {counterpart: name for name, counterpart in self._counterparts.items()}
+        pairs = _paired_tensors(original, quantized) | outputs
+        self._float_names = {match: name for name, match in pairs.items()}
         self.outputs = list(outputs)
         self.scores: dict[str, Score] = {name: Score() for name in outputs}
         self.samples = 0
-        self._runners = (
-            Runner(original, self._counterparts.keys(), provider),
-            Runner(quantized, self._originals.keys(), provider),
-        )
+        self._original = Runner(original, pairs.keys(), provider)
+        self._quantized = Runner(quantized, self._float_names.keys(), provider)
 
-    def run(self, batches: Iterable[Batch], jobs: int | None) -> Generator[None]:
-        """Yield after each batch. The first goes alone, and shows how much memory one needs."""
-        stream = iter(batches)
-        for batch in islice(stream, 1):
-            self._add(batch, self._score(batch))
-            yield
-        jobs = jobs or default_jobs(sum(runner.peak_bytes for runner in self._runners))
-        running: deque[tuple[Batch, Future[dict[str, Score]]]] = deque()
-        with ThreadPoolExecutor(jobs) as pool:
-            started = ((batch, pool.submit(self._score, batch)) for batch in stream)
-            running.extend(islice(started, jobs))
-            while running:
-                running.extend(islice(started, 1))
-                batch, future = running.popleft()
-                self._add(batch, future.result())
-                yield
+    def run(self, batches: Iterable[Batch], jobs: int | None) -> Generator[int]:
+        """Yield the number of samples that are done, after each batch."""
+        tasks = (partial(self._score, batch) for batch in batches)
+        for samples, found in within_memory(tasks, jobs, self._peak_bytes):
+            self.samples += samples
+            for name, score in found.items():
+                self.scores.setdefault(name, Score()).add(score)
+            yield self.samples
 
-    def _add(self, batch: Batch, found: dict[str, Score]) -> None:
-        self.samples += len(batch.samples)
-        for name, score in found.items():
-            self.scores.setdefault(name, Score()).add(score)
+    def _peak_bytes(self) -> int:
+        return self._original.peak_bytes + self._quantized.peak_bytes
 
-    def _score(self, batch: Batch) -> dict[str, Score]:
+    def _score(self, batch: Batch) -> tuple[int, dict[str, Score]]:
         found: dict[str, Score] = {}
         waiting: dict[str, NDArray[Any]] = {}
         with located(batch.title):
             feeds = {name: self._inputs[name].cast(array) for name, array in batch.feeds.items()}
-            ahead = self._runners[0].run(batch.feeds)
-            for tensors in self._runners[1].run(feeds):
-                for counterpart, actual in tensors.items():
-                    if (name := self._originals.get(counterpart)) is None:
+            ahead = self._original.run(batch.feeds)
+            for tensors in self._quantized.run(feeds):
+                for match, actual in tensors.items():
+                    if (name := self._float_names.get(match)) is None:
                         continue
                     while name not in waiting and (more := next(ahead, None)) is not None:
                         waiting |= more
                     if name in waiting:
-                        pair = map(batch.without_filling, (waiting.pop(name), actual))
-                        found[name] = self._scored(name, batch, *pair)
-        return found
-
-    def _scored(self, name: str, batch: Batch, *pair: NDArray[Any]) -> Score:
-        expected, actual = pair
-        if name in self.outputs:
-            return scores.of_output(expected, actual, list(batch.samples))
-        return scores.of_tensor(expected, actual)
+                        one, other = map(batch.without_filling, (waiting.pop(name), actual))
+                        if name in self.outputs:
+                            found[name] = scores.of_output(one, other, list(batch.samples))
+                        else:
+                            found[name] = scores.of_tensor(one, other)
+        return len(batch.samples), found
 
 
 def _paired_outputs(original: ir.Model, quantized: ir.Model) -> dict[str, str]:
@@ -101,20 +84,16 @@ def _paired_outputs(original: ir.Model, quantized: ir.Model) -> dict[str, str]:
 
 def _paired_tensors(original: ir.Model, quantized: ir.Model) -> dict[str, str]:
     """A tensor that is quantized is taken after its DQ, as its readers get it."""
-    constant, theirs = (
-        constant_values(original),
-        ir.convenience.create_value_mapping(quantized.graph),
-    )
+    constant = constant_values(original)
+    theirs = ir.convenience.create_value_mapping(quantized.graph)
     made = (value for node in original.graph for value in node.outputs if value not in constant)
     pairs = {}
     for value in (*original.graph.inputs, *made):
-        if counterpart := theirs.get(str(value.name)):
-            codes = (
-                node.outputs[0] for node in counterpart.consumers() if node.op_type == QUANTIZE
-            )
+        if match := theirs.get(str(value.name)):
+            codes = (node.outputs[0] for node in match.consumers() if node.op_type == QUANTIZE)
             after = (
                 n.outputs[0] for each in codes for n in each.consumers() if n.op_type == DEQUANTIZE
             )
-            seen = next((each for each in after if not each.is_graph_output()), counterpart)
+            seen = next((each for each in after if not each.is_graph_output()), match)
             pairs[str(value.name)] = str(seen.name)
     return pairs

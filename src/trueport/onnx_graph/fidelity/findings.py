@@ -9,16 +9,12 @@ from trueport.onnx_graph.codes import CODES
 from trueport.onnx_graph.diagnostics import Diagnostic
 from trueport.onnx_graph.fidelity.scores import EXACT, Score
 from trueport.onnx_graph.messages import beside, counted
-from trueport.onnx_graph.traversal import operands, operator_of
+from trueport.onnx_graph.traversal import operands, operator_of, running_order
+from trueport.report.pictures import Profile, TensorProfile
 
 _GOOD_COSINE, _GOOD_AGREEMENT = 0.99, 0.9
-# INT8 leaves a tensor 30 to 40 dB at best, so a fall counts from there.
+# INT8 leaves a tensor 30 to 40 dB at best, so a drop counts from there.
 _SOUND, _SMALL_DROP, _STEEP_DROP, _MOST_PLACES = 35.0, 1.0, 6.0, 5
-
-
-class Bounds(NamedTuple):
-    cosine: float | None
-    agreement: float | None
 
 
 class _Drop(NamedTuple):
@@ -31,7 +27,8 @@ class _Drop(NamedTuple):
         return min(self.before, _SOUND) - self.after
 
 
-def of_output(name: str, score: Score, samples: int, bounds: Bounds) -> Diagnostic:
+def of_output(name: str, score: Score, samples: int, bounds: Mapping[str, float]) -> Diagnostic:
+    """`bounds` has the least cosine or agreement that was asked for."""
     measures: dict[str, float] = {"samples": samples}
     if score.cosine is not None:
         measures.update(cosine=score.cosine, least_cosine=score.least_cosine, snr_db=score.decibels)
@@ -39,8 +36,8 @@ def of_output(name: str, score: Score, samples: int, bounds: Bounds) -> Diagnost
         measures["agreement"] = score.agreement
     unmet = [
         f"; {beside(measures[measure], least)} is below --min-{measure} {least:g}"
-        for measure, least in bounds._asdict().items()
-        if least is not None and measures.get(measure, least) < least
+        for measure, least in bounds.items()
+        if measures.get(measure, least) < least
     ]
     if score.cosine is None:
         is_low = measures.get("agreement", 1) < _GOOD_AGREEMENT
@@ -48,7 +45,7 @@ def of_output(name: str, score: Score, samples: int, bounds: Bounds) -> Diagnost
         is_low = score.cosine < _GOOD_COSINE
     if unmet or score.broken:
         kind = "low-fidelity/unmet"
-    elif score.reshaped or (is_low and bounds == (None, None)):
+    elif score.reshaped or (is_low and not bounds):
         kind = "low-fidelity"
     else:
         kind = "fidelity"
@@ -57,9 +54,9 @@ def of_output(name: str, score: Score, samples: int, bounds: Bounds) -> Diagnost
 
 
 def of_tensors(model: ir.Model, scores: Mapping[str, Score], is_poor: bool) -> Iterator[Diagnostic]:
-    decibels = {name: round(each.decibels, 2) for name, each in scores.items() if each.signal}
+    decibels = _decibels(scores)
     drops = list(_drops(model, decibels))
-    # Poor outputs may come of many small falls, and then the largest of those are the news.
+    # Poor outputs may come of many small drops, and then the largest of those are the news.
     steepest = max((each.size for each in drops), default=0)
     least = min(_STEEP_DROP, steepest / 2) if is_poor else _STEEP_DROP
     drops = [each for each in drops if each.size >= least]
@@ -75,6 +72,16 @@ def of_tensors(model: ir.Model, scores: Mapping[str, Score], is_poor: bool) -> I
         name = min(decibels, key=decibels.__getitem__)
         message = f"{decibels[name]:.0f} dB, the least of {counted(len(decibels), 'common tensor')}"
         yield CODES.one("signal-to-noise", name, message, decibels)
+
+
+def profile(model: ir.Model, scores: Mapping[str, Score]) -> Profile:
+    decibels, names = _decibels(scores), (str(value.name) for value in running_order(model))
+    tensors = (TensorProfile(name=n, snr_db=decibels[n]) for n in names if n in decibels)
+    return Profile(order="model", tensors=tuple(tensors))
+
+
+def _decibels(scores: Mapping[str, Score]) -> dict[str, float]:
+    return {name: round(each.decibels, 2) for name, each in scores.items() if each.signal}
 
 
 def _described(score: Score, samples: int) -> str:

@@ -16,6 +16,8 @@ from trueport.onnx_graph.fidelity import scores
 from trueport.onnx_graph.fidelity.detection import Detector, Floats, Outputs
 
 MetricFunction = Callable[[dict[str, NDArray[Any]], dict[str, NDArray[Any]]], float]
+# A random gradient of the outputs, whose product with an error has the loss as its variance.
+Probe = Callable[[Outputs, np.random.Generator], Mapping[str, Floats]]
 Pairs = Sequence[tuple[NDArray[Any], NDArray[Any]]]  # float and quantized, for each batch
 
 _COSINE_GOAL, _DETECTION_GOAL, _OWN_GOAL = 0.995, 0.95, 0.99
@@ -30,8 +32,7 @@ class Metric:
     name: str
     goal: float  # unless the user sets one
     judge: Callable[[Sequence[Outputs], Sequence[Outputs]], Sequence[float]]  # for each batch
-    # A random gradient of the outputs, whose product with an error has the loss as its variance.
-    probe: Callable[[Outputs, np.random.Generator], Mapping[str, Floats]]
+    probe: Probe
     power: float = 1.0  # the loss grows as this power of the squared error
 
 

@@ -22,9 +22,8 @@ def noisy(context: Context) -> Iterator[Diagnostic]:
         if _is_rectified(context, entry):
             continue
         if seen.decibels < min(_POOR, seen.best_decibels - _WORTH_GAINING):
-            groups.setdefault("clipped-tensor" if seen.is_clipped else "coarse-tensor", []).append(
-                entry
-            )
+            kind = "clipped-tensor" if seen.is_clipped else "coarse-tensor"
+            groups.setdefault(kind, []).append(entry)
         elif seen.decibels < _HOPELESS:
             groups.setdefault("coarse-tensor/any-range", []).append(entry)
     for kind, group in groups.items():

@@ -23,9 +23,8 @@ def unusable(context: Context) -> Iterator[Diagnostic]:
     for entry in (*context.unblamed, *(each for each in constants if each.amax > ABSURD_ABOVE)):
         if code := _code(entry.amax):
             kind = code if _is_on_main_path(context, entry) else f"{code}/aside"
-            groups.setdefault("mask-constant" if entry.kind == "constant" else kind, []).append(
-                entry
-            )
+            kind = "mask-constant" if entry.kind == "constant" else kind
+            groups.setdefault(kind, []).append(entry)
     for kind, entries in groups.items():
         message = detailed({each.name: f"range {figure(each.amax)}" for each in entries})
         if entries[0] in context.inputs and not entries[0].amax:

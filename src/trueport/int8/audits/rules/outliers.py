@@ -11,7 +11,7 @@ from trueport.int8.audits.cache import Entry
 from trueport.int8.audits.context import Context
 from trueport.int8.ranges import ABSURD_ABOVE, ABSURD_BELOW
 from trueport.onnx_graph.diagnostics import Diagnostic
-from trueport.onnx_graph.messages import counted, detailed, figure, span
+from trueport.onnx_graph.messages import counted, detailed, figure
 from trueport.onnx_graph.operators import BOUNDED
 
 # How far a range must stand from the nearest of the rest. Sound models vary by less.
@@ -174,7 +174,7 @@ def _is_one_cause(context: Context, first: Outlier, second: Outlier) -> bool:
 def _diagnostic(context: Context, cause: list[Outlier]) -> Diagnostic:
     first = cause[0]
     if first.block is not None:
-        others = f"{span(first.rest)} in {counted(len(first.rest), 'sibling layer')}"
+        others = f"{_span(first.rest)} in {counted(len(first.rest), 'sibling layer')}"
     elif first.is_large:
         others = f"at most {figure(first.rest[-1])} around it"
     else:
@@ -184,3 +184,7 @@ def _diagnostic(context: Context, cause: list[Outlier]) -> Diagnostic:
         message += f"; likewise {detailed(more, 2)}"
     kind = "outlier-range" if first.is_large else "outlier-range/small"
     return context.blame(kind, [each.entry for each in cause], message)
+
+
+def _span(ends: Sequence[float]) -> str:
+    return " to ".join(dict.fromkeys([figure(ends[0]), figure(ends[-1])]))

@@ -1,5 +1,7 @@
 """Raising a model's opset to one that has the Q/DQ it needs."""
 
+from dataclasses import dataclass
+
 import onnx
 import onnx_ir as ir
 from onnx_ir.passes.common import LiftConstantsToInitializersPass
@@ -7,23 +9,22 @@ from onnx_ir.passes.common import LiftConstantsToInitializersPass
 from trueport.errors import InputError, describe
 from trueport.onnx_graph.files import weight_folder
 
+_INFERENCE = (onnx.shape_inference.InferenceError, onnx.checker.ValidationError)
 _IR_VERSIONS = {13: 7, 19: 9}  # the first that has each opset
 _SMALL = 1024  # elements; the converter may have to read such a tensor, as a shape or an axis
 
 
+@dataclass
 class RaiseOpsetPass(ir.passes.PassBase):
     """Per-channel scales need opset 13, and FP16 scales 19. Functions must be inlined first."""
 
+    fp16: bool
     in_place = False
     changes_input = True
 
-    def __init__(self, fp16: bool) -> None:
-        super().__init__()
-        self._fp16 = fp16
-
     def call(self, model: ir.Model) -> ir.passes.PassResult:
         values = (*model.graph.inputs, *model.graph.initializers.values())
-        needed = 19 if self._fp16 or any(v.dtype == ir.DataType.FLOAT16 for v in values) else 13
+        needed = 19 if self.fp16 or any(v.dtype == ir.DataType.FLOAT16 for v in values) else 13
         present = model.opset_imports.setdefault("", needed)
         if present >= needed:
             return ir.passes.PassResult(model.clone(), modified=False)
@@ -55,6 +56,3 @@ class RaiseOpsetPass(ir.passes.PassBase):
             raised.graph.register_initializer(value)
         LiftConstantsToInitializersPass(lift_all_constants=True, size_limit=0)(raised)
         return ir.passes.PassResult(raised, modified=True)
-
-
-_INFERENCE = (onnx.shape_inference.InferenceError, onnx.checker.ValidationError)

@@ -2,9 +2,8 @@
 
 from collections.abc import Callable, Iterator
 
-from trueport.int8.qdq.reading import QuantizedModel
+from trueport.int8.qdq.reading import QuantizedModel, Violation
 from trueport.int8.qdq.rules import fusion, parser
-from trueport.int8.qdq.rules.base import Violation
 
 RULES: tuple[Callable[[QuantizedModel], Iterator[Violation]], ...] = (
     parser.operators,

@@ -5,8 +5,7 @@ from collections.abc import Iterator
 import onnx_ir as ir
 
 from trueport.int8.qdq.patterns import attention_length, feeds_layer_norm, residual, softmax_after
-from trueport.int8.qdq.reading import QuantizedModel
-from trueport.int8.qdq.rules.base import Violation
+from trueport.int8.qdq.reading import QuantizedModel, Violation
 from trueport.int8.targets.tensorrt import TARGET
 from trueport.onnx_graph.layers import factors, layers_of
 from trueport.onnx_graph.operators import ACTIVATIONS, CONVOLUTIONS, DEQUANTIZE, QUANTIZE

@@ -5,8 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import onnx_ir as ir
 
-from trueport.int8.qdq.reading import QuantizedModel, Quantizer
-from trueport.int8.qdq.rules.base import Violation
+from trueport.int8.qdq.reading import QuantizedModel, Quantizer, Violation
 from trueport.int8.targets.tensorrt import CODE_TYPES, REFUSED_PREFIXES
 from trueport.onnx_graph.layers import channel_axis, is_layer
 from trueport.onnx_graph.operators import DEQUANTIZE, LAYERS, QUANTIZE

@@ -8,12 +8,11 @@ import numpy as np
 import onnx_ir as ir
 from numpy.typing import NDArray
 
-from trueport.int8.tuning.channels import bias_slot, gain_index
+from trueport.int8.tuning.gradients import Array, Backward, content
 from trueport.int8.tuning.linear import Floats
 from trueport.int8.tuning.prepared import PreparedModel
-from trueport.int8.tuning.sensitivity.backward import Backward, content
-from trueport.int8.tuning.sensitivity.derivatives import Array
-from trueport.onnx_graph.constants import stored
+from trueport.int8.tuning.rewrite import bias_slot, gain_index
+from trueport.onnx_graph.constants import scalar
 from trueport.onnx_graph.traversal import key, operator_of, source
 
 Labels = NDArray[np.intp]
@@ -73,7 +72,7 @@ class Tracer:
                 attended = str(before.name), _compact(labels), gain
                 can_shift &= _sums_to_one(node.inputs[0])
             elif node.op_type in ("Mul", "Div"):
-                gain *= _scalar(node, before) ** (1 if node.op_type == "Mul" else -1)
+                gain *= _factor(node, before) ** (1 if node.op_type == "Mul" else -1)
             can_shift &= node.op_type not in (*_HOMOGENEOUS, "MaxPool")
             if (labels := self._step_down(before, after, labels)) is None:
                 return None
@@ -92,7 +91,7 @@ class Tracer:
             before = node.inputs[1]
         elif kind in ("Mul", "Div"):
             before = node.inputs[1] if kind == "Mul" and before and before.const_value else before
-            if not before or not 0 < abs(_scalar(node, before)) < np.inf:
+            if not before or not 0 < abs(_factor(node, before)) < np.inf:
                 return None
         elif kind not in (*_RESHAPES, *_SLICERS, *_HOMOGENEOUS, "Transpose", "MaxPool"):
             return None
@@ -153,10 +152,8 @@ def _is_private(value: ir.Value, readers: Collection[ir.Node]) -> bool:
     return is_once and not value.is_graph_output() and all(node in readers for node in users)
 
 
-def _scalar(node: ir.Node, variable: ir.Value) -> float:
-    other = node.inputs[node.inputs[0] is variable]
-    is_scalar = other and other.const_value is not None and other.const_value.size == 1
-    return float(stored(other).item()) if other and is_scalar else 0.0
+def _factor(node: ir.Node, variable: ir.Value) -> float:
+    return scalar(node.inputs[node.inputs[0] is variable]) or 0.0
 
 
 def _sums_to_one(value: ir.Value | None) -> bool:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from trueport.int8.qdq.passes.unsigned import unsigned_grid
+from trueport.int8.qdq.passes.insertion import unsigned_grid
 from trueport.int8.ranges import STEPS
 from trueport.int8.statistics.jit import compiled
 from trueport.int8.tuning.linear import Floats

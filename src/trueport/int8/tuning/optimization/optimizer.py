@@ -7,8 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from trueport.int8.qdq.patterns import holds_probabilities
 from trueport.int8.ranges import CLIPPED_SOFTMAX
+from trueport.int8.tuning.gradients import Backward
 from trueport.int8.tuning.linear import Floats
+from trueport.int8.tuning.observer import Observations
 from trueport.int8.tuning.optimization import products, rounding, smoothing
 from trueport.int8.tuning.optimization.folding import Fold, Labels, Tracer
 from trueport.int8.tuning.optimization.grids import Grid
@@ -16,11 +19,8 @@ from trueport.int8.tuning.optimization.smoothing import Constraints
 from trueport.int8.tuning.options import Effort
 from trueport.int8.tuning.prepared import PreparedModel
 from trueport.int8.tuning.recipe import Arrays, Smoothing
-from trueport.int8.tuning.sensitivity.observer import Observations
-from trueport.int8.tuning.sensitivity.rows import Rows
+from trueport.int8.tuning.rows import Rows
 from trueport.onnx_graph.layers import factors
-from trueport.onnx_graph.operators import SHAPE_OPS
-from trueport.onnx_graph.traversal import operator_of, source
 
 Run = Callable[[Iterable[Callable[[], Any]]], Iterator[Any]]
 
@@ -29,17 +29,13 @@ _FOLDED_GAIN, _UNFOLDED_GAIN = 0.05, 0.2
 
 
 class Optimizer:
-    """It uses up the evidence as it goes, to free the memory."""
+    """It uses up the observations as it goes, to free the memory."""
 
     def __init__(
-        self, prepared: PreparedModel, observed: Observations, tracer: Tracer, effort: Effort
+        self, prepared: PreparedModel, observed: Observations, backward: Backward, effort: Effort
     ) -> None:
-        self._prepared, self._observed, self._tracer, self._effort = (
-            prepared,
-            observed,
-            tracer,
-            effort,
-        )
+        self._prepared, self._observed, self._effort = prepared, observed, effort
+        self._tracer = Tracer(prepared, observed.example, backward)
         self._is_symmetric = prepared.target.is_symmetric
         self._attended: dict[str, tuple[Floats, Floats]] = {}  # values that a fold has changed
         self.grids: dict[str, Grid] = {}
@@ -134,11 +130,10 @@ class Optimizer:
                 replace(s, second=(s.second - shift) / scale, gradients=s.gradients * scale)
                 for s in samples
             ]
-        is_softmax = operator_of(source(pair[0], {*SHAPE_OPS, "Cast"})) == "Softmax"
         choose = partial(
             products.choose,
             given=[self.grids.get(each) for each in names],
-            least=CLIPPED_SOFTMAX if is_softmax else 0.0,
+            least=CLIPPED_SOFTMAX if holds_probabilities(pair[0]) else 0.0,
             is_symmetric=self._is_symmetric,
         )
         chosen = choose(samples)

@@ -10,7 +10,8 @@ from trueport.int8.tuning.linear import Floats
 from trueport.int8.tuning.optimization.folding import is_along_rows
 from trueport.int8.tuning.optimization.grids import Grid, tightened
 from trueport.int8.tuning.optimization.smoothing import floored
-from trueport.int8.tuning.sensitivity.rows import Product
+from trueport.int8.tuning.rows import Product
+from trueport.onnx_graph.constants import scalar
 from trueport.onnx_graph.traversal import only_reader
 
 
@@ -85,7 +86,6 @@ def ignores_row_offsets(value: ir.Value) -> bool:
     others = [each for each in node.inputs if each is not value]
     if len(others) != 1 or not others[0]:
         return False
-    is_scalar = others[0].const_value is not None and others[0].const_value.size == 1
     is_scaling = node.op_type == "Mul" or (node.op_type == "Div" and node.inputs[0] is value)
-    passes = node.op_type == "Add" or (is_scaling and is_scalar)
+    passes = node.op_type == "Add" or (is_scaling and scalar(others[0]) is not None)
     return passes and ignores_row_offsets(node.outputs[0])

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from trueport.int8.ranges import STEPS
 from trueport.int8.tuning.linear import Floats, Linear, by_input, multiply, steps
 from trueport.int8.tuning.optimization.smoothing import Smoothed
-from trueport.int8.tuning.sensitivity.rows import Rows
+from trueport.int8.tuning.rows import Rows
 
 _BLOCK = 64
 _DAMPING = 0.3  # of each variance: there are about as few rows as inputs

@@ -11,7 +11,7 @@ from trueport.int8.ranges import STEPS
 from trueport.int8.statistics.jit import compiled
 from trueport.int8.tuning.linear import Floats, Linear
 from trueport.int8.tuning.optimization.grids import Grid, column_errors, tightened
-from trueport.int8.tuning.sensitivity.rows import Rows
+from trueport.int8.tuning.rows import Rows
 
 # Of the median. A channel that was quiet in calibration may not stay so.
 _QUIETEST = 0.5

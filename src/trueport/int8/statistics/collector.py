@@ -2,22 +2,24 @@
 
 import math
 import threading
-from collections import deque
 from collections.abc import Collection, Generator, Iterable, Iterator
-from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
-from contextlib import contextmanager
-from itertools import islice
-from typing import Any
+from concurrent.futures import CancelledError
+from contextlib import closing, contextmanager
+from functools import partial
+from typing import Any, NamedTuple
 
+import onnx_ir as ir
 from numpy.typing import NDArray
 
-from trueport.int8.statistics.derived import find_derivations
 from trueport.int8.statistics.summary import HistogramKind, Statistics, TensorStatistics
 from trueport.int8.statistics.tensors import TensorTable
+from trueport.onnx_graph.constants import scalar
 from trueport.onnx_graph.data.batches import Batch
 from trueport.onnx_graph.messages import located
-from trueport.onnx_graph.parallel import default_jobs
+from trueport.onnx_graph.parallel import within_memory
 from trueport.onnx_graph.runner import Runner
+
+_MOST_HALVINGS = 16
 
 
 class Collector:
@@ -45,31 +47,17 @@ class Collector:
         self._turns: dict[int, int] = {}  # for each segment, the batch that it waits for
         self._first_failure = math.inf
 
-    def run(self, batches: Iterable[Batch], jobs: int | None) -> Generator[None]:
-        """Yield after each batch. Closing the generator lets the running batches finish."""
+    def run(self, batches: Iterable[Batch], jobs: int | None) -> Generator[int]:
+        """Yield the number of samples that are done. Closing lets the running batches finish."""
+        tasks = (partial(self._measure, *numbered) for numbered in enumerate(batches))
         try:
-            yield from self._run(batches, jobs)
+            with closing(within_memory(tasks, jobs, lambda: self._runner.peak_bytes)) as steps:
+                yield from (self.statistics.samples for _ in steps)
         finally:
             tensors = self.statistics.tensors
             for name, derivation in self._derived.items():
                 if derivation.source in tensors:
                     tensors[name] = derivation.apply(tensors[derivation.source])
-
-    def _run(self, batches: Iterable[Batch], jobs: int | None) -> Generator[None]:
-        numbered = enumerate(batches)
-        # The first batch goes alone: it shows how much memory a thread needs.
-        for number, batch in islice(numbered, 1):
-            self._measure(number, batch)
-            yield
-        jobs = jobs or default_jobs(self._runner.peak_bytes)
-        running: deque[Future[None]] = deque()
-        with ThreadPoolExecutor(jobs) as pool:
-            for number, batch in numbered:
-                running.append(pool.submit(self._measure, number, batch))
-                if len(running) > jobs:
-                    yield running.popleft().result()
-            while running:
-                yield running.popleft().result()
 
     def _measure(self, number: int, batch: Batch) -> None:
         try:
@@ -113,3 +101,55 @@ class Collector:
                 self._kinds, signed=name in self._signed
             )
         return self.statistics.tensors[name]
+
+
+class Derivation(NamedTuple):
+    """How a tensor's statistics follow exactly from its input's, so that nobody counts it.
+
+    A ReLU, and a product with a half or an eighth, are a third of what a ResNet computes and a
+    seventh of a transformer's.
+    """
+
+    source: str
+    halvings: int | None  # None for a ReLU
+
+    def apply(self, known: TensorStatistics) -> TensorStatistics:
+        result, histogram = TensorStatistics(non_finite=dict(known.non_finite)), known.logarithmic
+        if self.halvings is None:
+            result.logarithmic = histogram and histogram.rectified()
+            ends = max(known.lowest, 0.0), max(known.highest, 0.0)
+        else:
+            result.logarithmic = histogram and histogram.halved(self.halvings)
+            ends = known.lowest / 2**self.halvings, known.highest / 2**self.halvings
+        if not known.is_empty:
+            result.lowest, result.highest = ends
+        return result
+
+
+def find_derivations(table: TensorTable) -> dict[str, Derivation]:
+    """In running order. A ReLU's source is always counted, since that needs its signs."""
+    found: dict[str, Derivation] = {}
+    for node in table.model.graph:
+        name = str(node.outputs[0].name) if node.outputs else ""
+        if name in table.constant or node.domain or name not in table.tensors:
+            continue
+        for value, halvings in _candidates(node):
+            source = table.tensors.get(str(value.name))
+            if not source or source.is_constant or node.outputs[0].is_graph_output():
+                continue
+            if halvings is not None or source.measured not in found:
+                found[name] = Derivation(source.measured, halvings)
+    return found
+
+
+def _candidates(node: ir.Node) -> Iterator[tuple[ir.Value, int | None]]:
+    inputs = [*filter(None, node.inputs)]
+    if node.op_type == "Relu":
+        yield from ((value, None) for value in inputs)
+    elif node.op_type in ("Mul", "Div") and len(inputs) == 2:
+        for value, other in [inputs, inputs[::-1]][: 2 if node.op_type == "Mul" else 1]:
+            if other.const_value and other.const_value.dtype == ir.DataType.FLOAT:
+                mantissa, exponent = math.frexp(scalar(other) or 0.0)
+                halvings = 1 - exponent if node.op_type == "Mul" else exponent - 1
+                if mantissa == 0.5 and 0 <= halvings <= _MOST_HALVINGS:
+                    yield value, halvings

@@ -3,15 +3,13 @@
 from collections.abc import Iterator
 
 import numpy as np
-import onnx_ir as ir
 
 from trueport.int8.audits.cache import Entry
 from trueport.int8.audits.context import Context
-from trueport.int8.audits.rules.staleness import fits
+from trueport.int8.audits.rules.matching import fits
 from trueport.int8.ranges import ABSURD_ABOVE, ABSURD_BELOW
 from trueport.onnx_graph.diagnostics import Diagnostic
 from trueport.onnx_graph.messages import detailed, figure
-from trueport.onnx_graph.traversal import readers, title
 
 # The fewest steps that an input should span. A sum may well have a small term.
 _FEWEST_STEPS = {"Concat": 4, "Add": 1, "Sub": 1, "Sum": 1}
@@ -23,9 +21,7 @@ _TOLERATED = {"Mul": 0.25, **dict.fromkeys(["MatMul", "Gemm"], 0.9)}
 
 def inputs(context: Context) -> Iterator[Diagnostic]:
     """Of an Add or a Concat."""
-    assert context.resolved
-    nodes = sorted(context.resolved.model.graph, key=lambda node: node.op_type != "Concat")
-    found = [*filter(None, (_vanishing(context, node) for node in nodes))]
+    found = list(_vanishing(context))
     for result, small, large in found[:_MOST_FINDINGS]:
         message = (
             f"this {result.operator} has a step of {figure(result.step)}, so {small.name} "
@@ -38,25 +34,29 @@ def inputs(context: Context) -> Iterator[Diagnostic]:
         yield context.blame("vanishing-input", [result for result, _, _ in rest], message)
 
 
-def _vanishing(context: Context, node: ir.Node) -> tuple[Entry, Entry, Entry] | None:
-    """The result, the input that vanishes, and the one that sets the step."""
-    assert context.resolved
-    if node.op_type not in _FEWEST_STEPS:
-        return None
-    entries = [*filter(None, map(context.resolved.entry, node.inputs))]
-    result = context.resolved.entry(node.outputs[0])
-    # A bias is added inside the layer before it, where nothing is rounded.
-    variable = [each for each in entries if each.kind == "tensor" and each.amax > ABSURD_BELOW]
-    if not result or not variable or result.name in context.blamed or result.amax > ABSURD_ABOVE:
-        return None
-    small, large = min(variable, key=lambda e: e.amax), max(entries, key=lambda e: e.amax)
-    is_lost = small.amax < _FEWEST_STEPS[node.op_type] * result.step
-    return (result, small, large) if is_lost and large.amax > 8 * small.amax else None
+def _vanishing(context: Context) -> Iterator[tuple[Entry, Entry, Entry]]:
+    """Each result, the input that vanishes, and the one that sets the step."""
+    if not (resolved := context.resolved):
+        return
+    nodes = [node for node in resolved.model.graph if node.op_type in _FEWEST_STEPS]
+    for node in sorted(nodes, key=lambda node: node.op_type != "Concat"):
+        entries = [*filter(None, map(resolved.entry, node.inputs))]
+        result = resolved.entry(node.outputs[0])
+        if not result or result.name in context.blamed or result.amax > ABSURD_ABOVE:
+            continue
+        # A bias is added inside the layer before it, where nothing is rounded.
+        if variable := [e for e in entries if e.kind == "tensor" and e.amax > ABSURD_BELOW]:
+            small, large = min(variable, key=lambda e: e.amax), max(entries, key=lambda e: e.amax)
+            is_lost = small.amax < _FEWEST_STEPS[node.op_type] * result.step
+            if is_lost and large.amax > 8 * small.amax:
+                yield result, small, large
 
 
 def constants(context: Context) -> Iterator[Diagnostic]:
-    resolved = context.resolved
-    assert resolved
+    if not (resolved := context.resolved):
+        return
+    from trueport.onnx_graph.traversal import readers, title
+
     factors: dict[Entry, str] = {}
     for entry, content in resolved.weights():
         if not np.isfinite(entry.amax) or not fits(entry.amax, resolved.peaks[entry]):

@@ -1,26 +1,24 @@
-"""One pass over the calibration samples."""
+"""One pass over the samples: what each layer reads, and how much the outputs depend on it."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from functools import partial
 
 import numpy as np
 
 from trueport.errors import InputError
+from trueport.int8.tuning import rows
+from trueport.int8.tuning.gradients import Array, Backward, widened
 from trueport.int8.tuning.linear import Floats
 from trueport.int8.tuning.options import Effort
 from trueport.int8.tuning.prepared import PreparedModel
-from trueport.int8.tuning.sensitivity import rows
-from trueport.int8.tuning.sensitivity.backward import Backward, widened
-from trueport.int8.tuning.sensitivity.derivatives import Array
-from trueport.int8.tuning.sensitivity.rows import PackedRows, Product
+from trueport.int8.tuning.rows import PackedRows, Product
 from trueport.onnx_graph.data.batches import Batch
+from trueport.onnx_graph.fidelity.detection import Outputs
+from trueport.onnx_graph.fidelity.metrics import Probe
 from trueport.onnx_graph.layers import factors
 from trueport.onnx_graph.messages import located
-from trueport.onnx_graph.runner import Runner
-
-Outputs = dict[str, Array]
-Probe = Callable[[Outputs, np.random.Generator], Mapping[str, Floats]]
+from trueport.onnx_graph.runner import Runner, arrays_of, outputs_of
 
 _PRODUCT_SAMPLES, _PRODUCT_ROWS = 8, 24  # each such sample holds a whole factor
 _GROUPS = 16
@@ -36,7 +34,7 @@ class Observations:
     layers: dict[str, list[PackedRows]] = field(default_factory=dict)
     tensors: dict[str, list[PackedRows]] = field(default_factory=dict)  # that no Linear reads
     products: dict[str, list[Product]] = field(default_factory=dict)
-    example: dict[str, Array] = field(default_factory=dict)  # one run, with big floats hollow
+    example: dict[str, Array] = field(default_factory=dict)  # one run; big floats as shapes only
     probed: int = 0
     batches: int = 0
 
@@ -85,18 +83,12 @@ class Observer:
                 _refuse_nan(name, tensor)
         return outputs
 
-    def tasks(self, batches: Sequence[Batch], probe: Probe) -> list[Callable[[], Observations]]:
+    def tasks(self, batches: Sequence[Batch], probe: Probe) -> Iterator[Callable[[], Observations]]:
         count = min(len(batches), self._effort.probed)
         wanted = -(-self._effort.rows // count)
-
-        def task(place: int) -> Callable[[], Observations]:
-            is_probed = place * count % len(batches) < count
-            number = place * count // len(batches)
-            return lambda: self._observe(
-                batches[place], probe if is_probed else None, number, wanted
-            )
-
-        return [task(place) for place in range(len(batches))]
+        for place, batch in enumerate(batches):
+            number, rest = divmod(place * count, len(batches))
+            yield partial(self._observe, batch, probe if rest < count else None, number, wanted)
 
     def _observe(self, batch: Batch, probe: Probe | None, number: int, wanted: int) -> Observations:
         found, tensors = Observations(), dict[str, Array]()
@@ -139,23 +131,9 @@ class Observer:
                 product = rows.of_product(first, second, gradient, _PRODUCT_ROWS, random)
                 found.products[name] = [product]
         if name in prepared.readers:
-            known = [
-                each in prepared.linear or each in prepared.products
-                for each in prepared.readers[name]
-            ]
-            if not any(known):
+            readers = prepared.readers[name]
+            if not any(each in prepared.linear or each in prepared.products for each in readers):
                 found.tensors[name] = [rows.of_tensor(tensors[name], gradient, wanted, random)]
-
-
-def arrays_of(runner: Any, batch: Batch) -> Iterator[tuple[str, Array]]:
-    for tensors in runner.run(batch.feeds):
-        yield from ((name, each) for name, each in tensors.items() if isinstance(each, np.ndarray))
-
-
-def outputs_of(runner: Any, batch: Batch, names: Sequence[str]) -> Outputs:
-    with located(batch.title):
-        found = {name: each for name, each in arrays_of(runner, batch) if name in names}
-    return {name: batch.without_filling(found[name]).copy() for name in names if name in found}
 
 
 def _refuse_nan(name: str, tensor: Array) -> None:
@@ -170,7 +148,5 @@ def _shape_only(tensor: Array) -> Array:
 
 
 def _ends(tensor: Floats, axis: int | None) -> Floats:
-    others = tuple(
-        each for each in range(tensor.ndim) if axis is None or each != axis % tensor.ndim
-    )
+    others = tuple(n for n in range(tensor.ndim) if axis is None or n != axis % tensor.ndim)
     return np.reshape([tensor.min(others), tensor.max(others)], (2, -1))
