@@ -9,15 +9,24 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
 from PIL import Image
 
 from trueport.int8 import calibrate, read_ranges
+from trueport.int8.statistics.summary import TensorStatistics
 
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 SAMPLES = Path(__file__).parent / "samples"
 SHARED = Path(__file__).resolve().parents[3] / "shared"
 DOUBLE = "(float[N, 4] x) => (float[N, 4] y) { y = Add(x, x) }"
+
+
+finite = st.floats(width=32, allow_nan=False, allow_infinity=False)
+batch_lists = st.lists(
+    arrays(np.float32, st.integers(1, 40), elements=finite), min_size=1, max_size=5
+)
 
 
 def shared(relative):
@@ -96,3 +105,10 @@ def trueport(*arguments, before=""):
     script = f"import sys\n{before}\nfrom trueport.cli import main\nmain()"
     command = [sys.executable, "-c", script, *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True, timeout=120, check=False)
+
+
+def measured(*batches):
+    tensor = TensorStatistics.keeping(["logarithmic", "doubling"])
+    for batch in batches:
+        tensor.add(batch)
+    return tensor

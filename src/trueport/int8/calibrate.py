@@ -99,6 +99,7 @@ def calibrate(
             fresh, steps = collector.statistics, collector.run(dataset, jobs)
             fresh.preprocessing = dataset.preprocessing
             dataset.follow(steps, progress, until=lambda: checks.has_fault(table, fresh))
+            del collector  # it holds the weights
             with located("the data"):
                 seen = seen.joined(fresh, table.constant)
         statuses, found = checks.review(table, seen)

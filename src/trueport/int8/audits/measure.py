@@ -32,8 +32,9 @@ def measure(
     for tensor, seen in table.floats(statistics).items():
         context.statistics[tensor.name] = seen
         entry = context.cache.entries.get(tensor.name)
-        is_activation = entry and not tensor.is_constant and entry.amax <= ABSURD_ABOVE  # no mask
-        if entry and is_activation and seen.peak and seen.is_usable:
+        if not entry or tensor.is_constant or entry.amax > ABSURD_ABOVE:  # the last is a mask
+            continue
+        if seen.peak and seen.is_usable:
             context.measured[tensor.name] = _measured(seen, entry.amax)
     faults = [each for each in checks.non_finite(table, statistics) if each.is_error]
     return [*faults, *checks.of_inputs(table, statistics), *dataset.diagnostics()]

@@ -30,7 +30,7 @@ class Collector:
     """
 
     def __init__(self, table: TensorTable, kinds: Collection[HistogramKind], provider: str) -> None:
-        self._catalogue, self._kinds = table, kinds
+        self._table, self._kinds = table, kinds
         # TensorRT's histogram has no signs, and its bins depend on each tensor's own first batch.
         self._derived = {} if "doubling" in kinds else find_derivations(table)
         self._signed = {each.source for each in self._derived.values() if each.halvings is None}
@@ -90,7 +90,7 @@ class Collector:
         if tensor.dtype.kind != "f":
             if name in batch.feeds and tensor.size:
                 self.statistics.add_integer_input(name, int(tensor.min()), int(tensor.max()))
-        elif name not in self._catalogue.constant:
+        elif name not in self._table.constant:
             self._tensor(name).add(batch.without_filling(tensor), number, batch.samples)
         elif number == 0:
             self._tensor(name).add(tensor, samples=["the weights"])

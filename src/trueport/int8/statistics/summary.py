@@ -29,7 +29,7 @@ class Occurrence(NamedTuple):
 
 @dataclass
 class TensorStatistics:
-    """The ends cover the batches in which it was finite. Unless that is all, it gets no range."""
+    """The ends cover the batches in which it was finite. Unless all were, it gets no range."""
 
     lowest: float = math.inf
     highest: float = -math.inf

@@ -5,7 +5,7 @@ import statistics
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
-_FIRST_RATIO = 3.0  # the harms leave out that errors of neighbouring tokens add up
+_FIRST_RATIO = 3.0  # the layers' losses leave out that errors of neighbouring tokens add up
 _NEAR_ENOUGH = 0.002  # of all multiply-adds; a smaller saving is not worth another trial
 
 
@@ -29,9 +29,9 @@ class Trial:
 
 
 class Search:
-    """Layers go to float in the order of their harm for each multiply-add.
+    """Layers go to float in the order of their loss for each multiply-add.
 
-    The harms predict the loss of any choice, and each trial corrects the prediction's scale.
+    Those losses predict the score of any choice, and each trial corrects the prediction's scale.
     """
 
     def __init__(self, loss: Mapping[str, float], cost: Mapping[str, int], budget: float) -> None:

@@ -25,7 +25,7 @@ _SIMILAR_FACTORS = 4
 
 class Outlier(NamedTuple):
     entry: Entry
-    rest: Sequence[float]  # the ranges of its peers, sorted
+    rest: Sequence[float]  # the ranges that it is held against, sorted
     block: str | None = None  # among siblings, what the names of its layer start with, if known
 
     @property

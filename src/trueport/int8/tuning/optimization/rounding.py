@@ -1,4 +1,4 @@
-"""For one layer: how its weights are rounded, its bias correction, and the harm that remains."""
+"""For one layer: how its weights are rounded, its bias correction, and the loss that remains."""
 
 from dataclasses import dataclass
 

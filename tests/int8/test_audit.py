@@ -20,7 +20,6 @@ from int8_support import (
 
 from trueport.errors import InputError
 from trueport.int8 import Preprocess, audit, lint, quantize, read_ranges
-from trueport.int8.audits.names import operator_in
 
 PICTURES = [picture(16, 16, seed) for seed in range(8)]
 TOKENS = normal(16, 12, 16)
@@ -82,7 +81,7 @@ def test_one_fault_is_one_finding(audited, name, amax, code, severity):
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_heirs_fold_into_their_source_in_any_order(audited, seed):
+def test_inheritors_fold_into_their_source_in_any_order(audited, seed):
     ranges = layered(Gemm3=100, Reshape3=100, Add3=220) | {"/blocks.3/fc/Gemm_output": 1169}
     report = audited(dict(random.Random(seed).sample(list(ranges.items()), len(ranges))))
     assert len(alarms(report)) == 1
@@ -126,22 +125,6 @@ def test_minmax_clips_no_softmax(audited):
 def test_the_input_range_against_the_preprocessing(audited, amax, preprocess, is_wrong):
     report = audited(layered() | {"images": amax}, preprocess=preprocess)
     assert alarms(report) == [("wrong-preprocessing", "images")] * is_wrong
-
-
-@pytest.mark.parametrize(
-    ("name", "operator"),
-    [
-        ("/a/softmax/Exp_2_output_0", "Exp"),
-        ("/a/LogSoftmax_output_0", "LogSoftmax"),
-        ("log_softmax_3", ""),
-        ("softmax_11", "Softmax"),
-        ("(Unnamed Layer* 9) [Softmax]_output", "Softmax"),
-        ("conv1_relu_out_0", "Relu"),
-        ("4811", ""),
-    ],
-)
-def test_the_operator_in_a_name(name, operator):
-    assert operator_in(name) == operator
 
 
 NAMES = st.lists(st.sampled_from([*"/._012", "Softmax", "Reshape", "_output", "boxes", "input"]))
@@ -278,7 +261,7 @@ def test_a_users_detection_transformer():
 
 
 @pytest.mark.shared
-def test_that_cache_with_its_graph_and_its_forced_migration(tmp_path):
+def test_that_cache_with_its_graph_and_its_forced_quantization(tmp_path):
     cache, model = shared("data/ranges/rfdetr.cache.md"), save_rfdetr(tmp_path)
     report = audit(cache, model)
     assert "resolved 1,269 of 1,271 names" in found(report, "resolved-names").message

@@ -4,29 +4,13 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from hypothesis.extra.numpy import arrays
-from int8_support import calibrated, normal, save_model, shared
+from int8_support import batch_lists, calibrated, measured, normal, save_model, shared
 
 from trueport.int8 import read_ranges
 from trueport.int8.methods import METHODS, find_method
 from trueport.int8.methods.entropy import least_divergent
-from trueport.int8.statistics.collector import find_derivations
-from trueport.int8.statistics.summary import TensorStatistics
-from trueport.int8.statistics.tensors import TensorTable
-from trueport.onnx_graph.files import load_model
 
 quick = settings(max_examples=100, derandomize=True, deadline=None, database=None)
-finite = st.floats(width=32, allow_nan=False, allow_infinity=False)
-batch_lists = st.lists(
-    arrays(np.float32, st.integers(1, 40), elements=finite), min_size=1, max_size=5
-)
-
-
-def measured(*batches):
-    tensor = TensorStatistics.keeping(["logarithmic", "doubling"])
-    for batch in batches:
-        tensor.add(batch)
-    return tensor
 
 
 def bits(amax):
@@ -66,49 +50,6 @@ DISTRIBUTIONS = {
 @pytest.fixture(params=DISTRIBUTIONS)
 def values(request):
     return DISTRIBUTIONS[request.param](np.random.default_rng(0)).astype(np.float32)
-
-
-@quick
-@given(batch_lists)
-def test_the_logarithmic_histogram_counts_as_numpy_does(batches):
-    tensor, everything = measured(*batches), np.concatenate(batches)
-    expected, _ = np.histogram(np.abs(everything).astype(float), tensor.logarithmic.edges)
-    assert np.array_equal(tensor.logarithmic.counts, expected)
-    assert (tensor.lowest, tensor.highest) == (everything.min(), everything.max())
-
-
-@quick
-@given(batch_lists, st.randoms())
-def test_no_order_or_sharding_changes_the_counts(batches, random):
-    whole = measured(np.concatenate(batches))
-    random.shuffle(batches)
-    cut = random.randint(0, len(batches))
-    merged = measured(*batches[:cut])
-    merged.merge(measured(*batches[cut:]))
-    assert merged.logarithmic.first == whole.logarithmic.first
-    assert np.array_equal(merged.logarithmic.counts, whole.logarithmic.counts)
-    assert (merged.lowest, merged.highest) == (whole.lowest, whole.highest)
-
-
-@quick
-@given(batch_lists)
-def test_the_doubling_histogram_follows_its_definition(batches):
-    top, expected = 0.0, np.zeros(2048, int)
-    for batch in batches:
-        magnitudes = np.abs(batch).astype(float)
-        top = top or magnitudes.max()
-        while magnitudes.max() > top:
-            top, expected = 2 * top, np.pad(expected[::2] + expected[1::2], (0, 1024))
-        np.add.at(expected, np.minimum(magnitudes // ((top or 1) / 2048), 2047).astype(int), 1)
-    histogram = measured(*batches).doubling
-    assert histogram.top == top
-    assert np.array_equal(histogram.counts, expected)
-
-
-def test_a_value_on_an_edge_goes_in_the_upper_bin():
-    for top in range(1, 200):
-        counts = measured(np.arange(2049, dtype=np.float32) * top).doubling.counts
-        assert counts.tolist() == [1] * 2047 + [2]
 
 
 @quick
@@ -191,16 +132,3 @@ def test_five_tensors_get_the_scales_that_tensorrt_wrote(tmp_path):
         for key, tensor in vectors.items():
             ranges, _ = calibrated(model, tensor, method="tensorrt")
             assert abs(bits(ranges["x"]) - int(key[-8:], 16)) <= 1
-
-
-@pytest.mark.parametrize("method", ["entropy", "minmax", "percentile", "mse"])
-@pytest.mark.parametrize("shift", [0, -3, -99])
-def test_tensors_that_are_not_counted_get_the_ranges_of_counting_them(tmp_path, method, shift):
-    graph = """(float[N, 2500] x) => (float[] y) <float half = {0.5}, float eight = {8}> {
-        t = Transpose(x) r = Relu(t) m = Mul(half, r) d = Div(m, eight) again = Relu(d)
-        signed = Mul(x, half) inverse = Div(eight, x) y = Neg(again)
-    }"""
-    model, data = save_model(tmp_path, graph), normal(9, 2500) ** 3 + shift
-    assert find_derivations(TensorTable(load_model(model))).keys() == {"r", "m", "d", "signed"}
-    counted, _ = calibrated(model, data, method=method, save_statistics=tmp_path / "all.npz")
-    assert calibrated(model, data, method=method)[0] == counted

@@ -29,7 +29,7 @@ def test_moves_are_ranked_and_noise_and_order_are_not_moves(differ):
     assert report.exit_status == 0
 
 
-def test_causes_come_first_and_heirs_fold(differ):
+def test_causes_come_first_and_inheritors_fold(differ):
     names = ["images", "/a/Conv_output_0", "/a/Reshape_output_0", "fc.bias_output", "x", "y"]
     before, after = (
         dict(zip(names, each, strict=True))

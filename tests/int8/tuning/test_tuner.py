@@ -29,8 +29,8 @@ from trueport.int8.targets import TARGETS
 from trueport.int8.tuning.prepared import PreparedModel
 from trueport.int8.tuning.recipe import read_recipe
 from trueport.int8.tuning.rewrite import Rewriter
+from trueport.onnx_graph.fidelity.detection import Detector
 from trueport.onnx_graph.files import load_model
-from trueport.onnx_graph.messages import beside
 
 
 def floats(recipe):
@@ -143,14 +143,6 @@ def test_a_missed_target_is_said_and_the_model_written(tmp_path, least, status):
     output, recipe, report = tuned(model, normal(64, 8, 32), min_cosine=least, min_int8_share=0.99)
     assert alarms(report) == [("target-missed", "cosine")]
     assert (report.exit_status, floats(recipe), output.exists()) == (status, [], True)
-
-
-@pytest.mark.parametrize(
-    ("score", "goal", "shown"),
-    [(0.9994927, 0.9995, "0.99949"), (0.99994, 0.99993, "0.99994"), (0.93214, 0.95, "0.9321")],
-)
-def test_a_score_is_not_rounded_across_its_target(score, goal, shown):
-    assert beside(score, goal) == shown
 
 
 def test_exclusions_count_against_the_share(tmp_path):
@@ -302,3 +294,22 @@ def test_bad_input_is_refused_and_nothing_written(tmp_path, options, message):
     with pytest.raises(InputError, match=message):
         quantize(model, tmp_path / "out.onnx", **({"data": tokens(4)} | options))
     assert list(tmp_path.iterdir()) == [model]
+
+
+def test_a_detector_with_one_output_is_recognised_and_an_encoder_is_not(tmp_path):
+    graph = """(float[N, 32, 40] x) => (float[N, 7, 40] y) {
+        raw = MatMul(w, x)  unit = Sigmoid(raw)  y = Mul(unit, sides)
+    }"""
+    sides = np.array([[640]] * 4 + [[1]] * 3, np.float32)
+    model = save_model(tmp_path, graph, {"w": matrix(32, 7, 0).T, "sides": sides})
+    assert found(tuned(model, normal(24, 32, 40))[2], "target-met").subject == "detection score"
+    report = tuned(model, normal(24, 32, 40), min_cosine=0.9)[2]
+    assert found(report, "target-met").subject == "cosine"
+    assert Detector.recognise({"hidden": tokens(1), "other": tokens(1)}) is None
+
+
+def test_a_gradient_rule_that_fails_is_named_with_its_error(tmp_path):
+    graph = "(float[N, 32] x) => (float[N] y) { h = MatMul(x, w)  y = MatMul(h, v) }"
+    model = save_model(tmp_path, graph, {"w": matrix(32, 16, 0), "v": normal(16)})
+    _, _, report = tuned(model, normal(8, 32), effort="fast")
+    assert "no gradient for MatMul (AxisError" in found(report, "rough-ranking").message

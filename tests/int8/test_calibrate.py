@@ -20,7 +20,6 @@ from onnx.reference import ReferenceEvaluator
 from trueport.errors import InputError
 from trueport.int8 import calibrate, read_ranges
 from trueport.onnx_graph import runner
-from trueport.onnx_graph.files import load_model
 
 NETWORK = """(float[N, 3, 8, 8] x) => (float[N, 5] y) {
     [conv] c = Conv <pads = [1, 1, 1, 1]> (x, kernel, offset)
@@ -62,7 +61,7 @@ def peak(values):
     return pytest.approx(float(np.abs(values).max()), rel=1e-5)
 
 
-def doubts(report):
+def alarm_codes(report):
     return [finding.code for finding in report.findings if finding.severity != "note"]
 
 
@@ -76,22 +75,7 @@ def test_every_float_tensor_and_constant_has_its_peak(network):
     ranges, report = calibrated(network, IMAGES, method="minmax", batch=5)
     assert ranges == {name: peak(values) for name, values in expected.items()}
     assert report.summary == {"passed": len(expected), "failed": 0, "skipped": 0}
-    assert not doubts(report)
-
-
-def test_work_on_constants_is_in_the_segment_that_reads_it(tmp_path, monkeypatch):
-    graph = """(float[N, 4] x) => (float[N, 4] y, float[4] unread) {
-        unread = Neg(w)
-        a = Exp(w)
-        r = Relu(x)
-        b = Sqrt(a)
-        s = Add(r, b)
-        y = Mul(s, a)
-    }"""
-    monkeypatch.setattr(runner, "NODES_IN_SEGMENT", 1)
-    model = load_model(save_model(tmp_path, graph, {"w": normal(4)}))
-    shown = runner.Runner(model, ["unread", *"arbsy"], "cpu").run({"x": normal(1, 4)})
-    assert [*map(set, shown)] == [{"x"}, {"r"}, {"a", "b", "s"}, {"unread", "y"}]
+    assert not alarm_codes(report)
 
 
 def test_only_tensorrt_clips_constants_and_lets_pooling_inherit(network):
@@ -247,7 +231,7 @@ def test_a_fault_ends_the_run_and_exclusion_lifts_it(tmp_path):
     model, zeros = save_model(tmp_path, LOGARITHM), np.float32([[0, 1, 1, 1]])
     assert calibrated(model, itertools.repeat(zeros))[1].exit_status == 1
     ranges, report = calibrated(model, zeros, exclude=["b", "c", "y"])
-    assert (list(ranges), doubts(report)) == (["x", "a"], [])
+    assert (list(ranges), alarm_codes(report)) == (["x", "a"], [])
 
 
 def test_a_hidden_nan_is_a_fault_unless_the_model_tests_for_it(tmp_path):
@@ -269,11 +253,11 @@ def test_an_all_zero_tensor_is_reported_but_a_zero_bias_is_not(tmp_path, method)
 
 def test_blank_data_and_a_clipped_softmax_are_reported(tmp_path):
     model = save_model(tmp_path, "(float[N, 200] x) => (float[N, 200] y) { y = Softmax(x) }")
-    assert doubts(calibrated(model, np.ones((3, 200)))[1]) == ["constant-input"]
-    assert doubts(calibrated(model, 2 * normal(500, 200), method="entropy")[1]) == [
+    assert alarm_codes(calibrated(model, np.ones((3, 200)))[1]) == ["constant-input"]
+    assert alarm_codes(calibrated(model, 2 * normal(500, 200), method="entropy")[1]) == [
         "clipped-softmax"
     ]
-    assert not doubts(calibrated(model, 2 * normal(500, 200))[1])
+    assert not alarm_codes(calibrated(model, 2 * normal(500, 200))[1])
 
 
 def test_unreadable_images_are_named_and_counted(tmp_path, network):

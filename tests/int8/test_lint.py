@@ -119,13 +119,13 @@ def test_a_sound_model_gets_no_finding(tmp_path, body):
         ),
     ],
 )
-def test_each_breach_is_named_and_nothing_else(tmp_path, code, severity, subject, body):
+def test_each_violation_is_named_and_nothing_else(tmp_path, code, severity, subject, body):
     report = lint(saved(tmp_path, body))
     assert [(f.code, f.severity, f.subject) for f in report.findings] == [(code, severity, subject)]
     assert report.exit_status == (severity == "error")
 
 
-def test_a_low_opset_and_a_breach_inside_a_branch(tmp_path):
+def test_a_low_opset_and_a_violation_inside_a_branch(tmp_path):
     assert alarms(lint(saved(tmp_path, CONV + "y = Conv(a, k)", opset=11))) == [("low-opset", "w")]
     branches = """c = Cast<to=9>(s) y = If(c) <
         then_branch = t () => (float[] p) { a = QDQ(x, s, three) p = Neg(a) },
