@@ -5,8 +5,8 @@ import sys
 
 import numpy as np
 import pytest
+from int8_networks import encoder, tokens
 from int8_support import calibrated, normal, save_model, write_cache
-from int8_tuning_networks import encoder, tokens
 
 from trueport.int8 import audit, compare, diff, quantize
 from trueport.int8.tuning.recipe import read_recipe

@@ -1,8 +1,8 @@
 import int8_networks as networks
 import numpy as np
 import pytest
+from int8_networks import encoder, images, mobile, result, tokens
 from int8_support import normal, save_model
-from int8_tuning_networks import encoder, images, mobile, result, tokens
 
 from trueport.int8.tuning.gradients import Backward
 from trueport.onnx_graph.files import load_model

@@ -4,8 +4,8 @@ import shutil
 
 import pytest
 import yaml
+from int8_networks import encoder, error, mobile, tokens, tuned
 from int8_support import SAMPLES, found
-from int8_tuning_networks import encoder, error, mobile, tokens, tuned
 
 from trueport.errors import InputError
 from trueport.int8 import quantize, read_ranges

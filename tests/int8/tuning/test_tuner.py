@@ -9,8 +9,7 @@ import onnx
 import onnx_ir as ir
 import onnxruntime
 import pytest
-from int8_support import alarms, found, normal, picture, save_model, trueport
-from int8_tuning_networks import (
+from int8_networks import (
     PROJECTIONS,
     encoder,
     error,
@@ -22,6 +21,7 @@ from int8_tuning_networks import (
     tokens,
     tuned,
 )
+from int8_support import alarms, found, normal, picture, save_model, trueport
 
 from trueport.errors import InputError
 from trueport.int8 import calibrate, compare, lint, quantize
