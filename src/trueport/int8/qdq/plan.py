@@ -8,14 +8,15 @@ from typing import NamedTuple
 import numpy as np
 import onnx_ir as ir
 
-from trueport.int8.graph.constants import constant_values, stored
-from trueport.int8.graph.shapes import Shapes
-from trueport.int8.graph.walks import operator_of, readers, source, title
-from trueport.int8.operators import ACTIVATIONS, MOVERS
-from trueport.int8.patterns import matching
-from trueport.int8.qdq import layers
-from trueport.int8.ranges.limits import ABSURD_ABOVE, ABSURD_BELOW, CLIPPED_SOFTMAX
-from trueport.int8.ranges.model import STEPS
+from trueport.int8.qdq.patterns import attention_length, holds_probabilities, residual
+from trueport.int8.ranges import ABSURD_ABOVE, ABSURD_BELOW, CLIPPED_SOFTMAX, STEPS
+from trueport.int8.targets.base import Target
+from trueport.onnx_graph.arguments import matching
+from trueport.onnx_graph.constants import constant_values, stored
+from trueport.onnx_graph.layers import factors, layers_of
+from trueport.onnx_graph.operators import ACTIVATIONS
+from trueport.onnx_graph.shapes import Shapes
+from trueport.onnx_graph.traversal import key, readers, source, title
 
 _TYPES = (ir.DataType.FLOAT, ir.DataType.FLOAT16)
 
@@ -36,40 +37,34 @@ class Plan:
     floats: dict[str, Reason] = field(default_factory=dict)  # the layers that get none
 
 
-def key(node: ir.Node) -> str:
-    return str(node.outputs[0].name)
-
-
 def excluded_layers(nodes: Sequence[ir.Node], patterns: Sequence[str]) -> set[ir.Node]:
     """The layers that have such a name, or that multiply or give a tensor that has."""
     named: dict[str, list[ir.Node]] = {}
     for layer in nodes:
-        for name in (
-            title(layer),
-            key(layer),
-            *(str(value.name) for value in layers.factors(layer)),
-        ):
+        for name in (title(layer), key(layer), *(str(value.name) for value in factors(layer))):
             named.setdefault(name, []).append(layer)
     names = matching(named, patterns, "no layer, nor a tensor of one,")
     return {layer for name in names for layer in named[name]}
 
 
 class Planner:
-    """Places pairs where TensorRT fuses them, and nowhere else.
+    """Places pairs where the target fuses them, and nowhere else.
 
     - Both factors of each Conv, ConvTranspose, Gemm and MatMul get one, or neither does.
-    - So does the skip input of a convolutional block's Add, but not of a transformer's.
-    - So does an average pool between two INT8 layers.
+    - So may the skip input of a convolutional block's Add, but not of a transformer's.
+    - So may a pool between two INT8 layers.
     - A pair serves only those inputs, so logits, residual streams and outputs stay in float.
     """
 
-    def __init__(self, model: ir.Model, shapes: Shapes, ranges: Mapping[str, float]) -> None:
-        self._model, self._shapes, self._ranges = model, shapes, ranges
+    def __init__(
+        self, model: ir.Model, shapes: Shapes, ranges: Mapping[str, float], target: Target
+    ) -> None:
+        self._model, self._shapes, self._ranges, self._target = model, shapes, ranges, target
         self._constant = constant_values(model)
 
     def plan(self, excluded: Collection[ir.Node] = ()) -> Plan:
         plan = Plan(self._ranges)
-        for layer in layers.layers_of(self._model):
+        for layer in layers_of(self._model):
             if reason := Reason("excluded") if layer in excluded else self._objection(layer):
                 plan.floats[key(layer)] = reason
             else:
@@ -81,17 +76,18 @@ class Planner:
         return plan
 
     def _objection(self, layer: ir.Node) -> Reason | None:
-        pair = layers.factors(layer)
+        pair = factors(layer)
         if layer.graph is not self._model.graph:
             return Reason("inner")
         if self._constant.issuperset(pair):
             return Reason("constant")
         if (dtype := dtype_of(layer, self._shapes)) not in _TYPES:
             return Reason("type", dtype.name.lower())
-        length = layers.attention_length(layer, self._shapes, self._constant) or 0
-        if length > layers.LONGEST_FUSED_ATTENTION:
+        length = attention_length(layer, self._shapes, self._constant) or 0
+        if length > self._target.longest_attention:
             return Reason("long-attention", f"{length:,} keys")
-        return self._flaw(pair[0], dtype) or self._flaw(pair[1], dtype)
+        lacking = None if layer.op_type in self._target.layers else Reason("no-kernel")
+        return self._flaw(pair[0], dtype) or self._flaw(pair[1], dtype) or lacking
 
     def _flaw(self, value: ir.Value | None, dtype: ir.DataType | None = None) -> Reason | None:
         assert value
@@ -106,16 +102,16 @@ class Planner:
         lowest = max(ABSURD_BELOW, float(limits.smallest_subnormal) * STEPS)
         if not math.isfinite(amax) or not lowest <= amax <= min(ABSURD_ABOVE, float(limits.max)):
             return Reason("unusable", f"{value.name} has range {amax:.3g}")
-        if amax < CLIPPED_SOFTMAX and operator_of(source(value, {*MOVERS, "Cast"})) == "Softmax":
+        if amax < CLIPPED_SOFTMAX and holds_probabilities(value):
             return Reason("softmax", f"range {amax:.2g}")
         return None
 
     def _skip(self, add: ir.Node, plan: Plan) -> int | None:
-        found = layers.residual(add, self._constant)
+        found = self._target.quantizes_skips and residual(add, self._constant, self._target)
         return found[1] if found and key(found[0]) in plan.inputs else None
 
     def _pooled(self, node: ir.Node, plan: Plan) -> int | None:
-        if node.op_type not in ("AveragePool", "GlobalAveragePool") or not node.inputs[0]:
+        if node.op_type not in self._target.pools or not node.inputs[0]:
             return None
         before = source(node.inputs[0], ACTIVATIONS).producer()
         after = [reader for reader, _ in readers(node.outputs[0])]

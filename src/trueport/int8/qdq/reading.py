@@ -1,25 +1,27 @@
-"""The Q and DQ nodes of a model that any tool wrote."""
+"""The Q and DQ nodes of a model that any tool wrote, and the ranges that they hold."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import onnx_ir as ir
 from numpy.typing import NDArray
 from onnx_ir.passes.common import InlinePass
 
 from trueport.errors import InputError
-from trueport.int8.graph.constants import constant_values, evaluate
-from trueport.int8.graph.loading import load_model
-from trueport.int8.graph.shapes import Shapes
-from trueport.int8.graph.walks import operator_of, source
-from trueport.int8.operators import DEQUANTIZE, MOVERS, QUANTIZE
-from trueport.int8.qdq.layers import PAIR
+from trueport.int8.qdq.patterns import PAIR
+from trueport.int8.ranges import Ranges
+from trueport.int8.targets.tensorrt import TARGET
+from trueport.onnx_graph.constants import constant_values, evaluate
+from trueport.onnx_graph.files import load_model
+from trueport.onnx_graph.messages import located
+from trueport.onnx_graph.operators import DEQUANTIZE, QUANTIZE
+from trueport.onnx_graph.shapes import Shapes
+from trueport.onnx_graph.traversal import operator_of, source
 
-# TensorRT moves a Q earlier and a DQ later across these.
-COMMUTING = {*MOVERS, "MaxPool", "Cast", "Slice", "Split"}
+_LARGEST_FLOATS = {ir.DataType.FLOAT8E4M3FN: 448.0, ir.DataType.FLOAT8E5M2: 57344.0}
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +48,14 @@ class Quantizer:
         return self.scale is not None and self.scale.size > 1
 
 
+class Violation(NamedTuple):
+    """One place that breaks a rule of `lint`. Those of one kind become one finding."""
+
+    kind: str  # a key of the table of findings
+    subject: str  # a tensor or a layer
+    detail: str = ""
+
+
 class QuantizedModel:
     def __init__(self, path: Path) -> None:
         self.model = model = load_model(path, may_be_quantized=True)
@@ -54,7 +64,7 @@ class QuantizedModel:
         self.constant = constant_values(model)
         self.nodes = list(model.graph.all_nodes())
         self._contents: dict[ir.Value, NDArray[Any] | None] = {}
-        self.quantizers = {node: self._read(node) for node in self.nodes if is_quantizer(node)}
+        self.quantizers = {node: self._read(node) for node in self.nodes if node.op_type in PAIR}
 
     @cached_property
     def shapes(self) -> Shapes:
@@ -65,7 +75,7 @@ class QuantizedModel:
 
     def feeding(self, value: ir.Value | None) -> Quantizer | None:
         """The DQ that a tensor comes from."""
-        node = value and source(value, COMMUTING).producer()
+        node = value and source(value, TARGET.commuting).producer()
         return self.quantizers.get(node) if node else None
 
     def _read(self, node: ir.Node) -> Quantizer:
@@ -80,7 +90,7 @@ class QuantizedModel:
             code_type = ir.DataType(node.attributes.get_int("output_dtype", 0)) or None
         else:
             code_type = data.dtype if data.is_initializer() else None
-        if operator_of(codes := source(data, COMMUTING)) == QUANTIZE:
+        if operator_of(codes := source(data, TARGET.commuting)) == QUANTIZE:
             tensor = source(codes, {QUANTIZE})
         is_constant = data in self.constant
         return Quantizer(
@@ -95,5 +105,38 @@ class QuantizedModel:
         return self._contents[value]
 
 
-def is_quantizer(node: ir.Node) -> bool:
-    return node.op_type in PAIR
+def ranges_of_model(path: Path) -> Ranges:
+    """One for each activation that is quantized with one constant scale."""
+    ranges, ends = Ranges(), dict[str, set[tuple[float, float]]]()
+    for quantizer in QuantizedModel(path).each(QUANTIZE):
+        if found := _ends(quantizer):
+            ends.setdefault(quantizer.name, set()).add(found)
+        else:
+            ranges.dropped.append(quantizer.name)
+    if not ends:
+        raise InputError(
+            f"{path}: this model has no QuantizeLinear with the scale of an activation"
+        )
+    with located(path):
+        for name, pairs in ends.items():
+            ranges.add_ends(name, min(low for low, _ in pairs), max(high for _, high in pairs))
+            if len(pairs) > 1:
+                ranges.conflicting.append(name)
+    return ranges
+
+
+def _ends(quantizer: Quantizer) -> tuple[float, float] | None:
+    scale, zero_point = quantizer.scale, quantizer.zero_point
+    if quantizer.is_constant or scale is None or scale.size != 1:
+        return None
+    if quantizer.has_zero_point and (zero_point is None or zero_point.size != 1):
+        return None
+    step, kind = float(scale.item()), quantizer.code_type or ir.DataType.UINT8
+    if kind in _LARGEST_FLOATS:
+        return -_LARGEST_FLOATS[kind] * step, _LARGEST_FLOATS[kind] * step
+    if not kind.is_integer():
+        return None
+    zero = 0 if zero_point is None else int(zero_point.item())
+    below, above = zero - int(kind.min), int(kind.max) - zero
+    # If it is symmetric, the one extra negative code is no part of the range.
+    return -(above if below == above + 1 else below) * step, above * step

@@ -1,16 +1,32 @@
-"""What the user asked of a run with data."""
+"""What the user asked of a run with data, and how much each `--effort` tries."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from trueport.errors import InputError
-from trueport.int8.counts import check_counts, check_shares
-from trueport.int8.data.preprocess import Preprocess
-from trueport.int8.tuning.effort import EFFORTS, TARGETS
+from trueport.int8.targets import FP16_TARGETS, TARGETS
+from trueport.onnx_graph.arguments import Progress, check_choice, check_counts, check_shares
+from trueport.onnx_graph.data.preprocess import Preprocess
 
 
 @dataclass(frozen=True)
+class Effort:
+    samples: int  # the most that are read, unless --limit says otherwise
+    held_aside: int  # the most that judge
+    probed: int  # the most for which gradients are computed
+    rows: int  # kept of each layer's input
+    strengths: tuple[float, ...]  # of SmoothQuant
+    compensates: bool  # whether error-compensating rounding is tried
+    trials: int  # the most models that are built and judged
+
+
+EFFORTS = {
+    "fast": Effort(48, 6, 8, 384, (0.5, 0.8), compensates=False, trials=1),
+    "standard": Effort(256, 32, 24, 1152, (0.35, 0.5, 0.65, 0.8), compensates=True, trials=4),
+}
+
+
+@dataclass(frozen=True, kw_only=True)
 class Options:
     preprocess: Preprocess | None
     target: str
@@ -23,21 +39,17 @@ class Options:
     exclude: Sequence[str]
     limit: int | None
     jobs: int | None
-    progress: Callable[[int, int], Any] | None
+    progress: Progress | None
 
     def __post_init__(self) -> None:
         check_counts(limit=self.limit, jobs=self.jobs)
-        for flag, value, known in (
-            ("target", self.target, TARGETS),
-            ("effort", self.effort, EFFORTS),
-        ):
-            if value not in known:
-                raise InputError(f"--{flag}: {value!r} is not one of {', '.join(known)}")
+        check_choice("target", self.target, TARGETS)
+        check_choice("effort", self.effort, EFFORTS)
         check_shares(
             min_cosine=self.min_cosine, min_score=self.min_score, min_int8_share=self.min_int8_share
         )
-        if self.fp16 and self.target != "tensorrt":
-            raise InputError("--fp16 is for --target tensorrt: on a CPU it only costs time")
+        if self.fp16 and not TARGETS[self.target].takes_fp16:
+            raise InputError(f"--fp16 is for --target {FP16_TARGETS}: on a CPU it only costs time")
         if self.min_cosine is not None and (
             self.min_score is not None or self.metric not in (None, "cosine")
         ):

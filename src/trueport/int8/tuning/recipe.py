@@ -10,9 +10,11 @@ from typing import Annotated, Any, Literal
 import numpy as np
 import yaml
 from numpy.typing import NDArray
-from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, ValidationError, field_validator
+from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, TypeAdapter, field_validator
 
 from trueport.errors import InputError, describe
+from trueport.int8.formats.base import validated
+from trueport.int8.targets import TARGETS
 from trueport.report.files import read_within, refuse_over, replacing
 
 FORMAT = 1
@@ -47,6 +49,10 @@ class Tensor(_Strict):
             raise ValueError("must run from at most 0 to at least 0, and not be empty")
         return ends
 
+    @property
+    def peak(self) -> float:
+        return max(map(abs, self.range))
+
 
 class Layer(_Strict):
     precision: Literal["int8", "float"]
@@ -61,7 +67,7 @@ class Recipe(_Strict):
     format: int
     model: str  # digests
     arrays: str = ""
-    target: Literal["tensorrt", "onnxruntime"]
+    target: Literal[*TARGETS]  # type: ignore[valid-type]
     fp16: bool = False
     fp32_tensors: list[str] = []
     layers: dict[str, Layer]
@@ -157,8 +163,4 @@ def _parsed(content: bytes) -> Recipe:
         raise InputError("not a recipe: it has no number under 'format'")
     if document["format"] != FORMAT:
         raise InputError(f"has format {document['format']}, and this trueport reads {FORMAT}")
-    try:
-        return Recipe.model_validate(document)
-    except ValidationError as error:
-        first = error.errors()[0]
-        raise InputError(f"{': '.join(map(str, first['loc']))}: {first['msg']}") from None
+    return validated(TypeAdapter(Recipe), document)
