@@ -30,7 +30,7 @@ test-cluster: $(READY)
 
 # Installs the last commit, and a wheel, with each extra alone.
 test-install: $(READY)
-	$(BIN)/pytest -q -m heavy tests/test_install.py
+	$(BIN)/pytest -q -m heavy tests/project/test_install.py
 
 # Compiles whole generated layers, which takes minutes and 5 GB of memory.
 test-layer: $(READY)

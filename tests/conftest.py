@@ -6,7 +6,7 @@ import pytest
 from hypothesis import settings
 
 from trueport.check import sources
-from trueport.check.workers import fork_server, forked
+from trueport.check.workers import forked
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
@@ -23,14 +23,14 @@ def shared():
 @pytest.fixture(scope="session", autouse=True)
 def one_fork_server():
     """Runs still fork their own workers, but from a server that has imported torch already."""
-    servers = {}
+    servers, start_server = {}, forked.ForkServer
 
     class Borrowed:
         def __init__(self, _, libraries=()):
             environment = {k: v for k, v in os.environ.items() if k != "PYTEST_CURRENT_TEST"}
-            key = fork_server.START_METHOD, libraries, *environment.items()
+            key = forked.START_METHOD, libraries, *environment.items()
             if key not in servers:
-                server = fork_server.ForkServer([sources.CASE, sources.SAMPLE], libraries)
+                server = start_server([sources.CASE, sources.SAMPLE], libraries)
                 servers[key] = stack.enter_context(server)
             self.server, self.workers = servers[key], set()
 

@@ -13,6 +13,25 @@ class InputError(Exception):
     """A file, option or name cannot be used. The message is one line that names the cause."""
 
 
+@contextmanager
+def located(place: object) -> Iterator[None]:
+    """Say where an InputError arose."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{place}: {error}") from None
+
+
+@contextmanager
+def reading(path: object) -> Iterator[None]:
+    """The same for a file, which may not be readable at all."""
+    with located(path):
+        try:
+            yield
+        except OSError as error:
+            raise InputError(f"cannot read: {error.strerror or error}") from None
+
+
 def describe(error: BaseException) -> str:
     """An exception as one short line."""
     lines = str(error).strip().splitlines()

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import attr, case, tensor, write_cases
 
-from trueport.cases import json_array
+from trueport.cases import reader
 from trueport.cases.ranges import Absent, Choice, Empty, Normal, Uniform, parse_numbers
 from trueport.cases.reader import read_cases
 from trueport.cases.selection import select_cases, spell_ids
@@ -32,15 +32,15 @@ class Trickle(io.StringIO):
 @given(st.lists(st.dictionaries(st.text(), documents, max_size=3), max_size=4), st.booleans())
 def test_an_array_is_read_as_the_json_module_reads_it(items, indent):
     text = json.dumps(items, indent=indent or None)
-    assert list(json_array.items(Trickle(text))) == items
+    assert list(reader.array_items(Trickle(text))) == items
 
 
 @given(st.data())
 def test_any_cut_is_refused(data):
     text = json.dumps([ADD, ADD])
     cut = text[: data.draw(st.integers(0, len(text) - 1))]
-    with pytest.raises(json_array.MalformedError, match="line 1, column"):
-        list(json_array.items(io.StringIO(cut)))
+    with pytest.raises(reader.MalformedError, match="line 1, column"):
+        list(reader.array_items(io.StringIO(cut)))
 
 
 @given(st.data(), documents)
@@ -89,9 +89,9 @@ def test_bad_input_is_named(tmp_path, text, message):
 
 
 def test_an_oversized_case_is_refused(monkeypatch):
-    monkeypatch.setattr(json_array, "MAX_ITEM_CHARACTERS", 1 << 20)
-    with pytest.raises(json_array.MalformedError, match="over 1 MiB"):
-        list(json_array.items(io.StringIO('["' + "x" * (4 << 20) + '"]')))
+    monkeypatch.setattr(reader, "MAX_ITEM_CHARACTERS", 1 << 20)
+    with pytest.raises(reader.MalformedError, match="over 1 MiB"):
+        list(reader.array_items(io.StringIO('["' + "x" * (4 << 20) + '"]')))
 
 
 @pytest.mark.parametrize(

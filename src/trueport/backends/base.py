@@ -1,13 +1,19 @@
-"""What a backend is. This one is any torch device: cpu, cuda, mps, npu, xpu and the rest."""
+"""What a backend is, and the one that the text of `--backend` names."""
 
 import random
 from dataclasses import dataclass
+from importlib import import_module
+from importlib.metadata import entry_points
 from typing import ClassVar
 
 import numpy as np
 import torch
 
+from trueport.errors import InputError, describe
 from trueport.tensors.host import Function
+
+# Each module has an `open_backend(option)`, and is imported only when it is named.
+BUILT_IN = "compile", "meta", "onnxruntime"
 
 
 def seed_host(seed: int) -> None:
@@ -26,7 +32,7 @@ class Kernel:
 
 
 class Backend:
-    """Runs a kernel as it is, on tensors of `device`. A subclass may translate it in `prepare`."""
+    """Runs a kernel as it is, on any torch `device`. A subclass may translate it in `prepare`."""
 
     #: The probes that run unless others are asked for. None is all of them.
     probes: ClassVar[tuple[str, ...] | None] = None
@@ -62,3 +68,39 @@ class Backend:
     @property
     def translates(self) -> bool:
         return type(self).prepare is not Backend.prepare
+
+
+def open_backend(spelling: str) -> Backend:
+    # cuDNN rounds fp32 to tf32 unless told not to, and a case that says fp32 means it.
+    torch.backends.cudnn.allow_tf32 = False
+    name, _, option = spelling.partition(":")
+    backend: Backend
+    try:
+        if name in BUILT_IN:
+            backend = import_module(f"{__package__}.{name}").open_backend(option)
+        elif name != "cpu" and (found := entry_points(group="trueport.backends", name=name)):
+            backend = next(iter(found)).load()(option)
+        else:
+            torch.empty(1, device=spelling).cpu()
+            backend = Backend(spelling)
+    except Exception as error:
+        raise InputError(f"--backend {spelling}: cannot be used: {describe(error)}") from None
+    return backend
+
+
+def select_device(spelling: str, rank: int) -> str:
+    """Makes the worker's device current, since Triton and most extensions launch on that one.
+
+    Returns the spelling of that device, or `spelling` if it names none that is registered.
+    """
+    try:
+        device = torch.device(spelling)
+        module = torch.get_device_module(device)
+        count, set_device = module.device_count(), module.set_device
+    except (RuntimeError, AttributeError):
+        return spelling
+    index = rank % max(count, 1) if device.index is None else device.index
+    if not 0 < index < count:
+        return spelling
+    set_device(index)
+    return f"{device.type}:{index}"

@@ -24,10 +24,10 @@ class Compile(Backend):
         def plain(*tensors: torch.Tensor) -> Any:
             return kernel.function(tensors)
 
-        def for_its_effect(*twins: torch.Tensor) -> Any:
+        def for_its_effect(*both: torch.Tensor) -> Any:
             """A write that no schema declares is lost where a model ignores the results."""
-            kernel.function(twins[: len(twins) // 2])
-            return kernel.function(twins[len(twins) // 2 :])
+            kernel.function(both[: len(both) // 2])
+            return kernel.function(both[len(both) // 2 :])
 
         torch.compiler.reset()
         # With no full graph, what the compiler lacks would run eagerly and pass.

@@ -15,7 +15,6 @@ from pydantic import (
     model_validator,
 )
 
-from trueport.cases.dtypes import TEXT_DTYPES, plain_dtype, tensor_dtype
 from trueport.cases.ranges import (
     Absent,
     Choice,
@@ -26,7 +25,13 @@ from trueport.cases.ranges import (
     parse_numbers,
     parse_text,
 )
-from trueport.tensors.dtypes import TENSOR_DTYPES, leading_dtype
+from trueport.tensors.dtypes import (
+    TENSOR_DTYPES,
+    TEXT_DTYPES,
+    leading_dtype,
+    plain_dtype,
+    tensor_dtype,
+)
 
 MAX_RANK = 64
 MAX_OUTPUTS = 1024

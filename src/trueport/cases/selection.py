@@ -7,10 +7,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from trueport.atk.window import Window
-from trueport.cases.dtypes import chosen_dtypes
 from trueport.cases.model import Case
 from trueport.cases.reader import read_cases
 from trueport.errors import InputError
+from trueport.tensors.dtypes import chosen_dtypes
 
 _ID_OR_RANGE = re.compile(r"\s*(-?\d{1,30})(?:-(\d{1,30}))?\s*")
 

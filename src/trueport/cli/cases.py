@@ -15,7 +15,7 @@ from trueport.errors import InputError
 @reporting
 def cases_command(
     delivery: Delivery,
-    output: Annotated[Path, option("CASES.json", "The file to write.", "--output -o")],
+    output: Annotated[Path, option("CASES.json", "The file to write.", "--output", "-o")],
     design: Annotated[
         Path | None, typer.Argument(metavar="DESIGN.yaml", help="An ATK design.")
     ] = None,
@@ -23,14 +23,14 @@ def cases_command(
         Path | None, option("DESIGN.yaml", "The design, as ATK names it.", "-f")
     ] = None,
     plugin: Plugin = None,
-    seed: Annotated[int, option("N", "Other cases.", "--seed -s")] = SEED,
+    seed: Annotated[int, option("N", "Other cases.", "--seed", "-s")] = SEED,
     dtype_numbers: Annotated[
-        int | None, option("N", "Ordinary cases for each dtype.", "--dtype-numbers -dt")
+        int | None, option("N", "Ordinary cases for each dtype.", "--dtype-numbers", "-dt")
     ] = None,
     extra_numbers: Annotated[
-        str | None, option("N", "Boundary cases, or all.", "--extra-numbers -en")
+        str | None, option("N", "Boundary cases, or all.", "--extra-numbers", "-en")
     ] = None,
-    dtype: Annotated[str | None, option("LIST", "Only these dtypes.", "--dtype -df")] = None,
+    dtype: Annotated[str | None, option("LIST", "Only these dtypes.", "--dtype", "-df")] = None,
 ) -> None:
     """Expand an ATK design into a case file, with boundary cases."""
     source = design or file

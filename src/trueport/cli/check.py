@@ -10,8 +10,7 @@ from trueport.check import check
 from trueport.check.settings import Settings
 from trueport.cli import options
 from trueport.cli.options import DEFAULT_MEMORY, option, size_in_bytes, split
-from trueport.cli.output import LongRun, reporting
-from trueport.cli.progress import progress_display
+from trueport.cli.output import LongRun, progress_display, reporting
 from trueport.errors import InputError
 from trueport.report.text import printable
 

@@ -8,10 +8,8 @@ from typing import Annotated
 import typer
 
 from trueport.cli import int8_options as shared
-from trueport.cli.int8_options import option
-from trueport.cli.options import Ray
-from trueport.cli.output import Delivery, Verdict, reporting
-from trueport.cli.progress import progress_display
+from trueport.cli.options import Ray, option
+from trueport.cli.output import Delivery, Verdict, progress_display, reporting
 
 app = typer.Typer(
     no_args_is_help=True,

@@ -10,14 +10,11 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
+from trueport.cli.options import option
 from trueport.errors import InputError
 
 if TYPE_CHECKING:
     from trueport.int8 import Preprocess
-
-
-def option(metavar: str, text: str, *names: str) -> Any:
-    return typer.Option(*names, metavar=metavar, help=text)
 
 
 DATA = "Images, .npy or .npz: a folder, a file or a .txt of paths. Repeatable."

@@ -11,8 +11,8 @@ from trueport.check.settings import Settings
 from trueport.errors import InputError
 
 
-def option(metavar: str, text: str, flags: str = "") -> Any:
-    return typer.Option(*flags.split(), metavar=metavar, help=text)
+def option(metavar: str, text: str, *flags: str) -> Any:
+    return typer.Option(*flags, metavar=metavar, help=text)
 
 
 def split(names: str) -> list[str]:
@@ -58,36 +58,37 @@ Shrink = Annotated[
 
 Plugin = Annotated[
     list[str] | None,
-    option("PATH", "An ATK plugin, or a folder of them. Repeatable.", "--plugin -p"),
+    option("PATH", "An ATK plugin, or a folder of them. Repeatable.", "--plugin", "-p"),
 ]
 CaseFile = Annotated[list[Path] | None, option("FILE", "A case file, as ATK names it.", "-c")]
 Start = Annotated[
-    int | None, option("N", "Begin at this position in each file. The first is 0.", "--start -s")
+    int | None, option("N", "Begin at this position in each file. The first is 0.", "--start", "-s")
 ]
-End = Annotated[int | None, option("N", "Stop before this position in each file.", "--end -e")]
+End = Annotated[int | None, option("N", "Stop before this position in each file.", "--end", "-e")]
 WhiteList = Annotated[
     str | None,
     option(
-        "JSON", "Only these ids, such as [3,[10,20]]. A pair lacks its end.", "--white_list -wl"
+        "JSON", "Only these ids, such as [3,[10,20]]. A pair lacks its end.", "--white_list", "-wl"
     ),
 ]
-BlackList = Annotated[str | None, option("JSON", "All but these ids.", "--black_list -bl")]
+BlackList = Annotated[str | None, option("JSON", "All but these ids.", "--black_list", "-bl")]
 Sample = Annotated[
-    int | None, option("N", "Only this many cases, chosen by the seed.", "--sample -rn")
+    int | None, option("N", "Only this many cases, chosen by the seed.", "--sample", "-rn")
 ]
-AtkTimeout = Annotated[float, option("SECONDS", "How long one call may take.", "--timeout -to")]
+AtkTimeout = Annotated[float, option("SECONDS", "How long one call may take.", "--timeout", "-to")]
 SaveData = Annotated[
     list[str] | None,
     option(
         "ITEM",
         "Save the input, or the reference's output too. Repeatable.",
-        "--save_data --save-data",
+        "--save_data",
+        "--save-data",
     ),
 ]
 OutputPath = Annotated[
-    Path, option("FOLDER", "Where --save_data saves.", "--output_path --output-path -o")
+    Path, option("FOLDER", "Where --save_data saves.", "--output_path", "--output-path", "-o")
 ]
 LoadData = Annotated[
     Path | None,
-    option("FOLDER", "Compare with the outputs saved there.", "--load_data --load-data"),
+    option("FOLDER", "Compare with the outputs saved there.", "--load_data", "--load-data"),
 ]

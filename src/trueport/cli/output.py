@@ -1,4 +1,4 @@
-"""What every command that judges something does with its report."""
+"""What a command shows: its progress, and then its report."""
 
 import functools
 import inspect
@@ -6,7 +6,9 @@ import os
 import signal
 import stat
 import sys
-from collections.abc import Callable, Sequence
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any, Concatenate, NoReturn
@@ -15,6 +17,8 @@ import typer
 
 from trueport.errors import InputError
 from trueport.report import Finding, Report
+
+Update = Callable[[int, int], None]
 
 
 def _file(name: str, text: str) -> Any:
@@ -153,3 +157,32 @@ def check_destinations(destinations: Sequence[Path | None], inputs: Sequence[Pat
         if path.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK):
             raise InputError(f"{path}: cannot write a file there")
         taken.add(path.resolve())
+
+
+def progress_display() -> AbstractContextManager[Update]:
+    """A bar on a terminal, and in a log a line every ten seconds."""
+    return _bar() if sys.stderr.isatty() else _log()
+
+
+@contextmanager
+def _bar() -> Iterator[Update]:
+    from rich.console import Console
+    from rich.progress import MofNCompleteColumn, Progress
+
+    columns = *Progress.get_default_columns()[:2], MofNCompleteColumn()
+    with Progress(*columns, console=Console(stderr=True), transient=True) as bar:
+        task = bar.add_task("checking", total=None)
+        yield lambda done, total: bar.update(task, completed=done, total=total)
+
+
+@contextmanager
+def _log() -> Iterator[Update]:
+    logged = time.monotonic()
+
+    def update(done: int, total: int) -> None:
+        nonlocal logged
+        if time.monotonic() > logged + 10:
+            logged = time.monotonic()
+            print(f"checked {done} of {total}", file=sys.stderr)
+
+    yield update

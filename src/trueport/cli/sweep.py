@@ -6,8 +6,7 @@ from typing import Annotated
 from trueport.check import sweep
 from trueport.check.settings import SweepSettings
 from trueport.cli.options import Backend, Jobs, Load, Probes, Ray, Shrink, Timeout, option, split
-from trueport.cli.output import LongRun, reporting
-from trueport.cli.progress import progress_display
+from trueport.cli.output import LongRun, progress_display, reporting
 
 
 @reporting

@@ -6,15 +6,15 @@ from dataclasses import replace
 from pathlib import Path
 from typing import get_args
 
-from trueport.errors import InputError
+from trueport.errors import InputError, located
 from trueport.int8 import formats
 from trueport.int8.codes.calibrate import CODES
 from trueport.onnx_graph import require_onnx
 from trueport.onnx_graph.arguments import Data, PathLike, Progress, check_counts, check_outputs
 from trueport.onnx_graph.data.preprocess import Preprocess, as_preprocess
 from trueport.onnx_graph.diagnostics import build_report
-from trueport.onnx_graph.messages import counted, located
 from trueport.report import Report
+from trueport.report.text import counted
 
 _UNMERGEABLE = (
     "--method tensorrt depends on the order of the batches, so it cannot use merged "

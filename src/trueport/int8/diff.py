@@ -10,9 +10,9 @@ from trueport.int8.audits.cache import Cache, Entry
 from trueport.int8.codes.audit import CODES
 from trueport.onnx_graph.arguments import PathLike
 from trueport.onnx_graph.diagnostics import Diagnostic, build_report, statuses_of
-from trueport.onnx_graph.messages import counted, detailed, figure, listed
 from trueport.report import Report
 from trueport.report.pictures import Profile
+from trueport.report.text import counted, detailed, figure, listed
 
 NOISE = 1.1  # the factor by which another order of the same data can move a range
 _MOST_FINDINGS = 10

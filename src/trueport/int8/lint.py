@@ -7,8 +7,8 @@ from trueport.int8.codes.lint import CODES
 from trueport.onnx_graph import require_onnx
 from trueport.onnx_graph.arguments import PathLike
 from trueport.onnx_graph.diagnostics import Diagnostic, build_report, statuses_of
-from trueport.onnx_graph.messages import counted, detailed
 from trueport.report import Report
+from trueport.report.text import counted, detailed
 
 
 def lint(model: PathLike) -> Report:

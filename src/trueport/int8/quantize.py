@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from trueport.errors import InputError
+from trueport.errors import InputError, located
 from trueport.int8.audits.cache import Cache
 from trueport.int8.audits.context import Context
 from trueport.int8.audits.rules.matching import stale
@@ -15,7 +15,6 @@ from trueport.onnx_graph import require_onnx
 from trueport.onnx_graph.arguments import Data, PathLike, Progress, check_outputs
 from trueport.onnx_graph.data.preprocess import Preprocess, as_preprocess
 from trueport.onnx_graph.diagnostics import Diagnostic, build_report
-from trueport.onnx_graph.messages import located
 from trueport.report import Report
 
 _WITH_RANGES = ("--exclude", "--force")

@@ -6,12 +6,13 @@ from collections.abc import Iterable
 from trueport.errors import InputError
 from trueport.layer.cpp.file import write_layer
 from trueport.layer.cpp.signature import typed_signature
-from trueport.layer.ledger import finding, some
+from trueport.layer.ledger import finding
 from trueport.layer.options import OptionTable
 from trueport.layer.planning import select
 from trueport.layer.sources import Path, Paths, as_list, gather
 from trueport.report import Report
 from trueport.report.files import replacing
+from trueport.report.text import listed
 
 
 def generate(
@@ -40,12 +41,12 @@ def generate(
         if schema.namespace in ("", "_"):
             raise InputError(f"{schema.position}: {schema.name} has no namespace: pass --namespace")
     if typed and (boxed := [p.schema for p in selection.plans if not typed_signature(p)]):
-        names = some([schema.local_name for schema in boxed])
+        names = listed([schema.local_name for schema in boxed])
         message = f"no typed call fits the schema, so the kernel is boxed: {names}"
         name, at = boxed[0].full_name, boxed[0].position
         selection.ledger.add(finding("boxed-instead", "note", name, message, at, len(boxed)))
     with replacing(target) as file:
         file.write(write_layer(selection.plans, selection.excluded, typed))
-    kernels = some([plan.schema.local_name for plan in selection.plans])
+    kernels = listed([plan.schema.local_name for plan in selection.plans])
     selection.ledger.add(finding("written", "note", str(output), f"the layer for {kernels}", None))
     return selection.ledger.report()

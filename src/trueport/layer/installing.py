@@ -4,13 +4,12 @@ import warnings
 from collections.abc import Callable, Iterable
 from typing import Self
 
-from trueport.layer.ledger import some
 from trueport.layer.options import OptionTable
 from trueport.layer.plan import Plan
 from trueport.layer.planning import select
 from trueport.layer.sources import gather
 from trueport.report import Finding, Report
-from trueport.report.text import printable
+from trueport.report.text import listed, printable
 
 
 class Installation:
@@ -71,5 +70,5 @@ def _warn(report: Report) -> None:
         if each.severity == "warning":
             groups.setdefault(each.code, []).append(each)
     for code, group in groups.items():
-        lines = some([f"{each.subject}: {each.message}" for each in group], 3)
+        lines = listed([f"{each.subject}: {each.message}" for each in group], 3)
         warnings.warn(printable(f"{code}: {lines}. {group[0].fix}"), stacklevel=3)

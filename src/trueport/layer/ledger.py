@@ -1,6 +1,6 @@
 """Collecting findings and results into a report."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 from trueport.layer.codes import CODES
 from trueport.report import CaseResult, Finding, Report
@@ -15,11 +15,6 @@ def finding(
 ) -> Finding:
     place = {"where": str(at), "line": at.line} if at else {}
     return CODES.finding(code, subject, message, severity=severity, count=count, **place)
-
-
-def some(names: Sequence[str], limit: int = 5) -> str:
-    rest = f" and {len(names) - limit:,} more" if len(names) > limit else ""
-    return ", ".join(names[:limit]) + rest
 
 
 class Ledger:

@@ -4,11 +4,12 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from trueport.layer import aten
-from trueport.layer.ledger import Ledger, finding, some
+from trueport.layer.ledger import Ledger, finding
 from trueport.layer.linting import broken_marks, distinct, unmarked_destinations
 from trueport.layer.options import Choices, OptionTable
 from trueport.layer.plan import Plan, make_plan
 from trueport.report import Finding
+from trueport.report.text import listed
 from trueport.schema import Schema
 
 
@@ -47,7 +48,7 @@ def select(
             ledger.judge(name, at, _traps(plan))
     for reason, group in left.items():
         names = [schema.local_name for schema in group]
-        message = f"{reason}: {some(names)}"
+        message = f"{reason}: {listed(names)}"
         note = finding(
             "left-alone", "note", group[0].full_name, message, group[0].position, len(group)
         )
@@ -81,7 +82,7 @@ def _general_traps(plans: list[Plan]) -> Iterator[Finding]:
     """What may be true of many operators is said once."""
     foreign = [plan for plan in plans if plan.schema.namespace != "aten"]
     if exposed := [plan.schema for plan in foreign if _has_unchecked_tensors(plan)]:
-        names = some([schema.local_name for schema in exposed])
+        names = listed([schema.local_name for schema in exposed])
         message = f"the layer would hide an undeclared write to an unmarked tensor of {names}"
         first = exposed[0]
         yield finding(

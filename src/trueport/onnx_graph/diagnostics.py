@@ -5,11 +5,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, get_args
 
-from trueport.onnx_graph.messages import listed
 from trueport.report import CaseResult, Finding, Report
 from trueport.report.codes import Codes
 from trueport.report.model import Severity, Status
 from trueport.report.pictures import Profile
+from trueport.report.text import listed
 
 
 class Diagnostic(NamedTuple):

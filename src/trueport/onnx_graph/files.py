@@ -10,9 +10,8 @@ import onnx_ir as ir
 from google.protobuf.message import DecodeError
 from onnx_ir.passes.common import LiftConstantsToInitializersPass
 
-from trueport.errors import InputError, describe
+from trueport.errors import InputError, describe, reading
 from trueport.onnx_graph.data.batches import Input
-from trueport.onnx_graph.messages import reading
 from trueport.report.files import refuse_over
 
 MAX_BYTES = 2 << 30  # protobuf's own

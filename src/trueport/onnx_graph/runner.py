@@ -12,11 +12,10 @@ import onnx_ir as ir
 import onnxruntime
 from numpy.typing import NDArray
 
-from trueport.errors import InputError
+from trueport.errors import InputError, located
 from trueport.onnx_graph.constants import constant_values
 from trueport.onnx_graph.data.batches import Batch
 from trueport.onnx_graph.files import weight_folder
-from trueport.onnx_graph.messages import located
 from trueport.onnx_graph.traversal import operands
 
 FLOATS = {ir.DataType.FLOAT, ir.DataType.FLOAT16, ir.DataType.DOUBLE}

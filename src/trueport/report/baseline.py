@@ -12,6 +12,7 @@ from trueport.errors import InputError, describe
 from trueport.report.codes import Code, Codes
 from trueport.report.files import read_within, replacing
 from trueport.report.model import CaseResult, Contents, Finding
+from trueport.report.text import listed
 
 FORMAT = 1
 MAX_BYTES = 64 << 20
@@ -112,8 +113,7 @@ def apply_baseline(
 def _judged(finding: Finding, places: list[str], entry: _Entry, path: Path) -> Finding:
     covered = set(entry.covered)
     if new := [each for each in places if each not in covered]:
-        more = f" and {len(new) - 1:,} more" if len(new) > 1 else ""
-        message = f"{finding.message}; the baseline has it, but not in {new[0]}{more}"
+        message = f"{finding.message}; the baseline has it, but not in {listed(new, 1)}"
         return replace(finding, message=message)
     reason = f": {entry.reason}" if entry.reason else ""
     return replace(finding, severity="note", accepted=f"{finding.severity}, by {path}{reason}")

@@ -7,7 +7,7 @@ from rich.text import Text
 
 from trueport.report.model import Finding
 from trueport.report.report import Report
-from trueport.report.text import details, printable
+from trueport.report.text import counted, details, printable
 
 _STYLES = {"error": "bold red", "warning": "bold yellow", "note": "bold cyan"}
 _LABEL_WIDTH = 9
@@ -22,7 +22,7 @@ def show(report: Report, console: Console, judges: bool = True) -> None:
         return
     summary = ", ".join(f"{count} {status}" for status, count in report.summary.items())
     if accepted := sum(bool(finding.accepted) for finding in report.findings):
-        summary += f"; the baseline accepts {accepted:,} finding{'s' * (accepted > 1)}"
+        summary += f"; the baseline accepts {counted(accepted, 'finding')}"
     if report.interrupted:
         summary += "; interrupted, so the other cases were not run"
     elif report.exit_status == 2:

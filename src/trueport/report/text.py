@@ -1,4 +1,7 @@
-"""The wording of a report that the terminal and JUnit share."""
+"""Pieces of messages, and the wording of a finding that the terminal and JUnit share."""
+
+import itertools
+from collections.abc import Mapping, Sequence
 
 from trueport.report.model import Finding
 
@@ -8,6 +11,31 @@ def printable(text: str) -> str:
     if text.isprintable():
         return text
     return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def listed(names: Sequence[str], most: int = 5) -> str:
+    rest = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + rest
+
+
+def detailed(details: Mapping[str, str], most: int = 3) -> str:
+    """Names, each with what is special about it."""
+    return listed([f"{name} ({text})" if text else name for name, text in details.items()], most)
+
+
+def figure(value: float) -> str:
+    """Three digits, or a whole number."""
+    return f"{value:,.0f}" if 100 <= abs(value) < 1e6 else f"{value:.3g}"
+
+
+def beside(value: float, bound: float) -> str:
+    """Four decimals, or as many as keep the value on its side of the bound."""
+    places = next(n for n in itertools.count(4) if (round(value, n) < bound) == (value < bound))
+    return f"{value:.{places}f}"
 
 
 def details(finding: Finding) -> list[tuple[str, str]]:

@@ -11,7 +11,7 @@ import pytest
 from support import KERNELS, TRUEPORT, case, tensor, trueport, wait_until, write_cases
 
 from trueport.check import check
-from trueport.check.workers import fork_server
+from trueport.check.workers import forked
 
 UNRULY = KERNELS / "unruly.py"
 
@@ -49,7 +49,7 @@ def test_the_demo_and_its_reports(tmp_path):
 
 @pytest.mark.parametrize("start_method", ["fork", pytest.param("exec", marks=pytest.mark.heavy)])
 def test_a_crash_or_a_hang_costs_one_case(tmp_path, monkeypatch, start_method):
-    monkeypatch.setattr(fork_server, "START_METHOD", start_method)
+    monkeypatch.setattr(forked, "START_METHOD", start_method)
     report = check(
         lengths(tmp_path, 1, 2, 1, 3, 1), kernel=f"{UNRULY}:by_length", timeout=3, jobs=1
     )

@@ -118,7 +118,7 @@ def test_the_recorded_layout_is_tried(kernel):
     assert found.message.startswith("as recorded, with self at strides [37, 1] and offset 5")
 
 
-def test_a_write_shows_in_a_twin_without_blame():
+def test_a_write_shows_in_an_alias_without_blame():
     x = torch.randn(3, 4)
     assert not examine(described(aten.add_.Tensor, x, x)).codes()
 

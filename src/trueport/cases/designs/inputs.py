@@ -8,9 +8,8 @@ from typing import Any
 
 from trueport.cases.designs.model import Choices, InputDesign, RandomType
 from trueport.cases.designs.sizes import Integers, Shape, ShapeSpace, integer_pair, weights_of
-from trueport.cases.dtypes import TEXT_DTYPES, plain_dtype, tensor_dtype
 from trueport.cases.ranges import parse_numbers
-from trueport.tensors.dtypes import TENSOR_DTYPES
+from trueport.tensors.dtypes import TENSOR_DTYPES, TEXT_DTYPES, plain_dtype, tensor_dtype
 
 MAX_MEMBERS = 1024
 

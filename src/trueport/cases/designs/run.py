@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
 
-from trueport.cases.dtypes import chosen_dtypes
 from trueport.errors import InputError
 from trueport.report import Report
+from trueport.tensors.dtypes import chosen_dtypes
 
 SEED = 1234  # as in ATK
 

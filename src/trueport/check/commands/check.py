@@ -17,7 +17,7 @@ from trueport.check.reporting import ReportBuilder
 from trueport.check.settings import PathLike, Settings, cores
 from trueport.check.workers.journal import open_journal
 from trueport.check.workers.runner import Runner, open_pool
-from trueport.report import Report
+from trueport.report import Finding, Report
 
 
 def check(
@@ -81,6 +81,7 @@ def check(
     # Repeating a finding is not to save anything again.
     repeated = replace(settings, save_data=(), output_path=Settings.output_path)
     builder = ReportBuilder(partial(_locate, repeated))
+    notes: list[Finding] = []
 
     with ExitStack() as stack:
         pool = stack.enter_context(open_pool(settings, [source], jobs, ray))
@@ -105,7 +106,7 @@ def check(
             if settings.load_data:
                 saved.refuse_unsaved(tasks, settings)
             if settings.save_data:
-                saved.save_all(tasks, replace(runner, settings=settings), advance)
+                notes += saved.save_all(tasks, replace(runner, settings=settings), advance)
             facts = {"the cases": tasks.digest()} | runner.facts() if log else {}
             # One worker goes first and alone, so that a kernel is compiled only once.
             for task in tasks.one_of_each_kind():
@@ -126,7 +127,7 @@ def check(
                 builder.save_errors(partial(save_shrunk, folder=Path(shrink), runner=runner))
         except KeyboardInterrupt:
             return replace(builder.report(interrupted=True), stable_ids=True)
-    return replace(builder.report(), stable_ids=True).with_findings(saved.notes(settings))
+    return replace(builder.report(), stable_ids=True).with_findings(notes)
 
 
 def _locate(settings: Settings, example: Observation, task: Task) -> tuple[str, str]:

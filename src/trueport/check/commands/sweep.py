@@ -6,7 +6,6 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from trueport.cases.dtypes import chosen_dtypes
 from trueport.check import sources
 from trueport.check.messages import Observation, Task
 from trueport.check.settings import PathLike, Settings, SweepSettings, exactly, require_file
@@ -16,6 +15,7 @@ from trueport.check.sources.sweep.samples import Sample, Scope, keys_of
 from trueport.check.workers.journal import open_journal
 from trueport.check.workers.runner import Runner, open_pool
 from trueport.report import Report
+from trueport.tensors.dtypes import chosen_dtypes
 
 
 def sweep(

@@ -7,6 +7,7 @@ from trueport.check.trial.call import Call
 from trueport.check.trial.compare import Discrepancy, wrong_elements
 from trueport.check.trial.trial import Trial
 from trueport.report.model import Severity
+from trueport.report.text import counted
 from trueport.tensors.host import differing, filled_like, same_bytes, signature
 from trueport.tensors.placement import POISONS, Damage
 
@@ -139,5 +140,5 @@ def _extent(damage: Damage) -> str:
     }
     least = "at least " if damage.reaches_edge else ""
     return least + " and ".join(
-        f"{count:,} byte{'s' * (count > 1)} {place}" for place, count in places.items() if count
+        f"{counted(count, 'byte')} {place}" for place, count in places.items() if count
     )

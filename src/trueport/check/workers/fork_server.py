@@ -7,118 +7,56 @@ worker, and is answered with its exit code. When the socket closes, every worker
 
 import gc
 import os
+import pkgutil
 import signal
 import socket
-import struct
-import subprocess
 import sys
 import traceback
-import warnings
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from multiprocessing.connection import Connection
-from typing import Self
 
+import torch
+
+from trueport.backends.allocator import keep_freed_memory, limit_memory
+from trueport.check.messages import Refusal, Stage
+from trueport.check.settings import Settings
+from trueport.check.workers.forked import NUMBER, StatusPage
+from trueport.check.workers.user_code import UserCode
+from trueport.check.workers.worker import Worker
 from trueport.errors import InputError
-
-# Apple's frameworks, Metal among them, do not work in a process that was only forked.
-START_METHOD = "exec" if sys.platform == "darwin" else "fork"
-
-_NUMBER = struct.Struct("q")
-_LAUNCH = f"from {__name__} import main; main()"
-# Huge pages save five page faults in six. Without its caches of small blocks, malloc can join
-# and reuse the large ones between them, and it poisons every block that it hands out.
-_MALLOC = {
-    "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1:glibc.malloc.tcache_count=0:glibc.malloc.mxfast=0"
-}
-
-
-class ForkServer:
-    """The main process's handle, as a context manager.
-
-    No process outlives it, even if the main process is killed.
-    """
-
-    def __init__(self, sources: Sequence[str], libraries: Sequence[str] = ()) -> None:
-        self._control, theirs = socket.socketpair()
-        self._has_workers = False
-        search_path = os.pathsep.join(filter(None, sys.path))
-        words = START_METHOD, " ".join(sources), *libraries
-        with theirs:
-            self._process = subprocess.Popen(
-                [sys.executable, "-Puc", _LAUNCH, str(theirs.fileno()), *words],
-                pass_fds=[theirs.fileno()],
-                env=_MALLOC | os.environ | {"PYTHONPATH": search_path},
-                stdin=subprocess.DEVNULL,
-                stdout=2,  # what a kernel prints must not mix with a report
-                start_new_session=True,  # Ctrl-C is for the main process alone
-            )
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *details: object) -> None:
-        self._control.close()
-        if not self._has_workers:  # it may still be importing torch
-            self._process.kill()
-        self._process.wait()
-
-    def start_worker(self, page: int) -> tuple[int, Connection]:
-        ours, theirs = socket.socketpair()
-        with ours, theirs:
-            pid = self._ask(0, [theirs.fileno(), page])
-            self._has_workers = True
-            return pid, Connection(ours.detach())
-
-    def end_worker(self, pid: int) -> str:
-        """Ends the worker if it still runs, and says how it ended."""
-        code = self._ask(pid, [])
-        if code >= 0:
-            return f"exited with status {code}"
-        with suppress(ValueError):
-            return f"was killed by {signal.Signals(-code).name} ({signal.strsignal(-code)})"
-        return f"was killed by signal {-code}"
-
-    def _ask(self, number: int, descriptors: list[int]) -> int:
-        with suppress(ConnectionError):
-            socket.send_fds(self._control, [_NUMBER.pack(number)], descriptors)
-            if answer := self._control.recv(_NUMBER.size, socket.MSG_WAITALL):
-                return int(_NUMBER.unpack(answer)[0])
-        raise InputError("the process that imports torch has ended; see its message above")
+from trueport.torch_private import always_recompile
 
 
 def main() -> None:
     descriptor, start_method, sources, *libraries = sys.argv[1:]
-    gc.disable()  # a fifth of torch's import is spent looking for garbage
-    warnings.simplefilter("ignore")
-    from trueport.check.workers import worker_process
-
     if start_method == "fork":
-        worker_process.preload(sources.split(), tuple(libraries))
+        _preload(sources.split(), tuple(libraries))
     gc.freeze()
     gc.enable()
     control = socket.socket(fileno=int(descriptor))
     workers: set[int] = set()
     with suppress(ConnectionError):
-        while (request := socket.recv_fds(control, _NUMBER.size, 2))[0]:
+        while (request := socket.recv_fds(control, NUMBER.size, 2))[0]:
             message, descriptors, *_ = request
             if not descriptors:
-                (pid,) = _NUMBER.unpack(message)
+                (pid,) = NUMBER.unpack(message)
                 workers.remove(pid)
-                control.sendall(_NUMBER.pack(_end(pid)))
+                control.sendall(NUMBER.pack(_end(pid)))
             elif pid := os.fork():
                 for each in descriptors:
                     os.close(each)
                 workers.add(pid)
-                control.sendall(_NUMBER.pack(pid))
+                control.sendall(NUMBER.pack(pid))
             else:
                 try:
                     control.close()
                     os.setpgid(0, 0)  # so that whatever a kernel starts ends with it
                     if start_method == "exec":
-                        words = "-Pum", worker_process.__name__, *map(str, descriptors)
+                        words = "-Pum", __name__, *map(str, descriptors)
                         os.execv(sys.executable, [sys.executable, *words])
-                    worker_process.serve(*descriptors)
+                    _serve(*descriptors)
                 except BaseException:
                     traceback.print_exc()
                 finally:
@@ -133,3 +71,48 @@ def _end(pid: int) -> int:
         with suppress(ProcessLookupError, PermissionError):
             kill(pid, signal.SIGKILL)
     return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+
+
+def _serve(descriptor: int, page: int) -> None:
+    """A worker reads its settings, and then one task after another."""
+    os.set_inheritable(descriptor, False)
+    connection = Connection(descriptor)
+
+    def send(message: object) -> None:
+        if isinstance(message, Stage):
+            status.post(message)
+        else:
+            connection.send(message)
+
+    with suppress(EOFError, ConnectionError):  # the main process has ended
+        settings, threads, rank, folder = connection.recv()
+        status = StatusPage(page, settings.timeout)
+        os.close(page)
+        os.chdir(folder)
+        sys.path.append("")  # the user's modules may lie there
+        torch.set_num_threads(min(threads, torch.get_num_threads()))  # OMP_NUM_THREADS may say less
+        keep_freed_memory()
+        try:
+            send(Stage("the loading of the kernel", is_timed=False))
+            worker = replace(Worker.open(settings, rank), send=send)
+            always_recompile()
+            if settings.limits_memory:
+                limit_memory(settings.max_memory)
+            while True:
+                send(worker.run(connection.recv()))
+        except InputError as error:
+            send(Refusal(str(error)))
+
+
+def _preload(sources: Sequence[str], libraries: tuple[str, ...]) -> None:
+    """Load what the workers are to inherit."""
+    for source in sources:
+        pkgutil.resolve_name(source)
+    if libraries:
+        torch.set_num_threads(1)  # a pool of threads would not survive a fork
+        sys.path.append("")
+        UserCode(Settings(load=libraries))
+
+
+if __name__ == "__main__":
+    _serve(*map(int, sys.argv[1:]))

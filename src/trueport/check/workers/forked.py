@@ -1,10 +1,18 @@
 """Workers on this machine. A crash or a hang costs one task, and the worker is replaced."""
 
+import mmap
+import os
+import signal
+import socket
+import struct
+import subprocess
+import sys
 import tempfile
+import time
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from itertools import count
-from multiprocessing.connection import wait
+from multiprocessing.connection import Connection, wait
 from pathlib import Path
 from typing import Self
 
@@ -18,11 +26,29 @@ from trueport.check.messages import (
     Task,
 )
 from trueport.check.settings import Settings, require_torch
-from trueport.check.workers.fork_server import ForkServer
 from trueport.check.workers.pool import Pool
-from trueport.check.workers.status import PAGE_SIZE, StatusPage
 from trueport.errors import InputError
 
+# Apple's frameworks, Metal among them, do not work in a process that was only forked.
+START_METHOD = "exec" if sys.platform == "darwin" else "fork"
+NUMBER = struct.Struct("q")  # the one message between the main process and the fork server
+PAGE_SIZE = 512
+
+_UNTIMED_LIMIT = 900  # seconds, for loading (which may compile) and for trueport's own work
+_TEXT = slice(16, PAGE_SIZE)
+# A fifth of torch's import would be spent looking for garbage.
+_LAUNCH = f"""
+import gc, warnings
+gc.disable()
+warnings.simplefilter("ignore")
+from {__package__}.fork_server import main
+main()
+"""
+# Huge pages save five page faults in six. Without its caches of small blocks, malloc can join
+# and reuse the large ones between them, and it poisons every block that it hands out.
+_MALLOC = {
+    "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1:glibc.malloc.tcache_count=0:glibc.malloc.mxfast=0"
+}
 _PATIENCE = 0.2  # seconds between looks at the workers' deadlines
 
 
@@ -79,7 +105,7 @@ class _ForkedPool(Pool):
 class _Process:
     """The main process's handle on one worker. Its rank decides its device."""
 
-    def __init__(self, server: ForkServer, settings: Settings, threads: int, rank: int) -> None:
+    def __init__(self, server: "ForkServer", settings: Settings, threads: int, rank: int) -> None:
         self._server, self.rank = server, rank
         with tempfile.TemporaryFile() as page:
             page.truncate(PAGE_SIZE)
@@ -127,3 +153,89 @@ class _Process:
         cause = "process" if self._status.doing.startswith("the kernel") else OUTSIDE_THE_KERNEL
         self.outcome.add(Observation.of(code, message, cause))
         return True
+
+
+class ForkServer:
+    """The main process's handle, as a context manager.
+
+    No process outlives it, even if the main process is killed.
+    """
+
+    def __init__(self, sources: Sequence[str], libraries: Sequence[str] = ()) -> None:
+        self._control, theirs = socket.socketpair()
+        self._has_workers = False
+        search_path = os.pathsep.join(filter(None, sys.path))
+        words = START_METHOD, " ".join(sources), *libraries
+        with theirs:
+            self._process = subprocess.Popen(
+                [sys.executable, "-Puc", _LAUNCH, str(theirs.fileno()), *words],
+                pass_fds=[theirs.fileno()],
+                env=_MALLOC | os.environ | {"PYTHONPATH": search_path},
+                stdin=subprocess.DEVNULL,
+                stdout=2,  # what a kernel prints must not mix with a report
+                start_new_session=True,  # Ctrl-C is for the main process alone
+            )
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *details: object) -> None:
+        self._control.close()
+        if not self._has_workers:  # it may still be importing torch
+            self._process.kill()
+        self._process.wait()
+
+    def start_worker(self, page: int) -> tuple[int, Connection]:
+        ours, theirs = socket.socketpair()
+        with ours, theirs:
+            pid = self._ask(0, [theirs.fileno(), page])
+            self._has_workers = True
+            return pid, Connection(ours.detach())
+
+    def end_worker(self, pid: int) -> str:
+        """Ends the worker if it still runs, and says how it ended."""
+        code = self._ask(pid, [])
+        if code >= 0:
+            return f"exited with status {code}"
+        with suppress(ValueError):
+            return f"was killed by {signal.Signals(-code).name} ({signal.strsignal(-code)})"
+        return f"was killed by signal {-code}"
+
+    def _ask(self, number: int, descriptors: list[int]) -> int:
+        with suppress(ConnectionError):
+            socket.send_fds(self._control, [NUMBER.pack(number)], descriptors)
+            if answer := self._control.recv(NUMBER.size, socket.MSG_WAITALL):
+                return int(NUMBER.unpack(answer)[0])
+        raise InputError("the process that imports torch has ended; see its message above")
+
+
+class StatusPage:
+    """Shared memory on which a worker notes what it is doing, and by when it should end.
+
+    A message for each step would wake the main process thousands of times a second. Only the
+    deadline may be read while the worker runs: it alone is written in one step.
+    """
+
+    def __init__(self, descriptor: int, timeout: float) -> None:
+        self._memory = mmap.mmap(descriptor, PAGE_SIZE)
+        self._seconds = memoryview(self._memory).cast("d")
+        self._timeout = timeout
+
+    def post(self, stage: Stage) -> None:
+        limit = self._timeout if stage.is_timed else max(self._timeout, _UNTIMED_LIMIT)
+        room = _TEXT.stop - _TEXT.start
+        self._memory[_TEXT] = stage.doing.encode(errors="replace")[:room].ljust(room)
+        self._seconds[1] = limit
+        self._seconds[0] = time.monotonic() + limit
+
+    @property
+    def is_overdue(self) -> bool:
+        return time.monotonic() > self._seconds[0]
+
+    @property
+    def limit(self) -> float:
+        return self._seconds[1]
+
+    @property
+    def doing(self) -> str:
+        return self._memory[_TEXT].decode(errors="ignore").rstrip()

@@ -8,8 +8,7 @@ from typing import Self
 
 import torch
 
-from trueport.backends.base import Backend
-from trueport.backends.registry import open_backend, select_device
+from trueport.backends.base import Backend, open_backend, select_device
 from trueport.check.messages import Done, Observation, Send, Subject, Task
 from trueport.check.probes import choose_probes, meta, run_probes, timing
 from trueport.check.problem import Problem

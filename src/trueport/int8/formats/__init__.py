@@ -4,7 +4,7 @@ import json
 from contextlib import suppress
 from pathlib import Path
 
-from trueport.errors import InputError
+from trueport.errors import InputError, reading
 from trueport.int8.codes.calibrate import CODES
 from trueport.int8.formats import aimet, dynamic_range, ort_json, ort_text, tensorrt
 from trueport.int8.formats.base import Format, Source, shortened
@@ -13,8 +13,8 @@ from trueport.int8.targets.tensorrt import CACHE_LABEL
 from trueport.onnx_graph import require_onnx
 from trueport.onnx_graph.arguments import check_choice
 from trueport.onnx_graph.diagnostics import Diagnostic
-from trueport.onnx_graph.messages import counted, reading
 from trueport.report.files import read_within, replacing
+from trueport.report.text import counted
 
 # A file belongs to the first format that recognises it.
 FORMATS: dict[str, Format] = {

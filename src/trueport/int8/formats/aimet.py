@@ -7,10 +7,9 @@ from typing import Annotated, Any
 
 from pydantic import AliasChoices, BaseModel, BeforeValidator, Field, TypeAdapter
 
-from trueport.errors import InputError
+from trueport.errors import InputError, located
 from trueport.int8.formats.base import Format, Source, validated
 from trueport.int8.ranges import STEPS, Ranges
-from trueport.onnx_graph.messages import located
 
 _Numbers = Annotated[
     list[float], BeforeValidator(lambda value: value if isinstance(value, list) else [value])

@@ -2,10 +2,9 @@
 
 import re
 
-from trueport.errors import InputError
+from trueport.errors import InputError, located
 from trueport.int8.formats.base import Format, Source, line_name, shortened
 from trueport.int8.ranges import Ranges
-from trueport.onnx_graph.messages import located
 
 # A name that ends in a colon would be a line of a cache, whose digits may all be decimal ones.
 _ENTRY = re.compile(r"(.*[^:\s])\s+([+-]?(?:(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d+)?|inf|nan))")

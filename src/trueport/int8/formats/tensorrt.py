@@ -4,11 +4,10 @@ import math
 import re
 import struct
 
-from trueport.errors import InputError
+from trueport.errors import InputError, located
 from trueport.int8.formats.base import Format, Source, line_name, shortened
 from trueport.int8.ranges import STEPS, Ranges
 from trueport.int8.targets.tensorrt import CACHE_LABEL
-from trueport.onnx_graph.messages import located
 
 DEFAULT_HEADER = f"TRT-100300-{CACHE_LABEL}"
 

@@ -10,11 +10,11 @@ from trueport.int8.codes.quantize import CODES
 from trueport.int8.qdq.plan import Reason
 from trueport.int8.targets.base import Target
 from trueport.onnx_graph.diagnostics import Diagnostic, build_report
-from trueport.onnx_graph.messages import counted, detailed
 from trueport.onnx_graph.traversal import key, title
 from trueport.report import Report
 from trueport.report.model import Status
 from trueport.report.pictures import Profile
+from trueport.report.text import counted, detailed
 
 
 @dataclass(frozen=True)

@@ -10,13 +10,12 @@ import onnx_ir as ir
 from numpy.typing import NDArray
 from onnx_ir.passes.common import InlinePass
 
-from trueport.errors import InputError
+from trueport.errors import InputError, located
 from trueport.int8.qdq.patterns import PAIR
 from trueport.int8.ranges import Ranges
 from trueport.int8.targets.tensorrt import TARGET
 from trueport.onnx_graph.constants import constant_values, evaluate
 from trueport.onnx_graph.files import load_model
-from trueport.onnx_graph.messages import located
 from trueport.onnx_graph.operators import DEQUANTIZE, QUANTIZE
 from trueport.onnx_graph.shapes import Shapes
 from trueport.onnx_graph.traversal import operator_of, source

@@ -9,11 +9,11 @@ from trueport.int8.ranges import Ranges
 from trueport.int8.statistics.summary import NonFinite, Statistics
 from trueport.int8.statistics.tensors import TensorTable
 from trueport.onnx_graph.diagnostics import Diagnostic
-from trueport.onnx_graph.messages import counted, listed
 from trueport.onnx_graph.operators import LAYERS
 from trueport.onnx_graph.traversal import inner_nodes, title
 from trueport.report.model import Status
 from trueport.report.pictures import Profile, TensorProfile
+from trueport.report.text import counted, listed
 
 _EXTREME = 1e4  # the smallest mask in common use
 

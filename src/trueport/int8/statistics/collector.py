@@ -11,11 +11,11 @@ from typing import Any, NamedTuple
 import onnx_ir as ir
 from numpy.typing import NDArray
 
+from trueport.errors import located
 from trueport.int8.statistics.summary import HistogramKind, Statistics, TensorStatistics
 from trueport.int8.statistics.tensors import TensorTable
 from trueport.onnx_graph.constants import scalar
 from trueport.onnx_graph.data.batches import Batch
-from trueport.onnx_graph.messages import located
 from trueport.onnx_graph.parallel import within_memory
 from trueport.onnx_graph.runner import Runner
 

@@ -8,10 +8,9 @@ from typing import Annotated
 import numpy as np
 from pydantic import BaseModel, Field, ValidationError
 
-from trueport.errors import InputError, describe
+from trueport.errors import InputError, describe, located, reading
 from trueport.int8.statistics.histograms import DoublingHistogram, LogHistogram
 from trueport.int8.statistics.summary import NonFinite, Occurrence, Statistics, TensorStatistics
-from trueport.onnx_graph.messages import located, reading
 from trueport.report.files import refuse_over, replacing
 
 FORMAT = 1

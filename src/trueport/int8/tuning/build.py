@@ -7,7 +7,7 @@ from pathlib import Path
 import onnx_ir as ir
 from onnx_ir.passes.common import RemoveUnusedNodesPass
 
-from trueport.errors import InputError
+from trueport.errors import InputError, located
 from trueport.int8.codes.quantize import CODES
 from trueport.int8.qdq.coverage import Coverage
 from trueport.int8.qdq.passes.insertion import (
@@ -24,11 +24,11 @@ from trueport.onnx_graph.arguments import check_outputs
 from trueport.onnx_graph.diagnostics import Diagnostic
 from trueport.onnx_graph.files import data_file, fingerprint, load_model, save_model, weight_files
 from trueport.onnx_graph.float16 import to_float16
-from trueport.onnx_graph.messages import counted, listed, located
 from trueport.onnx_graph.shapes import Shapes
 from trueport.onnx_graph.traversal import key, title
 from trueport.report import Report
 from trueport.report.pictures import LayerProfile, Profile, TensorProfile
+from trueport.report.text import counted, listed
 
 
 @dataclass(frozen=True)

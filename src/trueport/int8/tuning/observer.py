@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from trueport.errors import InputError
+from trueport.errors import InputError, located
 from trueport.int8.tuning import rows
 from trueport.int8.tuning.gradients import Array, Backward, widened
 from trueport.int8.tuning.linear import Floats
@@ -17,7 +17,6 @@ from trueport.onnx_graph.data.batches import Batch
 from trueport.onnx_graph.fidelity.detection import Outputs
 from trueport.onnx_graph.fidelity.metrics import Probe
 from trueport.onnx_graph.layers import factors
-from trueport.onnx_graph.messages import located
 from trueport.onnx_graph.runner import Runner, arrays_of, outputs_of
 
 _PRODUCT_SAMPLES, _PRODUCT_ROWS = 8, 24  # each such sample holds a whole factor

@@ -5,14 +5,13 @@ from pathlib import Path
 
 import onnx_ir as ir
 
-from trueport.errors import InputError
+from trueport.errors import InputError, located
 from trueport.int8.qdq.passes import prepare
 from trueport.int8.qdq.passes.insertion import kernel_outputs
 from trueport.int8.qdq.plan import Plan, Planner, dtype_of
 from trueport.int8.targets.base import Target
 from trueport.int8.tuning.linear import Linear
 from trueport.onnx_graph.layers import factors, layers_of
-from trueport.onnx_graph.messages import located
 from trueport.onnx_graph.shapes import Shapes
 from trueport.onnx_graph.traversal import key
 

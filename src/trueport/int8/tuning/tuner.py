@@ -9,7 +9,7 @@ import numpy as np
 import onnx_ir as ir
 from threadpoolctl import threadpool_limits
 
-from trueport.errors import InputError
+from trueport.errors import InputError, located
 from trueport.int8.codes.quantize import CODES
 from trueport.int8.qdq.plan import excluded_layers
 from trueport.int8.ranges import ABSURD_ABOVE
@@ -40,11 +40,11 @@ from trueport.onnx_graph.files import (
 )
 from trueport.onnx_graph.float16 import finite_peak, fits_fp16
 from trueport.onnx_graph.layers import multiply_adds
-from trueport.onnx_graph.messages import beside, counted, detailed, located
 from trueport.onnx_graph.parallel import default_jobs, in_order, release_memory
 from trueport.onnx_graph.runner import FusedRunner, Runner, arrays_of, outputs_of
 from trueport.onnx_graph.traversal import key
 from trueport.report import Report
+from trueport.report.text import beside, counted, detailed
 
 _USUAL_SHARE = 0.9  # of the multiply-adds that can be INT8
 _FEW_SAMPLES = 16

@@ -9,9 +9,10 @@ from trueport.layer import aten
 from trueport.layer.auditing.catalogue import Catalogue
 from trueport.layer.auditing.reader import Function, LayerFile
 from trueport.layer.cpp.names import operator_struct
-from trueport.layer.ledger import Ledger, finding, some
+from trueport.layer.ledger import Ledger, finding
 from trueport.layer.plan import Plan
 from trueport.report.model import Severity
+from trueport.report.text import listed
 from trueport.schema import Schema, read_schemas
 
 _SHARDS = 2  # torchgen splits its layer by a hash of each operator's name
@@ -40,7 +41,7 @@ def check_coverage(
         elif _is_expected(layer, plan.schema) and shard in (None, _shard(plan.schema.name)):
             missing.append(plan)
     if missing and catalogue.is_installed and (has_drifted or len(missing) > len(registered)):
-        names = some([plan.schema.local_name for plan in missing])
+        names = listed([plan.schema.local_name for plan in missing])
         message = f"has no kernel for {len(missing)} operators of the installed torch: {names}"
         ledger.add(finding("drift", "note", missing[0].schema.namespace, message, at))
         return
@@ -91,7 +92,7 @@ def _without_likely_composites(missing: list[Plan], layer: LayerFile, ledger: Le
     if likely:
         message = (
             f"{len(likely)} operators have no kernel and need none, if they are composite as in "
-            f"the installed torch: {some(sorted(name.partition('::')[2] for name in likely))}"
+            f"the installed torch: {listed(sorted(name.partition('::')[2] for name in likely))}"
         )
         at = layer.at(layer.entries[0].registration.block.line)
         ledger.add(finding("left-alone", "note", "aten", message, at))

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from trueport.errors import InputError
+from trueport.errors import InputError, located
 from trueport.onnx_graph.data.batches import Batch, Input, shown
 from trueport.onnx_graph.data.images import ImageFeeder, from_pixels
 from trueport.onnx_graph.data.npy import StoredArray
 from trueport.onnx_graph.data.preprocess import PRESETS
-from trueport.onnx_graph.messages import listed, located
+from trueport.report.text import listed
 
 ASK_FOR_PREPROCESSING = (
     f"pass --preprocess with the one that the model was trained with ({', '.join(PRESETS)})"

@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from trueport.errors import InputError, describe
+from trueport.errors import InputError, describe, located
 from trueport.onnx_graph.arguments import Data, Progress
 from trueport.onnx_graph.codes import CODES
 from trueport.onnx_graph.data import images, npy
@@ -22,9 +22,9 @@ from trueport.onnx_graph.data.images import ImageFeeder, decode
 from trueport.onnx_graph.data.npy import open_arrays
 from trueport.onnx_graph.data.preprocess import Preprocess
 from trueport.onnx_graph.diagnostics import Diagnostic
-from trueport.onnx_graph.messages import counted, listed, located
 from trueport.onnx_graph.parallel import in_order
 from trueport.report.files import read_within
+from trueport.report.text import counted, listed
 
 T = TypeVar("T")
 

@@ -7,16 +7,16 @@ from typing import Any
 import onnx_ir as ir
 from numpy.typing import NDArray
 
-from trueport.errors import InputError
+from trueport.errors import InputError, located
 from trueport.onnx_graph.constants import constant_values
 from trueport.onnx_graph.data.batches import Batch
 from trueport.onnx_graph.fidelity import scores
 from trueport.onnx_graph.fidelity.scores import Score
 from trueport.onnx_graph.files import model_inputs
-from trueport.onnx_graph.messages import listed, located
 from trueport.onnx_graph.operators import DEQUANTIZE, QUANTIZE
 from trueport.onnx_graph.parallel import within_memory
 from trueport.onnx_graph.runner import Runner
+from trueport.report.text import listed
 
 
 class Comparison:

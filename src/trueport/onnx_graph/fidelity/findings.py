@@ -8,9 +8,9 @@ import onnx_ir as ir
 from trueport.onnx_graph.codes import CODES
 from trueport.onnx_graph.diagnostics import Diagnostic
 from trueport.onnx_graph.fidelity.scores import EXACT, Score
-from trueport.onnx_graph.messages import beside, counted
 from trueport.onnx_graph.traversal import operands, operator_of, running_order
 from trueport.report.pictures import Profile, TensorProfile
+from trueport.report.text import beside, counted
 
 _GOOD_COSINE, _GOOD_AGREEMENT = 0.99, 0.9
 # INT8 leaves a tensor 30 to 40 dB at best, so a drop counts from there.

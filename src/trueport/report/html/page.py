@@ -11,7 +11,7 @@ from jinja2 import Environment, StrictUndefined
 
 from trueport.report.model import CaseResult, Contents, Finding
 from trueport.report.pictures import LayerProfile, TensorProfile
-from trueport.report.text import as_text, details, printable
+from trueport.report.text import as_text, counted, details, printable
 
 # They share one scope, and each uses only those before it.
 _SCRIPTS = "dom", "model", "filters", "grid", "maps", "depth", "profile", "lists", "main"
@@ -45,9 +45,7 @@ def write_html(report: Contents, summary: dict[str, int], exit_status: int, file
 def _verdict(report: Contents, exit_status: int) -> str:
     counts = Counter(finding.severity for finding in report.findings)
     found = [
-        f"{counts[severity]:,} {severity}{'s' * (counts[severity] > 1)}"
-        for severity in ("error", "warning")
-        if counts[severity]
+        counted(counts[severity], severity) for severity in ("error", "warning") if counts[severity]
     ]
     if accepted := sum(bool(finding.accepted) for finding in report.findings):
         found.append(f"{accepted:,} accepted by the baseline")

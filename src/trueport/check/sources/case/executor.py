@@ -29,9 +29,9 @@ from trueport.check.problem import (
     names_in,
 )
 from trueport.check.sources.case.arguments import CaseArguments
-from trueport.check.sources.case.names import function_named
 from trueport.check.sources.case.resolver import (
     Resolved,
+    function_named,
     misfit_error,
     operator_name,
     reference_for,

@@ -1,46 +1,60 @@
-"""Examining a case: as far as it can be understood, then its problem."""
+"""Examining a case: its names are resolved, its problem is made, and the probes run on that."""
 
-from collections.abc import Callable
+import inspect
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Any
+
+import torch
 
 from trueport.atk.standards import comparer
 from trueport.cases.model import Case
 from trueport.cases.writer import spell_for_plugins
-from trueport.check.binding import BindingError
+from trueport.check.binding import BindingError, Bound, bind_kernel, is_module
 from trueport.check.messages import Done, Observation, Stage, Subject, Task
-from trueport.check.problem import Problem, on_device
+from trueport.check.problem import OfTensors, Operand, Problem, make_problem, names_in, on_device
 from trueport.check.reference.answer import RefusedError
 from trueport.check.reference.oracle import Oracle
 from trueport.check.sources.case import budget
 from trueport.check.sources.case.arguments import CaseArguments
-from trueport.check.sources.case.executor import resolve_executor
-from trueport.check.sources.case.function import resolve_function
-from trueport.check.sources.case.resolver import Resolved, function_name, misfit_error
+from trueport.check.sources.case.resolver import (
+    Resolved,
+    function_name,
+    misfit_error,
+    reference_for,
+)
 from trueport.check.standards import Standard, standard_for
 from trueport.check.trial.trial import MakeOracle, Trial
 from trueport.check.workers.worker import Worker
-from trueport.errors import InputError, describe
+from trueport.errors import InputError, describe, located
+from trueport.tensors.arguments import Named, Slot, filled, slots_in
+from trueport.tensors.host import Function
+from trueport.torch_private import Overload
 
 Resolve = Callable[[CaseArguments, Worker, Path], Resolved]
 
 
 def resolve_case(arguments: CaseArguments, worker: Worker, file: Path) -> Resolved:
-    return resolve_executor(arguments, worker, file) or resolve_function(arguments, worker)
+    if worker.settings.plugin:
+        from trueport.check.sources.case.executor import resolve_executor
+
+        if resolved := resolve_executor(arguments, worker, file):
+            return resolved
+    return _resolve_function(arguments, worker)
 
 
 def examine(
     task: Task, worker: Worker, resolve: Resolve = resolve_case, make_oracle: MakeOracle = Oracle
 ) -> Done:
     """Saved answers take the place of the reference by way of the last two."""
-    try:
-        return _examine(task, worker, resolve, make_oracle)
-    except (InputError, BindingError) as error:
-        cause: Exception = error
-        if isinstance(error, BindingError):
+    with located(f"{task.file}: case {task.item.id}"):
+        try:
+            return _examine(task, worker, resolve, make_oracle)
+        except BindingError as error:
             spec = worker.settings.kernel or "the operator"
-            cause = misfit_error(error.function, spec, error.arguments)
-        raise InputError(f"{task.file}: case {task.item.id}: {cause}") from None
+            raise misfit_error(error.function, spec, error.arguments) from None
 
 
 def _examine(task: Task, worker: Worker, resolve: Resolve, make_oracle: MakeOracle) -> Done:
@@ -110,3 +124,101 @@ def _expect_error(text: str, problem: Problem, worker: Worker) -> Done:
     else:
         worker.send(Observation.of("wrong-values", f"returned, but {wanted}", "no error"))
     return Done(tainted=not backend.is_host)
+
+
+def _resolve_function(arguments: CaseArguments, worker: Worker) -> Resolved:
+    """Raises BindingError if the kernel cannot take the reference's arguments."""
+    reference = reference_for(arguments, worker)
+    right, subject = reference.bound, reference.name
+    kernel = worker.code.kernel or reference.wanted
+    if is_module(right.function):
+        make = partial(_of_module, kernel, right, arguments, subject)
+        return Resolved(subject, reference.note, make, reference)
+    tested = bind_kernel(kernel, right.arguments, len(arguments.tensors)) if kernel else right
+    if kernel and isinstance(tested.function, Overload):
+        subject = tested.function.name()
+    is_its_own = (tested.overload or tested.function) == (right.overload or right.function)
+
+    def problem() -> Problem:
+        return make_problem(
+            kernel,
+            right.function,
+            arguments.drawn(right.arguments),
+            right.overload,
+            subject=subject,
+            names=_names(arguments, right),
+            trusts_reference=reference.is_stock or not is_its_own,
+            **_fields(arguments),
+        )
+
+    return Resolved(subject, reference.note, problem, reference)
+
+
+def _of_module(kernel: Any, constructor: Bound, arguments: CaseArguments, subject: str) -> Problem:
+    """A module's weights and buffers become operands, so that every probe covers them."""
+    given, tensors = arguments.drawn(arguments.call), arguments.draw(0)
+    floats = [tensor.dtype for tensor in tensors if tensor.is_floating_point()]
+
+    def build(bound: Bound) -> torch.nn.Module:
+        torch.default_generator.manual_seed(arguments.seed)
+        module: torch.nn.Module = bound(tensors)
+        return module.to(floats[0]) if floats else module
+
+    def calling(module: torch.nn.Module) -> OfTensors:
+        return OfTensors(_module_call(module, list(state), arguments.call, len(tensors)))
+
+    module = build(constructor)
+    state = {**dict(module.named_parameters()), **dict(module.named_buffers())}
+    slots = {name: Slot(len(tensors) + position) for position, name in enumerate(state)}
+    weights = [each.detach() for each in state.values()]
+    learned = [slots[name].index for name, each in state.items() if each.requires_grad]
+    if kernel is None:
+        kernel = calling(build(constructor))
+    elif is_module(kernel):
+        tested = build(bind_kernel(kernel, constructor.arguments, len(tensors)))
+        if strangers := dict(tested.named_parameters()).keys() - state.keys():
+            raise InputError(f"--kernel: the reference has no weight {min(strangers)!r} to share")
+        kernel = calling(tested)
+    with_weights = replace(
+        given,
+        tensors=[*given.tensors, *weights],
+        needs_gradient={*given.needs_gradient, *learned} if arguments.case.backward else (),
+        extras={**vars(module), **constructor.values, **slots},
+        redraw=lambda number: arguments.draw(number) + weights,
+    )
+    names = _names(arguments, constructor) | names_in(slots.items())
+    return make_problem(
+        kernel, calling(module), with_weights, subject=subject, names=names, **_fields(arguments)
+    )
+
+
+def _module_call(
+    module: torch.nn.Module, state: Sequence[str], call: Sequence[Named], first: int
+) -> Function:
+    keywords = inspect.signature(module.forward).parameters
+
+    def run(tensors: Sequence[torch.Tensor]) -> Any:
+        pairs = [(name, filled(value, tensors)) for name, value in call]
+        args = tuple(value for name, value in pairs if name not in keywords)
+        kwargs = {name: value for name, value in pairs if name in keywords}
+        weights = dict(zip(state, tensors[first:], strict=False))
+        return torch.func.functional_call(module, weights, args, kwargs)
+
+    return run
+
+
+def _names(arguments: CaseArguments, reference: Bound) -> dict[int, Operand]:
+    """A case describes a call of the reference, so findings use its parameters."""
+    parameters = {slot: name for name, each in reference.values.items() for slot in slots_in(each)}
+    return names_in(arguments.call + arguments.constructor, parameters)
+
+
+def _fields(arguments: CaseArguments) -> dict[str, Any]:
+    case = arguments.case
+    written = [member for output in case.outputs for member in case.argument_for(output).members]
+    outputs = frozenset(
+        slot
+        for slot, tensor in enumerate(arguments.tensors)
+        if any(tensor is member for member in written)
+    )
+    return {"seed": arguments.seed, "outputs": outputs, "allows_tf32": arguments.allows_tf32}

@@ -13,7 +13,7 @@ import torch
 
 from trueport.check.problem import Contract, Operand, Problem
 from trueport.check.reference.answer import Key
-from trueport.check.reference.ties import Bases, Collisions, Selection
+from trueport.check.reference.trace import Bases, Collisions, Selection
 from trueport.check.sources.saved.folder import INDEX
 from trueport.tensors.arguments import Slot
 from trueport.tensors.host import dense, signature, words

@@ -10,11 +10,13 @@ from trueport.check.settings import Settings
 from trueport.check.sources.case.tasks import CaseTasks
 from trueport.check.sources.saved.folder import check_items, has_outputs, read_index
 from trueport.check.workers.runner import Runner
-from trueport.errors import InputError
+from trueport.errors import InputError, located
 from trueport.report import Finding
 
 
-def save_all(tasks: CaseTasks, runner: Runner, advance: Callable[[int, int], None]) -> None:
+def save_all(
+    tasks: CaseTasks, runner: Runner, advance: Callable[[int, int], None]
+) -> list[Finding]:
     settings = runner.settings
     check_items(settings.save_data)
     try:
@@ -28,12 +30,8 @@ def save_all(tasks: CaseTasks, runner: Runner, advance: Callable[[int, int], Non
     for done, _ in enumerate(on_host.run(waiting), 2):
         advance(done, len(tasks))
     runner.pool.dismiss()
-
-
-def notes(settings: Settings) -> list[Finding]:
     more = " and the reference's answers, for --load_data" * has_outputs(settings.save_data)
-    note = CODES.finding("data-saved", settings.output_path, f"holds the inputs{more}")
-    return [note] if settings.save_data else []
+    return [CODES.finding("data-saved", settings.output_path, f"holds the inputs{more}")]
 
 
 def refuse_unsaved(tasks: CaseTasks, settings: Settings) -> None:
@@ -43,7 +41,5 @@ def refuse_unsaved(tasks: CaseTasks, settings: Settings) -> None:
         if is_given:
             raise InputError(f"{flag} needs to run the reference, which --load_data replaces")
     for task in tasks:
-        try:
+        with located(f"{task.file}: case {task.id}"):
             read_index(Path(settings.load_data or ""), task.item, settings.seed)
-        except InputError as error:
-            raise InputError(f"{task.file}: case {task.id}: {error}") from None

@@ -13,6 +13,7 @@ from trueport.check.settings import SweepSettings, exactly
 from trueport.check.sources.sweep.samples import Sample
 from trueport.report import CaseResult, Finding, Report
 from trueport.report.model import Status
+from trueport.report.text import counted
 
 _MOST_NAMES = 250  # in one message; the results hold them all
 
@@ -83,5 +84,5 @@ def _listing(kind: str, names: set[str], start: str) -> Finding:
     if len(shown) > _MOST_NAMES:
         shown = [*shown[:5], "and the others that --json lists with this finding"]
     subject = next(iter(names)) if len(names) == 1 else ", ".join(namespaces)
-    message = f"{start} {len(names):,} operator{'s' * (len(names) != 1)}: {', '.join(shown)}"
+    message = f"{start} {counted(len(names), 'operator')}: {', '.join(shown)}"
     return CODES.finding(kind, subject, message, count=len(names))

@@ -6,7 +6,7 @@ from trueport.int8.audits.cache import Entry
 from trueport.int8.audits.context import Context
 from trueport.int8.codes.audit import CODES
 from trueport.onnx_graph.diagnostics import Diagnostic
-from trueport.onnx_graph.messages import counted, detailed, figure
+from trueport.report.text import counted, detailed, figure
 
 # A sound INT8 tensor has 30 to 40 dB.
 _POOR, _HOPELESS, _WORTH_GAINING = 20, 10, 6

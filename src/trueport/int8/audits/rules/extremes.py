@@ -8,8 +8,8 @@ from trueport.int8.audits.cache import Entry
 from trueport.int8.audits.context import Context
 from trueport.int8.ranges import ABSURD_ABOVE, ABSURD_BELOW, FP16_MAX, SMALLEST_FULL_RANGE
 from trueport.onnx_graph.diagnostics import Diagnostic
-from trueport.onnx_graph.messages import detailed, figure
 from trueport.onnx_graph.operators import ACTIVATIONS, LAYERS
+from trueport.report.text import detailed, figure
 
 _MAIN_PATH = {*LAYERS, *ACTIVATIONS, "Softmax", "BatchNormalization", "LayerNormalization"}
 _FP16_SMALLEST_NORMAL = 2.0**-14

@@ -7,7 +7,7 @@ from trueport.int8.audits.context import Context
 from trueport.int8.codes.audit import CODES
 from trueport.int8.ranges import ABSURD_ABOVE, ABSURD_BELOW
 from trueport.onnx_graph.diagnostics import Diagnostic
-from trueport.onnx_graph.messages import figure
+from trueport.report.text import figure
 
 _NOISE = 1.0082973  # the scale 3c02140b, times 127
 # The least and largest range that each gives, after any clipping.

@@ -15,8 +15,8 @@ from trueport.int8.audits.context import Context
 from trueport.int8.codes.audit import CODES
 from trueport.int8.ranges import ABSURD_BELOW, FP16_MAX
 from trueport.onnx_graph.diagnostics import Diagnostic
-from trueport.onnx_graph.messages import counted, detailed, figure, listed
 from trueport.onnx_graph.operators import BOUNDED, SHAPE_OPS
+from trueport.report.text import counted, detailed, figure, listed
 
 if TYPE_CHECKING:
     from trueport.int8.audits.resolved import ResolvedCache

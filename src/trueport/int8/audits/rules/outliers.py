@@ -11,8 +11,8 @@ from trueport.int8.audits.cache import Entry
 from trueport.int8.audits.context import Context
 from trueport.int8.ranges import ABSURD_ABOVE, ABSURD_BELOW
 from trueport.onnx_graph.diagnostics import Diagnostic
-from trueport.onnx_graph.messages import counted, detailed, figure
 from trueport.onnx_graph.operators import BOUNDED
+from trueport.report.text import counted, detailed, figure
 
 # How far a range must stand from the nearest of the rest. Sound models vary by less.
 _ABOVE_SIBLINGS, _ABOVE_FEW_SIBLINGS, _BELOW_SIBLINGS = 4, 8, 10

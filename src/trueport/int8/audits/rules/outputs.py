@@ -8,7 +8,7 @@ from trueport.int8.audits.cache import Entry
 from trueport.int8.audits.context import Context
 from trueport.int8.ranges import ABSURD_ABOVE, CLIPPED_SOFTMAX
 from trueport.onnx_graph.diagnostics import Diagnostic
-from trueport.onnx_graph.messages import counted, figure, listed
+from trueport.report.text import counted, figure, listed
 
 _BOXES = re.compile(r"(?i)(.*[_.])?(b?box(es)?|coords?|dets)([_.:]?\d+)?")
 _SCORES = re.compile(r"(?i)(.*[_.])?(scores?|confs?|confidences?|prob(s|abilities))([_.:]?\d+)?")

@@ -9,7 +9,7 @@ from trueport.int8.audits.context import Context
 from trueport.int8.audits.rules.matching import fits
 from trueport.int8.ranges import ABSURD_ABOVE, ABSURD_BELOW
 from trueport.onnx_graph.diagnostics import Diagnostic
-from trueport.onnx_graph.messages import detailed, figure
+from trueport.report.text import detailed, figure
 
 # The fewest steps that an input should span. A sum may well have a small term.
 _FEWEST_STEPS = {"Concat": 4, "Add": 1, "Sub": 1, "Sum": 1}

@@ -14,7 +14,7 @@ from typer.testing import CliRunner
 from trueport import int8
 from trueport.cli import app
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 # These need a device, a cluster, a library, a real model or minutes, so they are only parsed.
 ONLY_PARSED = re.compile(r"--(backend|ray|load)\b|^sweep|triton|resnet50|pasted\.md --preprocess")
@@ -113,7 +113,9 @@ def test_commands_run(page, readers_files, tmp_path, monkeypatch):
         assert {line for line in shown if line.strip(" .")} <= {*run.output.splitlines()}
 
 
-@pytest.mark.parametrize("name", ["backends", "check", "long-runs", "models", "pytest", "sweep"])
+@pytest.mark.parametrize(
+    "name", ["architecture", "backends", "check", "long-runs", "models", "pytest", "sweep"]
+)
 def test_python_runs(name, monkeypatch):
     monkeypatch.chdir(ROOT)
     examples = blocks(ROOT / f"docs/{name}.md", "python")

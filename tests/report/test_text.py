@@ -1,6 +1,6 @@
 import pytest
 
-from trueport.onnx_graph.messages import beside
+from trueport.report.text import beside
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-PAGES = sorted((Path(__file__).parents[1] / "docs").glob("*.md"))
+PAGES = sorted((Path(__file__).parents[2] / "docs").glob("*.md"))
 TABLE = re.compile(r"^(<!-- generated from (\S+) -->\n)(?:\|.*\n)*", re.MULTILINE)
 
 

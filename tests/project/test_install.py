@@ -9,7 +9,7 @@ import numpy as np
 import onnx
 import pytest
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 GIT_URL = f"git+file://localhost{ROOT}"  # older pips need the host
 CACHE = "TRT-8601-EntropyCalibration2\nimages: 3c010a14\nfeatures: 0\n"
 
