@@ -14,9 +14,7 @@ def excused(subject, code, backend="cpu", version="2.13.0+cpu"):
 def test_an_excuse_states_its_reason_and_its_versions():
     note = excused("aten::gelu.out", "layout-dependent")
     assert note.severity == "note"
-    assert note.message.endswith(
-        "in torch 2.13, it writes a strided destination as if it were dense"
-    )
+    assert note.message.endswith("in torch 2.13, it mishandles a strided destination")
 
 
 @pytest.mark.parametrize("version", ["2.1.3", "2.12.1", "2.130.0", "2.14.0a0+git1"])

@@ -1,7 +1,8 @@
 """The faults of stock PyTorch. In a model's calls they are notes: its owner cannot fix them.
 
-A version is listed once examples/stock_faults.py has shown the fault there, with torch alone. On
-any other version the same finding may have another cause, so it stays an error.
+A version is listed once examples/stock_faults.py has shown the fault there, with torch alone. The
+batch norms of cuDNN and MIOpen need a GPU, and are listed for their schemas. On any other version
+the same finding may have another cause, so it stays an error.
 """
 
 from dataclasses import dataclass, replace
@@ -48,7 +49,7 @@ KNOWN_FAULTS = (
         """,
     ),
     KnownFault(
-        "it updates a strided argument as if it were dense",
+        "it writes outside a strided argument",
         codes=_OF_MEMORY,
         versions=("2.13",),
         backend="cpu",
@@ -59,22 +60,18 @@ KNOWN_FAULTS = (
         """,
     ),
     KnownFault(
-        "it writes an unreduced loss to a scalar destination",
+        "it writes past a scalar destination",
         codes=_OF_MEMORY,
         versions=("2.13",),
         backend="cpu",
-        operators="""
-            binary_cross_entropy.out huber_loss.out soft_margin_loss.out
-        """,
+        operators="binary_cross_entropy.out huber_loss.out soft_margin_loss.out",
     ),
     KnownFault(
         "it leaves a destination unwritten",
         codes=_OF_MEMORY,
         versions=("2.13",),
         backend="cpu",
-        operators="""
-            _fused_moving_avg_obs_fq_helper.out fft_ihfftn.out
-        """,
+        operators="_fused_moving_avg_obs_fq_helper.out fft_ihfftn.out",
     ),
     KnownFault(
         "it mishandles a strided argument",
@@ -96,7 +93,7 @@ KNOWN_FAULTS = (
         """,
     ),
     KnownFault(
-        "it writes a strided destination as if it were dense",
+        "it mishandles a strided destination",
         codes=_OF_MEMORY,
         versions=("2.13",),
         backend="cpu",

@@ -10,6 +10,7 @@ import pytest
 from support import KERNELS, ROOT, case, tensor, write_cases
 
 from trueport.check import check, sweep
+from trueport.check.known_faults import KNOWN_FAULTS
 from trueport.errors import InputError
 
 LIBRARY = [str(KERNELS / "library.py")]
@@ -153,6 +154,13 @@ def test_every_error_in_stock_torch_shows_without_trueport():
     report, shown = sweep(), shown_with_torch_alone()
     assert report.summary["passed"] + report.summary["failed"] > 1800
     assert errors(report) <= shown
+    unshown = {
+        name
+        for each in KNOWN_FAULTS
+        for name in each.operators.split()
+        if not any((f"aten::{name}", code) in shown for code in each.codes)
+    }
+    assert unshown == {"cudnn_batch_norm", "miopen_batch_norm"}
     assert {name for name, _ in shown - errors(report)} <= {
         "aten::_fused_adam_.tensor_lr",  # the tables call these two on accelerators only
         "aten::_fused_adamw_.tensor_lr",
