@@ -4,8 +4,11 @@ import json
 import subprocess
 import sys
 import time
+from contextlib import chdir
 from dataclasses import dataclass, replace
 from pathlib import Path
+
+from typer.testing import CliRunner
 
 from trueport.cases.model import Case
 from trueport.check import sources
@@ -13,6 +16,7 @@ from trueport.check.settings import Settings
 from trueport.check.sources.case.tasks import case_task
 from trueport.check.workers.in_process import InProcessPool
 from trueport.check.workers.runner import Runner
+from trueport.cli import app
 
 ROOT = Path(__file__).parents[2]
 KERNELS = Path(__file__).with_name("kernels")
@@ -21,6 +25,12 @@ TRUEPORT = [sys.executable, "-m", "trueport"]
 
 def trueport(*words, cwd=ROOT):
     return subprocess.run([*TRUEPORT, *map(str, words)], cwd=cwd, capture_output=True, text=True)
+
+
+def trueport_here(*words, cwd=ROOT):
+    """Where a test does not need the command's own process."""
+    with chdir(cwd):
+        return CliRunner().invoke(app, list(map(str, words)), catch_exceptions=False)
 
 
 def wait_until(condition):

@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from trueport.check.problem import Contract, make_problem
+from trueport.check.problem import THE_REFERENCE, Contract, make_problem
 from trueport.tensors.arguments import Arguments
 
 
@@ -15,7 +15,7 @@ def scaled_into(x, out, factor=1.0):
 
 def test_real_arguments_become_operands_and_are_copied():
     x, pair = torch.ones(4, 6)[:, ::2], [torch.ones(2, requires_grad=True), torch.ones(3)]
-    problem = make_problem(None, lambda x, pair: x, Arguments.of([x], {"pair": pair}))
+    problem = make_problem(THE_REFERENCE, lambda x, pair: x, Arguments.of([x], {"pair": pair}))
     x.zero_()
     assert [(each.name, each.needs_gradient) for each in problem.operands] == [
         ("x", False),

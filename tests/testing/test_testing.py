@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from collections import namedtuple
 
 import pytest
 import torch
@@ -40,6 +41,34 @@ def test_a_maximum_cannot_be_right_by_luck():
 def test_tensors_in_a_dict_are_arguments_too():
     with pytest.raises(AssertionError, match="undeclared-write"):
         assert_kernel(lambda d: d["x"].neg_() * 1, lambda d: -d["x"], {"x": torch.randn(9)})
+
+
+def test_so_are_those_in_a_named_tuple():
+    pair = namedtuple("Pair", "a b")(torch.ones(9), torch.ones(9))
+    with pytest.raises(AssertionError, match="undeclared-write"):
+        assert_kernel(lambda p: p.a + p.b.neg_().neg(), lambda p: p.a + p.b, pair)
+    assert pair.b.sum() == 9
+
+
+def test_a_kernel_whose_import_failed_is_no_pass():
+    with pytest.raises(AssertionError, match="'NoneType' object is not callable"):
+        assert_kernel(None, torch.abs, torch.randn(9))
+
+
+def test_a_write_between_overlapping_windows_is_seen():
+    def kernel(x):
+        if x.stride() == (2, 2):
+            x.data.as_strided((1,), (1,), x.storage_offset() + 1).fill_(7)
+        return x.abs()
+
+    with pytest.raises(AssertionError, match="4 bytes in the gaps of x"):
+        assert_kernel(kernel, torch.abs, torch.arange(10.0)[::2].unfold(0, 3, 1))
+
+
+@pytest.mark.parametrize("kernel", [lambda x: x, lambda x, out: out.copy_(x)])
+def test_a_reference_that_raises_is_named(kernel):
+    with pytest.raises(ValueError, match="does not take the arguments: ZeroDivisionError"):
+        assert_kernel(kernel, lambda x: 1 / 0, torch.randn(9))
 
 
 def test_an_argument_named_out_may_be_only_read():

@@ -31,7 +31,7 @@ PROBES = {
         ),
         "wrong-metadata/meta": Code(
             "error",
-            why="Compilers and exporters problem memory and choose kernels from these.",
+            why="Compilers and exporters plan memory and choose kernels from these.",
             fix="Make the meta or fake kernel return what the real one does, with its strides.",
         ),
         "loose-standard": Code(

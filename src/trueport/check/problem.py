@@ -24,6 +24,8 @@ from trueport.tensors.host import HOST, Function, flatten, generator
 from trueport.tensors.placement import OnCopies
 from trueport.torch_private import Overload, is_composite, out_arguments
 
+THE_REFERENCE = object()  # as a kernel: the reference itself, on the backend
+
 
 @dataclass(frozen=True)
 class Operand:
@@ -48,7 +50,7 @@ class Contract:
 
 @dataclass(frozen=True)
 class OfTensors:
-    """A kernel or reference that takes the list of tensors, and knows the rest of its call."""
+    """A kernel or reference with no schema, which takes the list of tensors and knows the rest."""
 
     function: Function
 
@@ -92,7 +94,7 @@ def make_problem(
     reference_device: torch.device = HOST,
     **fields: Any,
 ) -> Problem:
-    """Each side is a function, an operator or `OfTensors`; a kernel of None is the reference.
+    """Each side is a function, an operator or `OfTensors`. The kernel may be `THE_REFERENCE`.
 
     `schema` is the operator that the reference is, or stands for. `names` and `destinations` go by
     slot, and replace what the parameters suggest. `contract` holds unless a schema says otherwise.
@@ -110,7 +112,7 @@ def make_problem(
     }
     remake = partial(make_problem, kernel, reference, schema=schema, **options, **fields)
     right = _bound_reference(reference, arguments, schema)
-    tested = right if kernel is None else _bound_kernel(kernel, arguments, schema)
+    tested = right if kernel is THE_REFERENCE else _bound_kernel(kernel, arguments, schema)
     contract = contract_of(right, tested) or contract or Contract()
     operands = _operands(right, tested, arguments, names or {}, destinations)
     # Copies hide aliases and gradients, so only a schema can stand in for an unguarded reference.

@@ -78,9 +78,11 @@ def filled(value: Any, tensors: Sequence[torch.Tensor]) -> Any:
 
 
 def map_leaves(value: Any, function: Callable[[Any], Any]) -> Any:
-    """Through plain lists, tuples and dicts. Any other object is a leaf."""
+    """Through plain lists, tuples, named tuples and dicts. Any other object is a leaf."""
     if type(value) in (list, tuple):
         return type(value)(map_leaves(member, function) for member in value)
+    if isinstance(value, tuple) and hasattr(value, "_make"):
+        return value._make(map_leaves(member, function) for member in value)
     if type(value) is dict:
         return {key: map_leaves(member, function) for key, member in value.items()}
     return function(value)

@@ -4,6 +4,8 @@ import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import accumulate
+from operator import mul
 from typing import NamedTuple
 
 import numpy as np
@@ -42,13 +44,15 @@ class View(NamedTuple):
 
     @property
     def end(self) -> int:
-        reach = sum(step * (size - 1) for step, size in zip(self.strides, self.shape, strict=True))
-        return self.offset + (reach + 1) * all(self.shape)
+        return self.offset + Geometry(tuple(self.strides)).span(self.shape) * all(self.shape)
 
     @property
     def has_gaps(self) -> bool:
-        axes = zip(self.shape, self.strides, strict=True)
-        return self.end - self.offset != math.prod(size for size, step in axes if step)
+        """Or may have: overlapping elements count as gaps, but an expanded axis does not."""
+        pairs = zip(self.strides, self.shape, strict=True)
+        axes = sorted((step, size) for step, size in pairs if step and size > 1)
+        packed = accumulate((size for _, size in axes), mul, initial=1)
+        return any(step != dense for (step, _), dense in zip(axes, packed, strict=False))
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ from trueport.check.reporting import ReportBuilder
 from trueport.check.settings import Settings
 from trueport.check.workers.in_process import InProcessPool
 from trueport.check.workers.runner import Runner
+from trueport.check.workers.worker import REFUSED
 from trueport.report.text import as_text
 from trueport.tensors.arguments import map_leaves
 from trueport.tensors.host import device_of
@@ -27,7 +28,7 @@ def failures_of(kernel: Any, reference: Any, args: Sequence[Any], kwargs: dict[s
     failures = []
     for finding in builder.report().findings:
         if finding.cause == "reference":
-            error = finding.message.partition("inputs: ")[2]
+            error = finding.message.partition(REFUSED)[2]
             raise ValueError(f"the reference does not take the arguments: {error}")
         if finding.severity == "error" or (outcome.skipped and finding.severity == "warning"):
             failures.append(as_text(finding))

@@ -8,7 +8,16 @@ import sys
 from xml.etree import ElementTree
 
 import pytest
-from support import KERNELS, TRUEPORT, case, tensor, trueport, wait_until, write_cases
+from support import (
+    KERNELS,
+    TRUEPORT,
+    case,
+    tensor,
+    trueport,
+    trueport_here,
+    wait_until,
+    write_cases,
+)
 
 from trueport.check import check
 from trueport.check.workers import forked
@@ -26,7 +35,8 @@ def statuses(report):
 
 def test_the_demo_and_its_reports(tmp_path):
     demo = "check", "examples/softmax.json", "--kernel"
-    assert trueport(*demo, "examples/softmax.py:sound").stdout == "6 passed, 0 failed, 0 skipped\n"
+    sound = trueport_here(*demo, "examples/softmax.py:sound")
+    assert sound.stdout == "6 passed, 0 failed, 0 skipped\n"
     files = "--json", tmp_path / "r.json", "--junit", tmp_path / "r.xml"
     run = trueport(*demo, "examples/softmax.py:faulty", *files)
     assert run.returncode == 1
@@ -42,7 +52,7 @@ def test_the_demo_and_its_reports(tmp_path):
     )
     assert len(ElementTree.parse(tmp_path / "r.xml").findall(".//failure")) == 3
 
-    again = trueport(*shlex.split(finding["repeat"])[1:])
+    again = trueport_here(*shlex.split(finding["repeat"])[1:])
     assert f"expected {finding['expected']}" in again.stdout
     assert "0 passed, 1 failed" in again.stdout
 

@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from support import KERNELS, ROOT, case, tensor, write_cases
+from support import KERNELS, ROOT, case, tensor, trueport_here, write_cases
 
 from trueport.check import check, sweep
 from trueport.check.known_faults import KNOWN_FAULTS
@@ -64,14 +64,9 @@ def test_an_operator_with_no_valid_call_is_listed_and_no_pass(library):
 
 def test_a_finding_can_be_repeated(library, tmp_path):
     (finding,) = [each for each in library.findings if each.code == "layout-dependent"]
-    command = [
-        sys.executable,
-        "-m",
-        *shlex.split(finding.repeat),
-        "--json",
-        tmp_path / "again.json",
-    ]
-    assert subprocess.run(command, capture_output=True).returncode == 1
+    words = shlex.split(finding.repeat)
+    assert words[0] == "trueport"
+    assert trueport_here(*words[1:], "--json", tmp_path / "again.json").exit_code == 1
     (again,) = json.loads((tmp_path / "again.json").read_text())["findings"]
     assert (again["message"], again["actual"]) == (finding.message, finding.actual)
 

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 import torch
 from support import KERNELS, ROOT
+from watched import careless
 
 from trueport.check import check, watch, watching
 
@@ -16,11 +17,6 @@ TRAINING_STEP = ROOT / "benchmarks/training_step.py"
 needs_transformers = pytest.mark.skipif(
     not importlib.util.find_spec("transformers"), reason="needs transformers"
 )
-
-
-@torch.library.custom_op("watched::careless", mutates_args=())
-def careless(x: torch.Tensor) -> torch.Tensor:
-    return x.relu_() + 1
 
 
 def errors(report):

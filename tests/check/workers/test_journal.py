@@ -6,7 +6,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from support import ROOT, TRUEPORT, case, tensor, trueport, wait_until, write_cases
+from support import ROOT, TRUEPORT, case, tensor, trueport_here, wait_until, write_cases
 
 from trueport.check import check, sweep
 from trueport.check.workers.journal import open_journal
@@ -43,12 +43,12 @@ def test_a_killed_run_goes_on_to_the_same_report(words):
     Path("calls").unlink()
     with Path("r.json.journal").open("ab") as journal:
         journal.write(b'{"key": "3", "subj\0\0\0')  # as a power cut leaves it
-    resumed = trueport(*words, "--resume", cwd=".")
+    resumed = trueport_here(*words, "--resume", cwd=".")
     assert set(Path("calls").read_text().split()) == {"4", "5", "6"}
     assert not Path("r.json.journal").exists()
     report = Path("r.json").read_text()
     assert json.loads(report)["summary"] == {"passed": 3, "failed": 3, "skipped": 0}
-    assert (trueport(*words, cwd=".").stdout, Path("r.json").read_text()) == (
+    assert (trueport_here(*words, cwd=".").stdout, Path("r.json").read_text()) == (
         resumed.stdout,
         report,
     )

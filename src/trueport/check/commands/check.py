@@ -116,8 +116,7 @@ def check(
             # A recording is replayed for the model's sake, so stock PyTorch's faults are notes.
             is_replay = tasks.has_recordings and not kernel
             torch_version = runner.load() if is_replay else ""
-            outcomes = runner.run_confirmed(tasks, log, lambda task: str(task.position))
-            for done, outcome in enumerate(outcomes, 1):
+            for done, outcome in enumerate(runner.run_confirmed(tasks, log), 1):
                 if is_replay and outcome.task.item.origin:
                     outcome = with_known_faults(outcome, backend, torch_version)
                 builder.add(outcome)

@@ -62,7 +62,10 @@ class Runner:
         return outcome
 
     def run_confirmed(
-        self, tasks: Iterable[Task], journal: Journal | None, key: Callable[[Task], str]
+        self,
+        tasks: Iterable[Task],
+        journal: Journal | None = None,
+        key: Callable[[Task], str] = lambda task: str(task.position),
     ) -> Iterator[Outcome]:
         """With each kind of error confirmed, and without running what the journal holds.
 

@@ -21,6 +21,7 @@ from trueport.torch_private import (
 )
 
 _OURS = {"torch", "trueport", *sys.stdlib_module_names}
+_UNLISTED = {"pydantic.type_adapter"}  # stored journals omit it, whether or not a kernel imports it
 
 
 class UserCode:
@@ -28,7 +29,7 @@ class UserCode:
 
     def __init__(self, settings: Settings) -> None:
         self.modules: dict[str, ModuleType] = {}
-        self._modules_before, stock = set(sys.modules), _stock_operators()
+        self._modules_before, stock = {*sys.modules, *_UNLISTED}, _stock_operators()
         for library in settings.load:
             self._load("--load", library)
         # Importing a library may also define more of torch's operators.

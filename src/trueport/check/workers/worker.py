@@ -19,6 +19,8 @@ from trueport.check.trial.trial import DeviceLostError, Probe, Trial
 from trueport.check.workers.user_code import UserCode
 from trueport.errors import InputError
 
+REFUSED = "the reference does not take the inputs: "
+
 Source = Callable[[Task, "Worker"], Done]
 
 
@@ -50,7 +52,7 @@ class Worker:
         try:
             return (source or _source_named(task.source))(task, self)
         except RefusedError as error:
-            return self.skip(f"the reference does not take the inputs: {error}", "reference")
+            return self.skip(f"{REFUSED}{error}", "reference")
         except DeviceLostError as error:
             message = f"the kernel left its memory or device unusable: {error}"
             self.send(Observation.of("crash", message))

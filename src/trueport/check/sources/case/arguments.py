@@ -19,7 +19,7 @@ class CaseArguments:
     def __init__(self, case: Case, seed: int) -> None:
         self.case = case
         self.keys = seed, case.id if case.default_seed is None else case.default_seed
-        self.tensors: list[Descriptor] = []  # by slot
+        self.descriptors: list[Descriptor] = []  # by slot
         self._random = generator(*self.keys)
         self.call = [self._named(argument) for argument in case.arguments]
         self.constructor = [self._named(argument) for argument in case.constructor_arguments]
@@ -31,35 +31,35 @@ class CaseArguments:
 
     @property
     def allows_tf32(self) -> bool:
-        return any(tensor.dtype == "hf32" for tensor in self.tensors)
+        return any(tensor.dtype == "hf32" for tensor in self.descriptors)
 
     def drawn(self, named: Sequence[Named]) -> Arguments:
         """`named` are these arguments in the form that a function takes."""
-        marked = {slot for slot, tensor in enumerate(self.tensors) if tensor.backward}
+        marked = {slot for slot, tensor in enumerate(self.descriptors) if tensor.backward}
         return Arguments(
             named,
             self.draw(0),
             self.geometries,
-            needs_gradient=(marked or range(len(self.tensors))) if self.case.backward else (),
+            needs_gradient=(marked or range(len(self.descriptors))) if self.case.backward else (),
             redraw=self.draw,
             is_drawn=self.case.origin is None,
         )
 
     def draw(self, number: int) -> list[torch.Tensor]:
         """The tensors' data. Each `number` gives other data in the same shapes."""
-        drawn = [self._tensor(slot, number) for slot in range(len(self.tensors))]
+        drawn = [self._tensor(slot, number) for slot in range(len(self.descriptors))]
         return consistent(drawn, self.geometries) if any(self.geometries) else drawn
 
     @cached_property
     def geometries(self) -> list[Geometry | None]:
-        extras = [each.recorded or Recorded() for each in self.tensors]
+        extras = [each.recorded or Recorded() for each in self.descriptors]
         return [
             None if each.strides is None else Geometry(each.strides, each.offset, each.storage)
             for each in extras
         ]
 
     def _tensor(self, slot: int, number: int) -> torch.Tensor:
-        tensor = self.tensors[slot]
+        tensor = self.descriptors[slot]
         shape, dtype = tensor.shape or (), torch_dtype(tensor.dtype)
         values = tensor.recorded.values if tensor.recorded else None
         if values is not None and not (number and dtype.is_floating_point):
@@ -78,8 +78,8 @@ class CaseArguments:
 
     def _value(self, member: Descriptor) -> Any:
         if member.shape is not None:
-            self.tensors.append(member)
-            return Slot(len(self.tensors) - 1)
+            self.descriptors.append(member)
+            return Slot(len(self.descriptors) - 1)
         try:
             return draw_plain(member, self._random)
         except ValueError as error:

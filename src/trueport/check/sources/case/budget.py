@@ -23,7 +23,7 @@ def excess(arguments: CaseArguments, stock: Bound | None, budget: int) -> str | 
     """Why the case is over the budget, if it is. `stock` is its reference, if torch's own."""
     tensors = [
         (max(each.elements, _reach(each, geometry) // _COPIES), torch_dtype(each.dtype))
-        for each, geometry in zip(arguments.tensors, arguments.geometries, strict=True)
+        for each, geometry in zip(arguments.descriptors, arguments.geometries, strict=True)
     ]
     # Shape inference takes seconds to import, and a user's function may not survive it.
     if _need(tensors) <= budget and stock and _need([(_most(arguments), torch.float64)]) > budget:
@@ -61,7 +61,7 @@ def _need(tensors: Iterable[tuple[int, torch.dtype]]) -> int:
 
 def _most(arguments: CaseArguments) -> int:
     """A generous guess at a result's elements: it may join the longest axes, and be repeated."""
-    shapes = [each.shape or () for each in arguments.tensors]
+    shapes = [each.shape or () for each in arguments.descriptors]
     distinct = [*{shape for shape in shapes if len(shape) > 1}, *(s for s in shapes if len(s) == 1)]
     rank = max(2, *map(len, shapes), 0)
     axes = sorted((size for shape in distinct for size in shape), reverse=True)[:rank]
@@ -80,7 +80,7 @@ def _outputs(arguments: CaseArguments, reference: Bound) -> list[tuple[int, torc
     with tolerating("the sizes of the results"), torch.device("meta"):
         inputs = [
             torch.empty(each.shape or (), dtype=torch_dtype(each.dtype))
-            for each in arguments.tensors
+            for each in arguments.descriptors
         ]
         result = reference(inputs)
         found = list(result.parameters()) if is_module(reference.function) else flatten(result)

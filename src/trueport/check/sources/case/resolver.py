@@ -125,7 +125,7 @@ def operator_name(kernel: Any, arguments: CaseArguments) -> str | None:
     """That of the kernel's schema, if it has one."""
     if isinstance(kernel, Packet):
         try:
-            kernel = bind_kernel(kernel, arguments.call, len(arguments.tensors)).function
+            kernel = bind_kernel(kernel, arguments.call, len(arguments.descriptors)).function
         except BindingError:  # an executor may yet change the arguments
             kernel = overloads(kernel)[0]
     return kernel.name() if isinstance(kernel, Overload) else None
@@ -137,7 +137,7 @@ def _given(function: Any, name: str, arguments: CaseArguments) -> Reference:
         call = arguments.constructor
     elif isinstance(function, Overload) and not bind(function, call):
         plain = bind(function.overloadpacket, call)
-        if plain and bind_with_destinations(function, call, len(arguments.tensors)):
+        if plain and bind_with_destinations(function, call, len(arguments.descriptors)):
             return Reference(plain, function.name(), wanted=function)
     spelled = name.replace(":", ".")
     bound = bind(function, call, _aten_operator(spelled) if "::" not in name else None)
@@ -163,8 +163,8 @@ def _derived(case: Case, call: Sequence[Named]) -> Reference:
     if len(fits) != 1:
         options = [bound.function for bound in fits] or groups[0]
         listed = " or ".join(option.name() for option in options[:6])
-        problem = f"could be {listed}" if fits else f"suggests {listed}, but the inputs do not fit"
-        raise InputError(f"aclnn_name: {case.aclnn_name} {problem}; pass --reference")
+        trouble = f"could be {listed}" if fits else f"suggests {listed}, but the inputs do not fit"
+        raise InputError(f"aclnn_name: {case.aclnn_name} {trouble}; pass --reference")
     name = fits[0].function.name()
     return Reference(fits[0], name, f"the reference is {name}, derived from {case.aclnn_name}")
 

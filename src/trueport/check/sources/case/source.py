@@ -14,7 +14,15 @@ from trueport.cases.model import Case
 from trueport.cases.writer import spell_for_plugins
 from trueport.check.binding import BindingError, Bound, bind_kernel, is_module
 from trueport.check.messages import Done, Observation, Stage, Subject, Task
-from trueport.check.problem import OfTensors, Operand, Problem, make_problem, names_in, on_device
+from trueport.check.problem import (
+    THE_REFERENCE,
+    OfTensors,
+    Operand,
+    Problem,
+    make_problem,
+    names_in,
+    on_device,
+)
 from trueport.check.reference.answer import RefusedError
 from trueport.check.reference.oracle import Oracle
 from trueport.check.sources.case import budget
@@ -134,14 +142,14 @@ def _resolve_function(arguments: CaseArguments, worker: Worker) -> Resolved:
     if is_module(right.function):
         make = partial(_of_module, kernel, right, arguments, subject)
         return Resolved(subject, reference.note, make, reference)
-    tested = bind_kernel(kernel, right.arguments, len(arguments.tensors)) if kernel else right
+    tested = bind_kernel(kernel, right.arguments, len(arguments.descriptors)) if kernel else right
     if kernel and isinstance(tested.function, Overload):
         subject = tested.function.name()
     is_its_own = (tested.overload or tested.function) == (right.overload or right.function)
 
     def problem() -> Problem:
         return make_problem(
-            kernel,
+            kernel or THE_REFERENCE,
             right.function,
             arguments.drawn(right.arguments),
             right.overload,
@@ -218,7 +226,7 @@ def _fields(arguments: CaseArguments) -> dict[str, Any]:
     written = [member for output in case.outputs for member in case.argument_for(output).members]
     outputs = frozenset(
         slot
-        for slot, tensor in enumerate(arguments.tensors)
+        for slot, tensor in enumerate(arguments.descriptors)
         if any(tensor is member for member in written)
     )
     return {"seed": arguments.seed, "outputs": outputs, "allows_tf32": arguments.allows_tf32}

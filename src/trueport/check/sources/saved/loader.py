@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 import torch
 
 from trueport.check.messages import Done, Observation, Task
-from trueport.check.problem import OfTensors, Problem, make_problem
+from trueport.check.problem import THE_REFERENCE, OfTensors, Problem, make_problem
 from trueport.check.reference.answer import NOT_SAVED, RefusedError
 from trueport.check.reference.oracle import Oracle
 from trueport.check.sources.case import source as case_source
@@ -106,7 +106,7 @@ class _Saved:
         @cache
         def results() -> list[torch.Tensor]:
             """The saved ones, for the shapes of the kernel's destinations."""
-            oracle = self.oracle(make(None, _absent), draws[0])
+            oracle = self.oracle(make(THE_REFERENCE, _absent), draws[0])
             found = [each for key, each in oracle.outputs.items() if not key.is_operand]
             return narrowed(found, oracle.inputs) if saved["returns_wide"] else found
 
