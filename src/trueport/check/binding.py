@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache
 from typing import Any, Self
 
 import torch
@@ -220,6 +221,7 @@ def _by_parameters(
     return Bound(function, tuple(args), kwargs, values, overload)
 
 
+@cache
 def schema_parameters(overload: Overload, wraps_numbers: bool = False) -> list[Parameter]:
     """With `wraps_numbers` a number may stand for a tensor, as it does in `add.Tensor(x, 1)`."""
 

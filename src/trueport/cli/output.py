@@ -10,6 +10,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
+from importlib import import_module
 from pathlib import Path
 from typing import Annotated, Any, Concatenate, NoReturn
 
@@ -181,6 +182,8 @@ def _log() -> Iterator[Update]:
 
     def update(done: int, total: int) -> None:
         nonlocal logged
+        if not done:  # workers are still starting, so this costs no time now
+            import_module("trueport.report.terminal")
         if time.monotonic() > logged + 10:
             logged = time.monotonic()
             print(f"checked {done} of {total}", file=sys.stderr)

@@ -7,8 +7,9 @@ import pytest
 from trueport.check.messages import Task
 from trueport.check.reporting import ReportBuilder
 from trueport.check.settings import Settings
+from trueport.check.workers import open_pool
 from trueport.check.workers.in_process import InProcessPool
-from trueport.check.workers.runner import Runner, open_pool
+from trueport.check.workers.runner import Runner
 
 SOURCE = "kernels.ramps:examine"
 

@@ -11,12 +11,9 @@ from pathlib import Path
 
 from trueport.atk.window import window
 from trueport.check import sources
-from trueport.check.known_faults import with_known_faults
 from trueport.check.messages import Observation, Task
-from trueport.check.reporting import ReportBuilder
 from trueport.check.settings import PathLike, Settings, cores
-from trueport.check.workers.journal import open_journal
-from trueport.check.workers.runner import Runner, open_pool
+from trueport.check.workers import open_pool
 from trueport.report import Finding, Report
 
 
@@ -80,17 +77,21 @@ def check(
     source = sources.CASE if load_data is None else sources.SAVED_CASE
     # Repeating a finding is not to save anything again.
     repeated = replace(settings, save_data=(), output_path=Settings.output_path)
-    builder = ReportBuilder(partial(_locate, repeated))
     notes: list[Finding] = []
 
     with ExitStack() as stack:
         pool = stack.enter_context(open_pool(settings, [source], jobs, ray))
         # Imported late, so that this happens while the fork server imports torch.
         from trueport.cases.selection import select_cases
+        from trueport.check.known_faults import with_known_faults
+        from trueport.check.reporting import ReportBuilder
         from trueport.check.search.shrinking import make_folder, save_shrunk
         from trueport.check.sources.case.tasks import CaseTasks
         from trueport.check.sources.saved import run as saved
+        from trueport.check.workers.journal import open_journal
+        from trueport.check.workers.runner import Runner
 
+        builder = ReportBuilder(partial(_locate, repeated))
         log = stack.enter_context(open_journal(journal, resume))
         if shrink is not None:
             make_folder(Path(shrink))

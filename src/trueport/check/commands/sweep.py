@@ -2,18 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from trueport.check import sources
-from trueport.check.messages import Observation, Task
-from trueport.check.settings import PathLike, Settings, SweepSettings, exactly, require_file
-from trueport.check.sources.sweep.collection import Collector
-from trueport.check.sources.sweep.reporting import SweepReportBuilder
-from trueport.check.sources.sweep.samples import Sample, Scope, keys_of
-from trueport.check.workers.journal import open_journal
-from trueport.check.workers.runner import Runner, open_pool
+from trueport.check.messages import Task
+from trueport.check.settings import PathLike, SweepSettings, require_file
+from trueport.check.workers import open_pool
 from trueport.report import Report
 from trueport.tensors.dtypes import chosen_dtypes
 
@@ -57,16 +52,21 @@ def sweep(
     for script in settings.examples:
         require_file(Path(script), "--examples")
 
-    advance, builder = progress or (lambda done, total: None), SweepReportBuilder(settings)
+    advance = progress or (lambda done, total: None)
 
     with ExitStack() as stack:
         pool = stack.enter_context(open_pool(settings, [sources.SAMPLE, sources.CASE], jobs, ray))
         # Imported late, so that this happens while the fork server imports torch.
         from trueport.check.search.shrinking import make_folder
+        from trueport.check.sources.sweep.reporting import SweepReportBuilder
+        from trueport.check.sources.sweep.run import Collector, sample_task, save_sample
+        from trueport.check.sources.sweep.samples import Scope, keys_of
+        from trueport.check.workers.journal import open_journal
+        from trueport.check.workers.runner import Runner
 
         if shrink is not None:
             make_folder(Path(shrink))
-        runner = Runner(pool, settings, pool.size)
+        runner, builder = Runner(pool, settings, pool.size), SweepReportBuilder(settings)
         log = stack.enter_context(open_journal(journal, resume))
         try:
             facts = runner.facts() if log else {}
@@ -79,39 +79,13 @@ def sweep(
                 pool.preload(settings.load)
             samples = Collector(runner, advance).samples(scope, settings.examples, calls)
             pool.dismiss()  # PyTorch's tables change its global settings
-            tasks, keys = [_task(*each) for each in enumerate(samples)], keys_of(samples)
+            tasks, keys = [sample_task(*each) for each in enumerate(samples)], keys_of(samples)
             outcomes = runner.run_confirmed(tasks, log, lambda task: keys[task.position])
             for done, outcome in enumerate(outcomes, 1):
                 builder.add(outcome)
                 advance(done, len(samples))
             if shrink is not None:
-                builder.save_errors(partial(_save, folder=Path(shrink), runner=runner))
+                builder.save_errors(partial(save_sample, folder=Path(shrink), runner=runner))
         except KeyboardInterrupt:
             return builder.report(interrupted=True)
     return builder.report()
-
-
-def _task(number: int, sample: Sample) -> Task:
-    facts = sample.name, sample.dtype, sample.elements
-    return Task(sources.SAMPLE, sample, Path(), number, number, *facts)
-
-
-def _save(
-    subject: str, error: Observation, task: Task, folder: Path, runner: Runner
-) -> tuple[Path, ...]:
-    """A sample becomes a case, which is shrunk as any other is."""
-    from trueport.check.search.shrinking import save_shrunk
-
-    given = runner.settings
-    for_cases = Settings(
-        reference=exactly(subject),
-        load=given.load,
-        backend=given.backend,
-        probes=given.probes,
-        timeout=given.timeout,
-    )
-    runner.pool.dismiss()
-    for case in runner.run_alone(replace(task, source=sources.CASE_OF)).products:
-        as_case = replace(task, source=sources.CASE, item=case)
-        return save_shrunk(subject, error, as_case, folder, replace(runner, settings=for_cases))
-    return ()

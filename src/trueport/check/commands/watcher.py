@@ -20,8 +20,9 @@ from trueport.check.sources.calls.listener import Listener
 from trueport.check.sources.calls.program import libraries_behind
 from trueport.check.sources.calls.recording import describe_call
 from trueport.check.sources.case.tasks import case_task
+from trueport.check.workers import open_pool
 from trueport.check.workers.in_process import InProcessPool
-from trueport.check.workers.runner import Runner, open_pool
+from trueport.check.workers.runner import Runner
 from trueport.report import Report
 from trueport.torch_private import find_operator
 

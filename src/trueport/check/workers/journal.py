@@ -10,6 +10,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
 
+from pydantic import TypeAdapter
+
 from trueport.check.messages import Observation, Outcome, Task, Timing
 from trueport.errors import InputError
 
@@ -54,8 +56,6 @@ class Journal:
     """JSON lines: the first says what is run, and each other one how a task ended."""
 
     def __init__(self, path: Path, file: BinaryIO, resume: bool) -> None:
-        from pydantic import TypeAdapter  # late, so that the fork server starts first
-
         self._path, self._file, self._resumes = path, file, resume
         self._offsets: dict[str, int] = {}
         self._entries, self._synced = TypeAdapter(_Entry), 0.0

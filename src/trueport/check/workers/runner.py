@@ -1,29 +1,16 @@
 """Taking tasks to their outcomes. Every command does that here, whichever pool has the workers."""
 
 import os
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 
 from trueport.check.messages import SECOND_DRAW, Observation, Outcome, Task
 from trueport.check.settings import Settings
-from trueport.check.workers.forked import forked_pool
 from trueport.check.workers.journal import Journal
 from trueport.check.workers.pool import Pool
 from trueport.check.workers.user_files import digest, user_files
 
 Retry = Callable[[Outcome], Task | None]
-
-
-def open_pool(
-    settings: Settings, sources: Sequence[str], jobs: int | None = None, ray: str | None = None
-) -> AbstractContextManager[Pool]:
-    """Workers that may crash: on this machine, or on the cluster at the address `ray`."""
-    if ray is None:
-        return forked_pool(jobs or settings.usual_jobs, sources)
-    from trueport.check.workers.on_ray import ray_pool
-
-    return ray_pool(ray, settings, jobs, sources)
 
 
 @dataclass

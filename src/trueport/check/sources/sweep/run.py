@@ -1,12 +1,15 @@
-"""Gathering samples from scripts, schemas and tables, and choosing some for each operator."""
+"""The main process's part in a sweep: choosing samples for each operator, and saving errors."""
 
 import os
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from trueport.check import sources
-from trueport.check.messages import Outcome, Task
+from trueport.check.messages import Observation, Outcome, Task
+from trueport.check.search.shrinking import save_shrunk
+from trueport.check.settings import Settings, exactly
 from trueport.check.sources.sweep.samples import Attempt, Origin, Sample, Scope, choose
 from trueport.check.workers.runner import Runner
 from trueport.errors import InputError
@@ -69,3 +72,27 @@ def _next_guesses(outcome: Outcome) -> Task | None:
 
 def _order(sample: Sample) -> tuple[str, str]:
     return sample.origin.kind, sample.origin.name
+
+
+def sample_task(number: int, sample: Sample) -> Task:
+    facts = sample.name, sample.dtype, sample.elements
+    return Task(sources.SAMPLE, sample, Path(), number, number, *facts)
+
+
+def save_sample(
+    subject: str, error: Observation, task: Task, folder: Path, runner: Runner
+) -> tuple[Path, ...]:
+    """A sample becomes a case, which is shrunk as any other is."""
+    given = runner.settings
+    for_cases = Settings(
+        reference=exactly(subject),
+        load=given.load,
+        backend=given.backend,
+        probes=given.probes,
+        timeout=given.timeout,
+    )
+    runner.pool.dismiss()
+    for case in runner.run_alone(replace(task, source=sources.CASE_OF)).products:
+        as_case = replace(task, source=sources.CASE, item=case)
+        return save_shrunk(subject, error, as_case, folder, replace(runner, settings=for_cases))
+    return ()
