@@ -4,6 +4,7 @@ A variant is named after the cause of the observations that it is for.
 """
 
 from trueport.report.codes import Code, Codes
+from trueport.report.model import Severity
 
 # The table of probes, in the order of a report's columns. Each is a module of `probes/`.
 PROBES = {
@@ -261,6 +262,10 @@ CODES = Codes({kind: code for codes in PROBES.values() for kind, code in codes.i
 def kind_of(code: str, cause: str) -> str:
     """The key in CODES."""
     return f"{code}/{cause}" if f"{code}/{cause}" in CODES else code
+
+
+def severity_of(code: str, cause: str) -> Severity:
+    return CODES[kind_of(code, cause)].severity
 
 
 def probe_of(kind: str) -> str | None:

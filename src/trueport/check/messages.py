@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
-from trueport.check.codes import CODES, kind_of
+from trueport.check.codes import severity_of
 from trueport.report.model import Severity
 from trueport.report.pictures import ElementMap, MemoryMap
 
@@ -54,7 +54,7 @@ class Observation:
 
     @classmethod
     def of(cls, code: str, message: str, cause: str = "") -> Self:
-        return cls(code, CODES[kind_of(code, cause)].severity, message, cause)
+        return cls(code, severity_of(code, cause), message, cause)
 
     @property
     def key(self) -> tuple[str, Severity, str]:

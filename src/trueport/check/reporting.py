@@ -1,6 +1,6 @@
 """The one way from outcomes to a report, with one finding for each cause."""
 
-import math
+import statistics
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -102,8 +102,7 @@ class ReportBuilder:
             interrupted=interrupted,
             probes=tuple(PROBES),
         )
-        speeds = [_speed(*each) for each in sorted(self._speeds.items())]
-        return report.with_findings(speeds) if speeds else report
+        return report.with_findings(_speed(*each) for each in sorted(self._speeds.items()))
 
     def _finding(self, cause: _Cause) -> Finding:
         example, task = cause.example, cause.task
@@ -138,7 +137,7 @@ def _rank(observation: Observation, task: Task) -> tuple[int, ...]:
 
 def _speed(subject: str, speeds: list[tuple[float, float]]) -> Finding:
     ratios, least = [ratio for ratio, _ in speeds], max(least for _, least in speeds)
-    mean, low, high = math.fsum(ratios) / len(ratios), min(ratios), max(ratios)
+    mean, low, high = statistics.fmean(ratios), min(ratios), max(ratios)
     message = (
         f"the kernel runs at {mean:.3g} times the reference's speed, as a mean over "
         f"{len(ratios):,} timed cases (from {low:.3g} to {high:.3g})"

@@ -16,23 +16,24 @@ from typing import Annotated, Any, Concatenate, NoReturn
 
 import typer
 
+from trueport.cli.options import option
 from trueport.errors import InputError
 from trueport.report import Finding, Report
 
 Update = Callable[[int, int], None]
 
 
-def _file(name: str, text: str) -> Any:
-    return typer.Option(name, metavar="FILE", help=text)
-
-
 @dataclass(frozen=True, kw_only=True)
 class Delivery:
     """Where a report goes. Its fields are options of the commands marked `@reporting`."""
 
-    json: Annotated[Path | None, _file("--json", "Also write the report as JSON.")] = None
-    junit: Annotated[Path | None, _file("--junit", "Also write the report as JUnit XML.")] = None
-    html: Annotated[Path | None, _file("--html", "Also write the report as a web page.")] = None
+    json: Annotated[Path | None, option("FILE", "Also write the report as JSON.", "--json")] = None
+    junit: Annotated[
+        Path | None, option("FILE", "Also write the report as JUnit XML.", "--junit")
+    ] = None
+    html: Annotated[
+        Path | None, option("FILE", "Also write the report as a web page.", "--html")
+    ] = None
     has_defaults: bool = False  # no option: whether pyproject.toml has set any
 
     def check(self, others: Sequence[Path]) -> None:
@@ -67,9 +68,9 @@ class Delivery:
 class Verdict(Delivery):
     """For a command that only judges. An error of any other means that its work is not done."""
 
-    baseline: Annotated[Path | None, _file("--baseline", "Accept the findings listed there.")] = (
-        None
-    )
+    baseline: Annotated[
+        Path | None, option("FILE", "Accept the findings listed there.", "--baseline")
+    ] = None
     update_baseline: Annotated[
         bool, typer.Option("--update-baseline", help="First write this run's findings there.")
     ] = False
@@ -99,7 +100,11 @@ class LongRun(Verdict):
 
     journal: Annotated[
         Path | None,
-        _file("--journal", "Write results there as they come. Default: beside the report's file."),
+        option(
+            "FILE",
+            "Write results there as they come. Default: beside the report's file.",
+            "--journal",
+        ),
     ] = None
     resume: Annotated[
         bool, typer.Option("--resume", help="Go on from the journal of a run that was cut short.")

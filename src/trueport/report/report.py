@@ -42,7 +42,8 @@ class Report(Contents):
             range(len(merged)), key=lambda at: get_args(Severity).index(merged[at].severity)
         )
         moved = {old: new for new, old in enumerate(order)}
-        results = [_renumbered(each, moved) for each in self.results]
+        has_moved = order != sorted(order)  # a long run's results are too many to copy idly
+        results = [_renumbered(each, moved) if has_moved else each for each in self.results]
         return replace(self, findings=[merged[at] for at in order], results=results)
 
     def with_baseline(self, path: str | os.PathLike[str]) -> "Report":

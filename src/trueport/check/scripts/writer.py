@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from trueport.backends.base import Backend
-from trueport.check.codes import CODES, kind_of
+from trueport.check.codes import severity_of
 from trueport.check.reference.oracle import Oracle
 from trueport.check.scripts.assertions import demonstration_for
 from trueport.check.scripts.callees import Callees, UnspellableError
@@ -65,7 +65,7 @@ class ScriptingTrial(Trial):
         cause: str = "",
         severity: Severity | None = None,
     ) -> None:
-        if code == self._wanted and (severity or CODES[kind_of(code, cause)].severity) == "error":
+        if code == self._wanted and (severity or severity_of(code, cause)) == "error":
             self._wanted = ""
             if code != "crash":
                 call = self._culprit(code, evidence)

@@ -7,7 +7,7 @@ from functools import cached_property, partial
 import torch
 
 from trueport.backends.base import Backend, Kernel
-from trueport.check.codes import CODES, kind_of
+from trueport.check.codes import severity_of
 from trueport.check.messages import Observation, Send, Stage
 from trueport.check.problem import Problem, on_device
 from trueport.check.reference.answer import Key, Outputs, RefusedError
@@ -211,7 +211,7 @@ class Trial:
         severity: Severity | None = None,
     ) -> None:
         """Each kind only once. The severity is the code's, unless it is given."""
-        severity = severity or CODES[kind_of(code, cause)].severity
+        severity = severity or severity_of(code, cause)
         if (code, severity, cause) not in self._reported:
             self._reported.add((code, severity, cause))
             fields = evidence.evidence() if evidence else {}
