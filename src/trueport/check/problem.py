@@ -36,6 +36,7 @@ class Operand:
     needs_gradient: bool = False
     is_destination: bool = False  # an `out=`, whose old contents must not matter
     is_workspace: bool = False  # a destination for one of the problem's workspaces
+    is_weight: bool = False  # a parameter or a buffer of a module
 
 
 @dataclass(frozen=True)
@@ -67,11 +68,14 @@ class Problem:
     operands: Sequence[Operand]  # one for each of the arguments' tensors
     # The same functions and options on other arguments. What the options say of slots must hold.
     with_arguments: Callable[[Arguments], "Problem"]
+    given: Arguments  # as `with_arguments` takes them: without the destinations that were supplied
+    callees: tuple[Any, Any]  # the kernel and the reference, as `make_problem` got them
     excuses_unwritten: bool  # what the reference leaves unwritten, as `empty` does
 
     seed: int = 0  # of the random generators, before each call
     outputs: frozenset[int] = frozenset()  # if any, these operands replace the results
     allows_tf32: bool = False
+    precision: str | None = None  # the narrowest type that the kernel's arithmetic passes through
     returns_wide: bool = False  # the reference may leave results in a dtype that it widened to
     amend: Callable[[Sequence[torch.Tensor]], list[torch.Tensor]] | None = None  # to valid inputs
 
@@ -127,6 +131,8 @@ def make_problem(
         arguments=arguments,
         operands=operands,
         with_arguments=remake,
+        given=arguments,
+        callees=(kernel, reference),
         excuses_unwritten=trusts_reference,
         **fields,
     )

@@ -28,6 +28,8 @@ class Settings:
     save_data: tuple[str, ...] = ()
     output_path: str = "atk_output"
     load_data: str | None = None
+    precision: str | None = None
+    overwrites: tuple[str, ...] = ()
 
     def validate(self, **counts: int | None) -> None:
         """`counts` are further options that must be positive."""

@@ -35,6 +35,7 @@ class Arguments:
     redraw: Callable[[int], list[torch.Tensor]] | None = None  # other data in the same shapes
     is_drawn: bool = False  # if not, offsets, permutations and the like are valid only as given
     seed: int = 0
+    is_training: bool | None = None  # the mode of a module; None leaves it as it is
 
     @classmethod
     def of(cls, args: Sequence[Any], kwargs: Mapping[str, Any] | None = None) -> Self:

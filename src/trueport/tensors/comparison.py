@@ -1,5 +1,6 @@
 """What every accuracy standard is made of."""
 
+import math
 from dataclasses import dataclass
 
 import torch
@@ -13,6 +14,7 @@ MISPLACED = "NaN or infinity is not where the reference has it"
 class Rejection:
     wrong: torch.Tensor  # which elements
     reason: str = ""
+    excess: float = math.inf  # the error, in multiples of the most that would have passed
 
 
 def reject(wrong: torch.Tensor, reason: str = "") -> Rejection | None:

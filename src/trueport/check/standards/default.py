@@ -122,7 +122,8 @@ class _Errors:
         # A small result may be the difference of larger ones, so it gets the output's scale.
         each = self.explained.clamp(min=self.unit * self.scale)
         sloppiness = max(1.0, _quantile(self.own / each, 0.99) / 2)
-        beyond = self.error > torch.maximum(ELEMENT_LIMIT * sloppiness * each, 8 * self.own)
+        most = torch.maximum(ELEMENT_LIMIT * sloppiness * each, 8 * self.own)
+        beyond = self.error > most
 
         allowed = max(_rms(self.own), _rms(self.explained))
         weights = (self.explained / self.explained.max()).square()
@@ -138,13 +139,14 @@ class _Errors:
             reason = f"the error overall is {_times(ratio)} times what rounding explains"
         else:
             return None
+        excess = max(ratio / limit, float((self.error / most).max()))
         if ratio > limit and beyond.double().mean() < 0.5 and not misplaced:
             # Show all the clearly wrong elements, so that a pattern can be seen.
             noticeable = self.error > min(limit * allowed, float(self.error.max()) / 2)
             if not beyond.any() or _rms(self.error[~beyond]) > limit * allowed:
                 beyond |= noticeable
         wrong = torch.zeros_like(self.judged).masked_scatter(self.judged, beyond)
-        return Rejection(wrong | self.misplaced, reason)
+        return Rejection(wrong | self.misplaced, reason, math.inf if misplaced else excess)
 
 
 def kinks(expected: Expected) -> torch.Tensor:

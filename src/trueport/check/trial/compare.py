@@ -1,6 +1,7 @@
 """Holding a call's outputs against the reference's, and saying where they are wrong."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -27,6 +28,7 @@ class Discrepancy:
     expected: torch.Tensor | None = None
     footprint: tuple[str, Footprint] | None = None  # of a tensor between guards, with its name
     is_undefined: bool = False  # `expected` was never written either
+    excess: float = math.inf  # as a `Rejection` has it
 
     def evidence(self) -> dict[str, Any]:
         """The fields of a finding that show the first wrong element, the pattern and the maps."""
@@ -88,7 +90,8 @@ def _first_wrong(oracle: Oracle, outputs: Outputs, standard: Standard) -> Discre
         elif rejection := _judge(oracle, key, actual, standard):
             label = "" if standard.name == "default" else f" by {standard.name}"
             reason = rejection.reason and f": {rejection.reason}"
-            return wrong_elements(oracle, key, actual, rejection.wrong, f"wrong{label}{reason}")
+            found = wrong_elements(oracle, key, actual, rejection.wrong, f"wrong{label}{reason}")
+            return replace(found, excess=rejection.excess)
         oracle.accepted[key, standard.name] = actual.clone()
     return None
 

@@ -52,6 +52,7 @@ class Trial:
         self.setup = Setup()
         self.is_explained = False  # wrong values have been reported, with their cause
         self.postponed: list[Callable[[Trial], None]] = []
+        self.is_brief = False  # one input among many: a probe makes as few calls as it can
         self.is_tainted = False
         self.is_incomplete = False
         self.has_judged = False  # the probe that is running has found something to try

@@ -74,6 +74,7 @@ class Worker:
         """
         if not task.name:
             self.send(Subject(problem.subject))
+        problem = replace(problem, precision=problem.precision or self.settings.precision)
         inputs = problem.arguments.draw(task.first_draw)
         if self.backend.device.type == "meta":
             return meta.examine(problem, inputs, self.send)
