@@ -12,6 +12,7 @@ from typer.testing import CliRunner
 
 from trueport.cases.model import Case
 from trueport.check import sources
+from trueport.check.messages import Task
 from trueport.check.settings import Settings
 from trueport.check.sources.case.tasks import case_task
 from trueport.check.workers.in_process import InProcessPool
@@ -91,6 +92,13 @@ def outcome_of(written, kernel=None, reference=None, source=sources.CASE, task=(
 
 def examine(written, kernel=None, reference=None, **settings):
     outcome = outcome_of(written, kernel, reference, **settings)
+    return Seen(outcome.subject, outcome.observations, outcome.skipped, outcome.probes)
+
+
+def tried(kernel, reference, *args, **settings):
+    """What the probes see in one call, as a test has it."""
+    task = Task(sources.EXAMPLE, (kernel, reference, args, {}))
+    outcome = Runner(InProcessPool(), Settings(**settings)).run_one(task)
     return Seen(outcome.subject, outcome.observations, outcome.skipped, outcome.probes)
 
 

@@ -9,7 +9,7 @@ from typing import Any, Self
 import torch
 
 from trueport.atk.aclnn import plain_name
-from trueport.tensors.arguments import Named, Slot, filled, slots_in
+from trueport.tensors.arguments import Named, Slot, filled, leaves_of, slots_in
 from trueport.torch_private import Overload, Packet, overloads, schema_of
 
 _PYTHON_TYPES: dict[str, Any] = {
@@ -62,6 +62,20 @@ class Bound:
     @property
     def arguments(self) -> list[Named]:
         return [*(("", value) for value in self.args), *self.kwargs.items()]
+
+    @property
+    def parameters(self) -> dict[str, frozenset[int]]:
+        """The slots that each one is given. One that is left at its default has none."""
+        if self.overload:
+            names = [each.name for each in schema_parameters(self.overload)]
+        else:
+            signature = signature_of(self.function)
+            names = list(signature.parameters) if signature else []
+        values = dict.fromkeys(names) | self.kwargs | self.values
+        return {
+            name: frozenset(leaf.index for leaf in leaves_of(value) if isinstance(leaf, Slot))
+            for name, value in values.items()
+        }
 
     def on(self, device: torch.device) -> "Bound":
         """A factory has no operand to follow, so it is told the device."""
@@ -158,12 +172,14 @@ def is_module(function: Any) -> bool:
 def name_of(function: Any) -> str:
     if isinstance(function, Overload):
         return str(function.name())
-    return str(getattr(function, "__qualname__", function))
+    named = type(function) if isinstance(function, torch.nn.Module) else function
+    return str(getattr(named, "__qualname__", named))
 
 
 def signature_of(function: Any) -> inspect.Signature | None:
+    is_instance = isinstance(function, torch.nn.Module)
     try:
-        return inspect.signature(function)
+        return inspect.signature(function.forward if is_instance else function)
     except (TypeError, ValueError):
         return None
 

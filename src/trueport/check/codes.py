@@ -100,7 +100,8 @@ PROBES = {
             "error",
             "An argument changed that the schema, or else the reference, does not write.",
             why="The caller's tensor changes, and a compiler may drop or reorder the write.",
-            fix="Work on a copy, or mark the argument Tensor(a!) in the schema.",
+            fix="Work on a copy, or mark the argument Tensor(a!) in the schema. If it is meant as "
+            "scratch, name it in the option overwrites.",
         ),
         "undeclared-alias": Code(
             "error",
@@ -173,6 +174,16 @@ PROBES = {
             why="Training goes on with no error, and learns something else.",
             fix="Check the backward formula, what it saved, and the strides of the incoming "
             "gradient.",
+        ),
+        "wrong-gradient/weight": Code(
+            "warning",
+            why="Training would leave this weight as it is.",
+            fix="Nothing, if the module is only for inference.",
+        ),
+        "crash/gradients": Code(
+            "error",
+            why="The same call works when nothing requires a gradient, so only training fails.",
+            fix="Handle tensors that require gradients, or raise NotImplementedError.",
         ),
         "unsupported/gradients": Code("note"),
         "unsupported/other path": Code("warning"),

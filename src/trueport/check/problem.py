@@ -1,8 +1,9 @@
 """What the probes work on: two functions of the same tensors, and a contract."""
 
 import inspect
+from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -19,9 +20,12 @@ from trueport.check.binding import (
     declared_writes,
     name_of,
 )
-from trueport.tensors.arguments import Arguments, Named, Slot, slots_in
+from trueport.check.modules import Pairing
+from trueport.errors import InputError
+from trueport.tensors.arguments import Arguments, Named, Slot, leaves_of, slots_in
 from trueport.tensors.host import HOST, Function, flatten, generator
 from trueport.tensors.placement import OnCopies
+from trueport.tensors.sharing import Sharing
 from trueport.torch_private import Overload, is_composite, out_arguments
 
 THE_REFERENCE = object()  # as a kernel: the reference itself, on the backend
@@ -71,17 +75,37 @@ class Problem:
     given: Arguments  # as `with_arguments` takes them: without the destinations that were supplied
     callees: tuple[Any, Any]  # the kernel and the reference, as `make_problem` got them
     excuses_unwritten: bool  # what the reference leaves unwritten, as `empty` does
+    parameters: Mapping[str, frozenset[int]]  # the kernel's, with the slots that each is given
 
     seed: int = 0  # of the random generators, before each call
     outputs: frozenset[int] = frozenset()  # if any, these operands replace the results
     allows_tf32: bool = False
     precision: str | None = None  # the narrowest type that the kernel's arithmetic passes through
+    scratch: frozenset[int] = frozenset()  # operands that the kernel may overwrite
+    sharing: Sharing = field(default_factory=Sharing)  # kept in every call; a trial works it out
     returns_wide: bool = False  # the reference may leave results in a dtype that it widened to
     amend: Callable[[Sequence[torch.Tensor]], list[torch.Tensor]] | None = None  # to valid inputs
 
     result_names: Sequence[str] = ()
     workspaces: frozenset[int] = frozenset()  # results that only the backward pass understands
     is_gradient: bool = False
+
+    @property
+    def kept_weights(self) -> frozenset[int]:
+        """Those that no probe varies: a user's module may hold what it has derived from them."""
+        return frozenset(() if self.arguments.is_drawn else self.arguments.weights.values())
+
+    def slots_of(self, names: Iterable[str], option: str) -> frozenset[int]:
+        """Of the kernel's parameters that an option names. Raises InputError for another name."""
+        slots: set[int] = set()
+        for name in names:
+            if name not in self.parameters:
+                known = ", ".join(self.parameters) or "none with a name"
+                raise InputError(
+                    f"{option}: {self.subject} has no parameter {name!r}; it has {known}"
+                )
+            slots |= self.parameters[name]
+        return frozenset(slots)
 
 
 def make_problem(
@@ -96,17 +120,24 @@ def make_problem(
     contract: Contract | None = None,
     trusts_reference: bool = True,
     reference_device: torch.device = HOST,
+    pairing: Pairing | None = None,
     **fields: Any,
 ) -> Problem:
-    """Each side is a function, an operator or `OfTensors`. The kernel may be `THE_REFERENCE`.
+    """Each side is a function, a module, an operator or `OfTensors`.
 
+    The kernel may be `THE_REFERENCE`. `pairing` says which weights of modules become operands.
     `schema` is the operator that the reference is, or stands for. `names` and `destinations` go by
     slot, and replace what the parameters suggest. `contract` holds unless a schema says otherwise.
     A reference that is the kernel under test itself is not to be trusted. `fields` are those of
     `Problem`. Raises BindingError if the arguments do not fit, and what the reference raises if it
     has to show the shapes of the kernel's destinations.
     """
+    pairing = pairing or Pairing.of_equals(
+        reference if kernel is THE_REFERENCE else kernel, reference
+    )
+    arguments = pairing.added_to(arguments)
     options: dict[str, Any] = {
+        "pairing": pairing,
         "subject": subject,
         "names": names,
         "destinations": destinations,
@@ -119,12 +150,16 @@ def make_problem(
     tested = right if kernel is THE_REFERENCE else _bound_kernel(kernel, arguments, schema)
     contract = contract_of(right, tested) or contract or Contract()
     operands = _operands(right, tested, arguments, names or {}, destinations)
+    subject = subject or name_of(tested.function if isinstance(tested, Bound) else tested)
+    parameters = _parameters(tested, operands)
+    added = tested.destinations if isinstance(tested, Bound) else ()
+    tested, right = pairing.kernel(tested, arguments), pairing.reference(right, arguments)
     # Copies hide aliases and gradients, so only a schema can stand in for an unguarded reference.
     can_be_guarded = contract.is_binding and not arguments.needs_gradient
     if reference_device != HOST or (can_be_guarded and not trusts_reference):
         right = OnCopies(on_device(right, reference_device), reference_device)
     problem = Problem(
-        subject=subject or name_of(tested.function if isinstance(tested, Bound) else tested),
+        subject=subject,
         kernel=tested,
         reference=right,
         contract=contract,
@@ -134,21 +169,22 @@ def make_problem(
         given=arguments,
         callees=(kernel, reference),
         excuses_unwritten=trusts_reference,
+        parameters=parameters,
         **fields,
     )
-    added = tested.destinations if isinstance(tested, Bound) else ()
     return _with_destinations(problem, added) if added else problem
 
 
 def names_in(
     named: Iterable[Named], parameters: Mapping[int, str] | None = None
 ) -> dict[int, Operand]:
-    """What findings call each slot: after its parameter, or else as the argument was written."""
-    names = {}
+    """What findings call each slot: after its first parameter, or else as it was written."""
+    names: dict[int, Operand] = {}
     for position, (written, value) in enumerate(named):
         for member, slot in enumerate(slots_in(value)):
             name = (parameters or {}).get(slot) or written or f"argument {position}"
-            names[slot] = Operand(name if isinstance(value, Slot) else f"{name}[{member}]", name)
+            own = name if isinstance(value, Slot) else f"{name}[{member}]"
+            names.setdefault(slot, Operand(own, name))
     return names
 
 
@@ -200,21 +236,34 @@ def _operands(
     destinations: Collection[int] | None,
 ) -> list[Operand]:
     own = names_in((kernel.values or kernel.kwargs).items()) if isinstance(kernel, Bound) else {}
+    weights = {at: Operand(name, name, is_weight=True) for name, at in arguments.weights.items()}
     names = own | dict(names)
     if destinations is None:
         overload = reference.overload if isinstance(reference, Bound) else None
         outs = {"out", *(out_arguments(overload) if overload else ())}
-        destinations = {slot for slot, each in names.items() if each.argument in outs}
+        # An `out` that is given twice is an input as well.
+        uses = Counter(leaf.index for leaf in leaves_of(arguments.named) if isinstance(leaf, Slot))
+        destinations = {at for at, each in names.items() if each.argument in outs and uses[at] < 2}
     if isinstance(kernel, Bound) and kernel.overload:  # a registered kernel's names go first
         names |= own
     return [
         replace(
-            names.get(slot) or Operand(f"tensor {slot}", f"tensor {slot}"),
+            weights.get(slot) or names.get(slot) or Operand(f"tensor {slot}", f"tensor {slot}"),
             needs_gradient=slot in arguments.needs_gradient,
             is_destination=slot in destinations,
         )
         for slot in range(len(arguments.tensors))
     ]
+
+
+def _parameters(kernel: Function, operands: Sequence[Operand]) -> dict[str, frozenset[int]]:
+    """What findings call an argument serves too, since a builtin has no names of its own."""
+    own = kernel.parameters if isinstance(kernel, Bound) else {}
+    return own | {
+        name: frozenset(slot for slot, each in enumerate(operands) if each.argument == name)
+        for name in (each.argument for each in operands)
+        if name not in own
+    }
 
 
 def _with_destinations(problem: Problem, names: Sequence[str]) -> Problem:

@@ -9,6 +9,8 @@ from trueport.errors import InputError
 
 PathLike = str | os.PathLike[str]
 
+PRECISIONS = "tf32", "bf16", "fp16", "fp8"
+
 _REPEATED = ("load", "plugin", "save_data", "op", "examples")  # flags that take one value each time
 
 
@@ -39,6 +41,9 @@ class Settings:
                 raise InputError(f"--{flag}: must be more than 0, not {value}")
         if self.probes == ():
             raise InputError("--probes: name at least one")
+        if self.precision not in (None, *PRECISIONS):
+            known = ", ".join(PRECISIONS)
+            raise InputError(f"--precision: unknown name {self.precision!r}; choose from {known}")
 
     @property
     def usual_jobs(self) -> int:

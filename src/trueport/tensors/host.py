@@ -83,6 +83,14 @@ def view_of(
     return tensor.set_(memory.untyped_storage(), offset, shape, strides)
 
 
+def fill(target: torch.Tensor, values: torch.Tensor) -> None:
+    """As `copy_`, which refuses an expanded axis: that is written once."""
+    if 0 in target.stride():
+        once = tuple(slice(None if stride else 1) for stride in target.stride())
+        target, values = target[once], values[once]
+    target.copy_(values)
+
+
 def same_bytes(first: torch.Tensor, second: torch.Tensor) -> bool:
     """For dense tensors on the host."""
     alike = first.shape == second.shape and first.dtype == second.dtype

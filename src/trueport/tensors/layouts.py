@@ -18,6 +18,10 @@ class Geometry:
     offset: int = 0
     storage: int | None = None
 
+    @property
+    def is_shared(self) -> bool:
+        return self.storage is not None
+
     def span(self, shape: Sequence[int]) -> int:
         return 1 + sum(step * (size - 1) for step, size in zip(self.strides, shape, strict=True))
 

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from trueport.tensors.host import (
     HOST,
     Function,
+    fill,
     filled_like,
     flatten,
     is_filled,
@@ -139,11 +140,7 @@ class Buffer:
         return host.view(self._dtype).as_strided(view.shape, view.strides, view.offset)
 
     def _write(self, host: torch.Tensor, view: View, values: torch.Tensor) -> None:
-        target = self._within(host, view)
-        if 0 in view.strides:  # an expanded axis can be written only once
-            once = tuple(slice(None if stride else 1) for stride in view.strides)
-            target, values = target[once], values[once]
-        words(target).copy_(words(values))
+        fill(words(self._within(host, view)), words(values))
 
     def _damage(self, host: torch.Tensor) -> Damage:
         guard, size, start, end = self._guard, self._dtype.itemsize, self._start, self._end

@@ -14,14 +14,13 @@ from trueport.check.workers.in_process import InProcessPool
 from trueport.check.workers.runner import Runner
 from trueport.check.workers.worker import REFUSED
 from trueport.report.text import as_text
-from trueport.tensors.arguments import map_leaves
+from trueport.tensors.arguments import leaves_of
 from trueport.tensors.host import device_of
 
 
 def failures_of(kernel: Any, reference: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> str:
     """The errors as text. Warnings are issued."""
-    leaves: list[object] = []
-    map_leaves([*args, *kwargs.values()], leaves.append)
+    leaves = leaves_of([*args, *kwargs.values()])
     tensors = [each for each in leaves if isinstance(each, torch.Tensor) and not each.is_meta]
     runner, builder = Runner(InProcessPool(), Settings(backend=device_of(tensors))), ReportBuilder()
     builder.add(outcome := runner.run_one(Task(sources.EXAMPLE, (kernel, reference, args, kwargs))))

@@ -17,6 +17,7 @@ from trueport.tensors.host import (
     shares_version,
     signature,
 )
+from trueport.tensors.sharing import Sharing
 
 
 def watch(trial: Trial, call: Call, when: str) -> None:
@@ -24,11 +25,10 @@ def watch(trial: Trial, call: Call, when: str) -> None:
     if oracle.problem.is_gradient:  # no schema covers the backward pass
         contract = Contract()
     allowed = contract.writes if contract.is_binding else contract.writes | oracle.written
+    allowed = oracle.problem.sharing.reach(allowed | oracle.problem.scratch, oracle.inputs)
     rule = "its schema does not declare" if contract.is_binding else "the reference does not do"
     if call.setup.as_recorded:  # a write shows in every tensor that shares its memory
-        storages = [each and each.storage for each in oracle.problem.arguments.geometries]
-        touched = {each for slot, each in enumerate(storages) if slot in allowed} - {None}
-        allowed |= {slot for slot, each in enumerate(storages) if each in touched}
+        allowed |= Sharing.around(allowed, oracle.problem.arguments.geometries).slots
     for slot, (before, after) in enumerate(zip(oracle.inputs, call.values, strict=True)):
         if slot in allowed or (
             call.setup.fill_destinations and oracle.problem.operands[slot].is_destination
@@ -58,9 +58,11 @@ def examine(trial: Trial) -> None:
 
 def _check_aliases(trial: Trial) -> None:
     call, oracle, contract = trial.first, trial.oracle, trial.problem.contract
-    allowed = contract.aliases
+    allowed = contract.aliases | trial.problem.scratch
     if not contract.is_binding:
         allowed |= oracle.aliased | oracle.written
+    if allowed & trial.problem.sharing.slots:
+        allowed |= Sharing.around(allowed, trial.problem.arguments.geometries).slots
     rule = "its schema does not declare that" if contract.is_binding else "the reference's does not"
     for position, result in enumerate(call.results):
         name = f"result {position}" if len(call.results) > 1 else "the result"
@@ -126,9 +128,8 @@ def _only_receives(trial: Trial, key: Key) -> bool:
 
 def _check_versions(trial: Trial) -> None:
     call, oracle, contract = trial.first, trial.oracle, trial.problem.contract
-    for slot in sorted(
-        (contract.writes if contract.is_registered else oracle.bumped) - call.bumped
-    ):
+    expected = contract.writes if contract.is_registered else oracle.bumped
+    for slot in sorted(expected - call.bumped - (trial.problem.scratch - oracle.written)):
         if not same_bytes(oracle.inputs[slot], call.values[slot]):
             trial.report(
                 "missing-version-bump",

@@ -132,16 +132,14 @@ def _jumps(before: torch.Tensor, after: torch.Tensor, usual: torch.Tensor) -> to
 
 def _groups(trial: Trial, layout: Layout) -> Iterator[tuple[str, list[int]]]:
     """Each argument alone, since strides that differ are a fault of their own; then all."""
-    oracle = trial.oracle
-    fixed = oracle.reshaped
+    oracle, problem = trial.oracle, trial.problem
+    fixed = oracle.reshaped | problem.sharing.slots | problem.kept_weights
     if layout is EXPANDED:
-        fixed = oracle.written | trial.problem.contract.writes
-        if not trial.problem.arguments.is_drawn:
+        fixed |= oracle.written | problem.contract.writes | problem.scratch
+        if not problem.arguments.is_drawn:
             fixed |= {slot for slot, each in enumerate(oracle.inputs) if not is_inexact(each)}
     groups: dict[str, list[int]] = {}
-    for slot, (operand, tensor) in enumerate(
-        zip(trial.problem.operands, oracle.inputs, strict=True)
-    ):
+    for slot, (operand, tensor) in enumerate(zip(problem.operands, oracle.inputs, strict=True)):
         if slot not in fixed and layout.changes(tensor.shape):
             groups.setdefault(operand.argument, []).append(slot)
     yield from groups.items()

@@ -10,7 +10,7 @@ from trueport.check.reference.nondeterminism import too_alike
 from trueport.check.trial.call import Call
 from trueport.check.trial.compare import wrong_elements
 from trueport.check.trial.trial import Trial
-from trueport.tensors.host import dense, differing, same_bytes
+from trueport.tensors.host import dense, differing, fill, same_bytes
 
 
 def examine(trial: Trial) -> None:
@@ -61,7 +61,7 @@ def _call_on_the_same_tensors(trial: Trial, earlier: Call) -> None:
     if earlier.reshaped or earlier.oracle.reshaped or any(a.shape != b.shape for a, b in pairs):
         return
     for operand, values in pairs:
-        operand.detach().copy_(values)
+        fill(operand.detach(), values)
     when = "with new data in the tensors of an earlier call"
     if discrepancy := trial.compare(trial.call(trial.oracle, when=when, placed=earlier.placed)):
         trial.blame("stateful", f"{when}, {discrepancy.message}", discrepancy)

@@ -9,6 +9,7 @@ from trueport.backends.base import seed_host
 from trueport.check.problem import Problem
 from trueport.errors import describe, tolerating
 from trueport.tensors.host import (
+    dense,
     flatten,
     is_narrow,
     position_among,
@@ -45,11 +46,16 @@ def lacks_support(error: BaseException) -> bool:
     return isinstance(error, NotImplementedError) or "not implemented for" in str(error)
 
 
+def _place(tensor: torch.Tensor) -> tuple[Any, ...]:
+    return tensor.shape, tensor.stride(), tensor.storage_offset()
+
+
 class Answer:
     """The reference's outputs for some inputs, and what it did to those."""
 
     def __init__(self, problem: Problem, inputs: Sequence[torch.Tensor]) -> None:
-        self.problem, self.inputs = problem, inputs
+        self.problem = problem
+        self.inputs: Sequence[torch.Tensor] = problem.sharing.agreeing(inputs)
         self.is_widened = False  # the host lacks the dtype, so the reference ran in fp32
         try:
             self._observe()
@@ -63,7 +69,8 @@ class Answer:
 
     def _observe(self) -> None:
         problem, originals = self.problem, self._widened(self.inputs)
-        operands = [tensor.clone() for tensor in originals]
+        operands = problem.sharing.copies(originals)
+        places = list(map(_place, operands))
         versions = [version_of(tensor) for tensor in operands]
         seed_host(problem.seed)
         state = torch.get_rng_state()
@@ -72,17 +79,14 @@ class Answer:
 
         pairs = list(enumerate(zip(operands, originals, strict=True)))
         self.bumped = {slot for slot, (now, _) in pairs if version_of(now) != versions[slot]}
-        self.reshaped = {
-            slot
-            for slot, (now, old) in pairs
-            if (now.shape, now.stride(), now.storage_offset()) != (old.shape, old.stride(), 0)
-        }
+        self.reshaped = {slot for slot, (now, _) in pairs if _place(now) != places[slot]}
         self.written = self.bumped | self.reshaped | problem.outputs
         self.written |= {
             slot
             for slot, (now, old) in pairs
-            if slot not in self.written and not same_bytes(now, old)
+            if slot not in self.written and not same_bytes(dense(now), old)
         }
+        self.written |= problem.sharing.reach(self.written, originals)
         self.aliased = {
             slot for slot, (now, _) in pairs if any(share_memory(now, each) for each in results)
         }
@@ -144,9 +148,8 @@ class Answer:
 
     def again(self, inputs: Sequence[torch.Tensor] | None = None, seed: int = 0) -> Outputs:
         """The outputs of another run. It raises whatever the reference raises."""
-        operands = [
-            each.clone() for each in self._widened(self.inputs if inputs is None else inputs)
-        ]
+        originals = self._widened(self.inputs if inputs is None else inputs)
+        operands = self.problem.sharing.copies(originals)
         seed_host(self.problem.seed + seed)
         outputs = self.pair(flatten(self.problem.reference(operands)), operands)
         if any(outputs[key].shape != tensor.shape for key, tensor in self.outputs.items()):
@@ -166,7 +169,7 @@ class Answer:
         return f"result {key.position}" if len(self._echoes) > 1 else "the result"
 
     def _is_own(self, key: Key) -> bool:
-        return key.is_operand and key.position not in self.reshaped
+        return key.is_operand and key.position not in self.reshaped | self.problem.sharing.slots
 
     def _echo(self, result: torch.Tensor, operands: Sequence[Any]) -> int | None:
         slot = position_among(result, operands)

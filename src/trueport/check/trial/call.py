@@ -66,8 +66,12 @@ class Setup:
 
 
 def place(oracle: Oracle, setup: Setup, backend: Backend) -> list[Placed]:
-    geometries = oracle.problem.arguments.geometries if setup.as_recorded else ()
-    recorded = place_as_recorded(oracle.inputs, geometries, backend.device, POISONS[2])
+    geometries, guard = oracle.problem.arguments.geometries, POISONS[2]
+    if not setup.as_recorded:
+        shared = oracle.problem.sharing.geometries
+        geometries = [shared.get(slot) for slot in range(len(oracle.inputs))]
+        guard = setup.guard_byte(min(shared, default=0))
+    recorded = place_as_recorded(oracle.inputs, geometries, backend.device, guard)
 
     def one(slot: int, values: torch.Tensor) -> Placed:
         may_grow = oracle.problem.operands[slot].is_workspace and not values.numel()

@@ -19,6 +19,7 @@ from trueport.errors import describe, log_error
 from trueport.report.model import Severity
 from trueport.tensors.host import Function, signature
 from trueport.tensors.placement import Placed
+from trueport.tensors.sharing import Sharing
 
 MakeOracle = Callable[[Problem, Sequence[torch.Tensor], bool], Oracle]
 
@@ -60,12 +61,17 @@ class Trial:
     def begin(self, inputs: Sequence[torch.Tensor]) -> None:
         """Make the first call. Raises as `ask` does."""
         self.oracle = self.ask(self.problem, inputs)
-        # A backward kernel reads an argument named `out`.
-        written = self.oracle.written | self.problem.contract.writes
+        written, given = self.oracle.written | self.problem.contract.writes, self.problem.arguments
+        sharing = Sharing.around(written | self.problem.scratch, given.geometries)
+        if given.keeps_sharing and sharing.slots:
+            self.problem = replace(self.problem, sharing=sharing)
+            self.oracle = self.ask(self.problem, inputs)
+        # A backward kernel reads an argument named `out`, and a view may be an input's memory.
+        only_written = written - self.problem.sharing.slots
         self.problem = self.oracle.problem = replace(
             self.problem,
             operands=[
-                replace(each, is_destination=each.is_destination and slot in written)
+                replace(each, is_destination=each.is_destination and slot in only_written)
                 for slot, each in enumerate(self.problem.operands)
             ],
         )
@@ -99,6 +105,8 @@ class Trial:
 
     def consult(self, inputs: Sequence[torch.Tensor], has_relatives: bool = True) -> Oracle | None:
         """The reference's answer for other inputs, if it takes them."""
+        kept = self.problem.kept_weights
+        inputs = [self.oracle.inputs[at] if at in kept else each for at, each in enumerate(inputs)]
         try:
             return self.ask(self.problem, inputs, has_relatives)
         except RefusedError as error:
@@ -139,7 +147,8 @@ class Trial:
         if problem.is_gradient:  # that problem wraps the forward kernel as it was prepared
             return self._kernels.setdefault(True, problem.kernel)
         if False not in self._kernels:
-            writes, contract = frozenset(oracle.written | problem.contract.writes), problem.contract
+            contract = problem.contract
+            writes = contract.writes | oracle.written | problem.scratch
             declared = writes <= contract.writes or not contract.is_registered
             kernel = Kernel(on_device(problem.kernel, self.backend.device), writes, declared)
             try:

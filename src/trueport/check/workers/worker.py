@@ -74,7 +74,7 @@ class Worker:
         """
         if not task.name:
             self.send(Subject(problem.subject))
-        problem = replace(problem, precision=problem.precision or self.settings.precision)
+        problem = self.as_stated(problem)
         inputs = problem.arguments.draw(task.first_draw)
         if self.backend.device.type == "meta":
             return meta.examine(problem, inputs, self.send)
@@ -84,6 +84,14 @@ class Worker:
         if self.settings.time and not (done.skipped or trial.has_failed):
             timing.examine(trial, bool(self.settings.kernel), task.least_speed[1])
         return replace(done, tainted=done.tainted or any(map(trial.has_reported, tainting)))
+
+    def as_stated(self, problem: Problem) -> Problem:
+        """With what the settings say of the kernel. Raises InputError for an unknown parameter."""
+        return replace(
+            problem,
+            precision=problem.precision or self.settings.precision,
+            scratch=problem.scratch | problem.slots_of(self.settings.overwrites, "overwrites"),
+        )
 
     def skip(self, reason: str, cause: str = "", code: str = "unsupported") -> Done:
         self.send(Observation.of(code, f"skipped: {reason}", cause))

@@ -27,7 +27,8 @@ class OperatorCall:
     @classmethod
     def of(cls, operator: Overload, arguments: Mapping[str, Any]) -> "OperatorCall":
         """Raises UnfitError for an argument that cannot be copied."""
-        taken = Arguments.of((), {name: _portable(each) for name, each in arguments.items()})
+        portable = {name: _portable(each) for name, each in arguments.items()}
+        taken = Arguments.of((), portable, keeps_sharing=False)  # a case describes each argument
         return cls(operator, dict(taken.named), list(taken.tensors), taken.geometries)
 
     @classmethod

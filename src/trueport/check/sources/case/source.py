@@ -1,7 +1,6 @@
 """Examining a case: its names are resolved, its problem is made, and the probes run on that."""
 
-import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -14,9 +13,9 @@ from trueport.cases.model import Case
 from trueport.cases.writer import spell_for_plugins
 from trueport.check.binding import BindingError, Bound, bind_kernel, is_module
 from trueport.check.messages import Done, Observation, Stage, Subject, Task
+from trueport.check.modules import Pairing, weights_of
 from trueport.check.problem import (
     THE_REFERENCE,
-    OfTensors,
     Operand,
     Problem,
     make_problem,
@@ -37,8 +36,7 @@ from trueport.check.standards import Standard, standard_for
 from trueport.check.trial.trial import MakeOracle, Trial
 from trueport.check.workers.worker import Worker
 from trueport.errors import InputError, describe, located
-from trueport.tensors.arguments import Named, Slot, filled, slots_in
-from trueport.tensors.host import Function
+from trueport.tensors.arguments import Slot, slots_in
 from trueport.torch_private import Overload
 
 Resolve = Callable[[CaseArguments, Worker, Path], Resolved]
@@ -172,47 +170,24 @@ def _of_module(kernel: Any, constructor: Bound, arguments: CaseArguments, subjec
         module: torch.nn.Module = bound(tensors)
         return module.to(floats[0]) if floats else module
 
-    def calling(module: torch.nn.Module) -> OfTensors:
-        return OfTensors(_module_call(module, list(state), arguments.call, len(tensors)))
-
     module = build(constructor)
-    state = {**dict(module.named_parameters()), **dict(module.named_buffers())}
-    slots = {name: Slot(len(tensors) + position) for position, name in enumerate(state)}
-    weights = [each.detach() for each in state.values()]
-    learned = [slots[name].index for name, each in state.items() if each.requires_grad]
     if kernel is None:
-        kernel = calling(build(constructor))
+        kernel = build(constructor)
     elif is_module(kernel):
-        tested = build(bind_kernel(kernel, constructor.arguments, len(tensors)))
-        if strangers := dict(tested.named_parameters()).keys() - state.keys():
+        kernel = build(bind_kernel(kernel, constructor.arguments, len(tensors)))
+        if strangers := dict(kernel.named_parameters()).keys() - weights_of(module).keys():
             raise InputError(f"--kernel: the reference has no weight {min(strangers)!r} to share")
-        kernel = calling(tested)
-    with_weights = replace(
-        given,
-        tensors=[*given.tensors, *weights],
-        needs_gradient={*given.needs_gradient, *learned} if arguments.case.backward else (),
-        extras={**vars(module), **constructor.values, **slots},
-        redraw=lambda number: arguments.draw(number) + weights,
-    )
-    names = _names(arguments, constructor) | names_in(slots.items())
+    pairing = Pairing.of_reference_alone(kernel, module)
+    given = pairing.added_to(given)
+    if not arguments.case.backward:
+        given = replace(given, needs_gradient=())
+    if not isinstance(kernel, torch.nn.Module):  # a function asks for weights and settings by name
+        slots = {name: Slot(slot) for name, slot in given.weights.items()}
+        given = replace(given, extras={**vars(module), **constructor.values, **slots})
+    names = _names(arguments, constructor)
     return make_problem(
-        kernel, calling(module), with_weights, subject=subject, names=names, **_fields(arguments)
+        kernel, module, given, subject=subject, names=names, pairing=pairing, **_fields(arguments)
     )
-
-
-def _module_call(
-    module: torch.nn.Module, state: Sequence[str], call: Sequence[Named], first: int
-) -> Function:
-    keywords = inspect.signature(module.forward).parameters
-
-    def run(tensors: Sequence[torch.Tensor]) -> Any:
-        pairs = [(name, filled(value, tensors)) for name, value in call]
-        args = tuple(value for name, value in pairs if name not in keywords)
-        kwargs = {name: value for name, value in pairs if name in keywords}
-        weights = dict(zip(state, tensors[first:], strict=False))
-        return torch.func.functional_call(module, weights, args, kwargs)
-
-    return run
 
 
 def _names(arguments: CaseArguments, reference: Bound) -> dict[int, Operand]:

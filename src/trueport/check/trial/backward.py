@@ -1,0 +1,85 @@
+"""The backward pass as an operator of its own: operands and upstream in, gradients out."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import torch
+
+from trueport.cases.draw import draw_tensor
+from trueport.cases.ranges import Uniform
+from trueport.check.problem import Operand, Problem
+from trueport.check.trial.trial import Trial
+from trueport.tensors.host import Function, flatten, generator, is_inexact
+from trueport.tensors.sharing import untracked
+
+UNCONNECTED = "no output is connected to the inputs by autograd"
+
+
+class UnconnectedError(RuntimeError):
+    """The forward pass left nothing to differentiate."""
+
+
+class Backward:
+    """Gives the gradients of the operands at `slots`, from one upstream for each of `keys`."""
+
+    def __init__(self, trial: Trial) -> None:
+        self._trial, oracle = trial, trial.oracle
+        self.slots = [
+            slot
+            for slot, operand in enumerate(trial.problem.operands)
+            if operand.needs_gradient and is_inexact(oracle.inputs[slot])
+        ]
+        self.keys = [key for key, tensor in oracle.outputs.items() if is_inexact(tensor)]
+        self.has_begun = False  # the latest run got past its forward pass
+
+    def problem(self) -> Problem:
+        problem = self._trial.problem
+        incoming = Operand("the incoming gradient", "the incoming gradient")
+        return replace(
+            problem,
+            operands=[*problem.operands, *[incoming] * len(self.keys)],
+            arguments=replace(problem.arguments, tensors=self._draw(0), redraw=self._draw),
+            reference=self.of(problem.reference),
+            kernel=self.of(self._trial.kernel_for(self._trial.oracle), problem.scratch),
+            outputs=frozenset(),
+            result_names=[f"the gradient of {problem.operands[slot].name}" for slot in self.slots],
+            workspaces=frozenset(),
+            is_gradient=True,
+        )
+
+    def of(self, function: Function, scratch: frozenset[int] = frozenset()) -> Function:
+        problem, oracle = self._trial.problem, self._trial.oracle
+        given, written = len(problem.operands), oracle.written | problem.contract.writes
+
+        def run(tensors: Sequence[torch.Tensor]) -> list[torch.Tensor]:
+            self.has_begun = False
+            operands = [tensor.detach() for tensor in tensors[:given]]
+            leaves = [operands[slot].requires_grad_() for slot in self.slots]
+            # A leaf cannot be written. Scratch stays where it is, between its guards.
+            for slot in written:
+                operands[slot] = operands[slot].clone()
+            for slot in scratch.intersection(self.slots) - written:
+                operands[slot] = untracked(operands[slot]).copy_(operands[slot])
+            operands = problem.sharing.joined(operands)
+            outputs = oracle.pair(flatten(function(operands)), operands)
+            pairs = [
+                (outputs[key], upstream)
+                for key, upstream in zip(self.keys, tensors[given:], strict=True)
+                if outputs[key].requires_grad
+            ]
+            if not pairs:
+                raise UnconnectedError(UNCONNECTED)
+            self.has_begun = True
+            ends, upstreams = zip(*pairs, strict=True)
+            return list(torch.autograd.grad(ends, leaves, upstreams, materialize_grads=True))
+
+        return run
+
+    def _draw(self, number: int) -> list[torch.Tensor]:
+        # Not all ones: under those a softmax, right or wrong, has no gradient.
+        trial = self._trial
+        random = generator(trial.problem.seed, number)
+        like = [trial.first.outputs[key] for key in self.keys]
+        upstream = [draw_tensor(each.shape, each.dtype, Uniform(-1, 1), random) for each in like]
+        inputs = trial.problem.arguments.draw(number) if number else trial.oracle.inputs
+        return [*inputs, *upstream]
