@@ -10,11 +10,15 @@ from pathlib import Path
 
 from typer.testing import CliRunner
 
+from trueport.backends.base import Backend
 from trueport.cases.model import Case
 from trueport.check import sources
 from trueport.check.messages import Task
 from trueport.check.settings import Settings
 from trueport.check.sources.case.tasks import case_task
+from trueport.check.standards import Standard
+from trueport.check.trial.call import Setup
+from trueport.check.trial.trial import Trial
 from trueport.check.workers.in_process import InProcessPool
 from trueport.check.workers.runner import Runner
 from trueport.cli import app
@@ -100,6 +104,14 @@ def tried(kernel, reference, *args, **settings):
     task = Task(sources.EXAMPLE, (kernel, reference, args, {}))
     outcome = Runner(InProcessPool(), Settings(**settings)).run_one(task)
     return Seen(outcome.subject, outcome.observations, outcome.skipped, outcome.probes)
+
+
+def trial_of(problem, is_brief=False, **setup):
+    """After its first call."""
+    trial = Trial(problem, Backend(), Standard(), {}, lambda message: None)
+    trial.is_brief, trial.setup = is_brief, Setup(**setup)
+    trial.begin(problem.arguments.tensors)
+    return trial
 
 
 def scripts_for(written, code, kernel, reference=None):

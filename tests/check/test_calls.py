@@ -1,15 +1,18 @@
 """Arguments that alias, and those that a kernel may overwrite."""
 
 from collections import OrderedDict, defaultdict
+from dataclasses import replace
 
 import pytest
 import torch
-from support import tried
+from support import trial_of, tried
 
+from trueport.check.probes import choose_probes, run_probes
 from trueport.check.problem import make_problem
 from trueport.check.settings import Settings
 from trueport.errors import InputError
 from trueport.tensors.arguments import Arguments, Slot
+from trueport.tensors.layouts import LAYOUTS
 from trueport.testing import assert_kernel
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -30,6 +33,29 @@ def test_one_tensor_given_twice_is_one_operand(again):
     assert [value for _, value in problem.given.named] == [Slot(0)] * 2
     assert [(each.name, each.is_destination) for each in problem.operands] == [("out", False)]
     assert_kernel(negate_front_in_place, negate_front, x, again(x))
+
+
+@pytest.mark.parametrize("reference", [negate_front, None])
+def test_other_arguments_may_make_one_of_two_and_leave_a_slot_unused(reference):
+    def clears_first(out, x):
+        negate_front(out.zero_(), x)
+
+    tensors = [torch.randn(5, 8), torch.randn(5, 8, requires_grad=True)]
+    for kernel in negate_front, clears_first:
+        given = make_problem(kernel, reference, Arguments.of(tensors))
+        trial = trial_of(given.with_arguments(replace(given.given, named=[("", Slot(1))] * 2)))
+        trial.probes = choose_probes(Settings(), trial.backend)
+        run_probes(trial, False, lambda error: False)
+        assert trial.has_failed == bool(reference and kernel is clears_first)
+
+
+def test_a_second_first_call_keeps_the_layouts():
+    def ignores_strides(x):
+        return x.as_strided(x.shape, (8, 1)) + 1
+
+    (transposed,) = (each for each in LAYOUTS if each.name == "transposed")
+    problem = make_problem(ignores_strides, lambda x: x + 1, Arguments.of([torch.randn(5, 8)]))
+    assert trial_of(problem, layouts={0: transposed}).discrepancy
 
 
 def test_a_builtin_may_write_to_its_input():
@@ -155,7 +181,7 @@ def test_what_the_reference_writes_too_is_compared():
 
 def test_only_parameters_can_be_named():
     assert not tried(square, square, torch.randn(9), overwrites=("bias",)).codes()
-    with pytest.raises(InputError, match=r"^overwrites: square has no .* 'y'; it has x, bias$"):
+    with pytest.raises(InputError, match=r"^overwrites: the kernel has no .* 'y'; it has x, bias$"):
         tried(square, square, torch.randn(9), overwrites=("y",))
 
 

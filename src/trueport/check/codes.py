@@ -127,6 +127,14 @@ PROBES = {
             fix="Make it with an ATen view such as as_strided, or add the layer: trueport layer "
             "generate.",
         ),
+        "rows-interact": Code(
+            "error",
+            "Other data in one row of a `batched` argument changes another row of an output.",
+            why="A sample's result depends on what it happens to be batched with.",
+            fix="Look for a reduction over the wrong axis, a block that runs into the next row, or "
+            "an accumulator that is not reset between rows.",
+        ),
+        "unsupported/rows": Code("warning", fix="Name parameters whose first axis is the batch."),
         "wrong-metadata/copy": Code(
             "warning",
             why="In a chain such as x.mul_(2).add_(1), the second write would miss x.",
@@ -146,6 +154,11 @@ PROBES = {
             why="A test that calls the kernel once passes; a model calls it many times.",
             fix="Look for a cached result, a workspace that is not reset, a reused output, or a "
             "race.",
+        ),
+        "stateful/unchanged": Code(
+            "warning",
+            why="With no reference, a cached result looks the same as a right one.",
+            fix="Nothing, if only the shapes of these inputs matter.",
         ),
         "stateful/same draws": Code(
             "error",
@@ -170,7 +183,7 @@ PROBES = {
     "gradients": {
         "wrong-gradient": Code(
             "error",
-            "A gradient is not the reference's.",
+            "A gradient is not the reference's or, with no reference, that of finite differences.",
             why="Training goes on with no error, and learns something else.",
             fix="Check the backward formula, what it saved, and the strides of the incoming "
             "gradient.",
@@ -237,6 +250,7 @@ OTHERS = {
         why="A skipped case is not a pass.",
         fix="Correct the case, or pass a --reference that takes these inputs.",
     ),
+    "unsupported/no reference": Code("note", fix="Give a reference to have them compared."),
     "unsupported/kernel": Code("warning", why="A skipped case is not a pass."),
     "unsupported/not saved": Code(
         "note", fix="If a probe was left out when saving, save again with it."

@@ -21,14 +21,17 @@ from trueport.check.binding import (
     name_of,
 )
 from trueport.check.modules import Pairing
+from trueport.check.own_reference import OwnReference
 from trueport.errors import InputError
 from trueport.tensors.arguments import Arguments, Named, Slot, leaves_of, slots_in
-from trueport.tensors.host import HOST, Function, flatten, generator
+from trueport.tensors.host import HOST, Function, flatten, generator, is_inexact
 from trueport.tensors.placement import OnCopies
 from trueport.tensors.sharing import Sharing
 from trueport.torch_private import Overload, is_composite, out_arguments
 
 THE_REFERENCE = object()  # as a kernel: the reference itself, on the backend
+
+_EPSILONS = {"tf32": 2.0**-10, "fp16": 2.0**-10, "bf16": 2.0**-7, "fp8": 2.0**-3}
 
 
 @dataclass(frozen=True)
@@ -76,12 +79,14 @@ class Problem:
     callees: tuple[Any, Any]  # the kernel and the reference, as `make_problem` got them
     excuses_unwritten: bool  # what the reference leaves unwritten, as `empty` does
     parameters: Mapping[str, frozenset[int]]  # the kernel's, with the slots that each is given
+    has_reference: bool = True  # if not, the kernel stands in for one, in `callees` too
 
     seed: int = 0  # of the random generators, before each call
     outputs: frozenset[int] = frozenset()  # if any, these operands replace the results
     allows_tf32: bool = False
     precision: str | None = None  # the narrowest type that the kernel's arithmetic passes through
     scratch: frozenset[int] = frozenset()  # operands that the kernel may overwrite
+    batched: frozenset[int] = frozenset()  # operands whose rows must not affect each other
     sharing: Sharing = field(default_factory=Sharing)  # kept in every call; a trial works it out
     returns_wide: bool = False  # the reference may leave results in a dtype that it widened to
     amend: Callable[[Sequence[torch.Tensor]], list[torch.Tensor]] | None = None  # to valid inputs
@@ -95,15 +100,18 @@ class Problem:
         """Those that no probe varies: a user's module may hold what it has derived from them."""
         return frozenset(() if self.arguments.is_drawn else self.arguments.weights.values())
 
+    def epsilon(self, tensors: Iterable[torch.Tensor]) -> float:
+        """Of the narrowest float among the tensors, or of the stated precision."""
+        own = (torch.finfo(each.dtype).eps for each in tensors if is_inexact(each))
+        return max([_EPSILONS.get(self.precision or "", 0.0), *own])
+
     def slots_of(self, names: Iterable[str], option: str) -> frozenset[int]:
         """Of the kernel's parameters that an option names. Raises InputError for another name."""
         slots: set[int] = set()
         for name in names:
             if name not in self.parameters:
                 known = ", ".join(self.parameters) or "none with a name"
-                raise InputError(
-                    f"{option}: {self.subject} has no parameter {name!r}; it has {known}"
-                )
+                raise InputError(f"{option}: the kernel has no parameter {name!r}; it has {known}")
             slots |= self.parameters[name]
         return frozenset(slots)
 
@@ -125,13 +133,16 @@ def make_problem(
 ) -> Problem:
     """Each side is a function, a module, an operator or `OfTensors`.
 
-    The kernel may be `THE_REFERENCE`. `pairing` says which weights of modules become operands.
+    The kernel may be `THE_REFERENCE`, or else the reference may be None. `pairing` says which
+    weights of modules become operands.
     `schema` is the operator that the reference is, or stands for. `names` and `destinations` go by
     slot, and replace what the parameters suggest. `contract` holds unless a schema says otherwise.
     A reference that is the kernel under test itself is not to be trusted. `fields` are those of
     `Problem`. Raises BindingError if the arguments do not fit, and what the reference raises if it
     has to show the shapes of the kernel's destinations.
     """
+    if reference is None:
+        reference, trusts_reference, fields = kernel, False, fields | {"has_reference": False}
     pairing = pairing or Pairing.of_equals(
         reference if kernel is THE_REFERENCE else kernel, reference
     )
@@ -156,7 +167,9 @@ def make_problem(
     tested, right = pairing.kernel(tested, arguments), pairing.reference(right, arguments)
     # Copies hide aliases and gradients, so only a schema can stand in for an unguarded reference.
     can_be_guarded = contract.is_binding and not arguments.needs_gradient
-    if reference_device != HOST or (can_be_guarded and not trusts_reference):
+    if not fields.get("has_reference", True):
+        right = OwnReference(on_device(right, reference_device), reference_device)
+    elif reference_device != HOST or (can_be_guarded and not trusts_reference):
         right = OnCopies(on_device(right, reference_device), reference_device)
     problem = Problem(
         subject=subject,

@@ -2,6 +2,7 @@
 
 import importlib.util
 import os
+from collections.abc import Iterable
 from dataclasses import dataclass, fields
 from pathlib import Path
 
@@ -32,6 +33,7 @@ class Settings:
     load_data: str | None = None
     precision: str | None = None
     overwrites: tuple[str, ...] = ()
+    batched: tuple[str, ...] = ()
 
     def validate(self, **counts: int | None) -> None:
         """`counts` are further options that must be positive."""
@@ -104,6 +106,11 @@ class WatchSettings(Settings):
     def is_usual(self, probe: str) -> bool:
         # The others would try data and layouts that the program does not have.
         return probe in ("values", "memory", "contract")
+
+
+def as_names(given: str | Iterable[str]) -> tuple[str, ...]:
+    """A string alone is a list with commas, and not one of letters."""
+    return tuple(given.replace(",", " ").split() if isinstance(given, str) else given)
 
 
 def require_torch() -> None:

@@ -33,6 +33,9 @@ def check_command(
     standard: Annotated[
         str | None, option("NAME", "Use this accuracy standard, such as default, for every case.")
     ] = None,
+    precision: options.Precision = None,
+    overwrites: options.Overwrites = None,
+    batched: options.Batched = None,
     ids: Annotated[
         str | None, option("LIST", "Only these cases, such as 3,10-20. Ranges include both ends.")
     ] = None,
@@ -85,6 +88,9 @@ def check_command(
             backend=backend,
             probes=None if probes is None else split(probes),
             standard=standard,
+            precision=precision,
+            overwrites=split(overwrites or ""),
+            batched=split(batched or ""),
             ids=ids,
             dtypes=split(dtype or ""),
             sample=sample,

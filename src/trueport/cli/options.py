@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from trueport.check.codes import PROBES
-from trueport.check.settings import Settings
+from trueport.check.settings import PRECISIONS, Settings
 from trueport.errors import InputError
 
 
@@ -38,6 +38,16 @@ Backend = Annotated[
 Probes = Annotated[
     str | None,
     option("LIST", f"Some of {','.join(PROBES)}. Default: all."),
+]
+Precision = Annotated[
+    str | None,
+    option("TYPE", f"The narrowest type in the kernel's arithmetic: {', '.join(PRECISIONS)}."),
+]
+Overwrites = Annotated[
+    str | None, option("LIST", "The kernel's parameters that it may use as scratch.")
+]
+Batched = Annotated[
+    str | None, option("LIST", "The kernel's parameters whose rows must not affect each other.")
 ]
 Jobs = Annotated[
     int | None,

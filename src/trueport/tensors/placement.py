@@ -25,7 +25,7 @@ from trueport.tensors.host import (
     view_of,
     words,
 )
-from trueport.tensors.layouts import DENSE, Geometry, Layout, dense_strides
+from trueport.tensors.layouts import DENSE, Geometry, Layout, dense_strides, geometries_of
 from trueport.torch_private import outside_modes
 
 GUARD_SIZE = 32 << 10
@@ -245,7 +245,12 @@ class OnCopies:
 
     def __call__(self, tensors: Sequence[torch.Tensor]) -> list[torch.Tensor]:
         with outside_modes():  # or placing would pass for the operator's own work
-            copies = [place_alone(each, self.device, DENSE, POISONS[0]).tensor for each in tensors]
+            geometries = [each if each.is_shared else None for each in geometries_of(tensors)]
+            shared = place_as_recorded(tensors, geometries, self.device, POISONS[0])
+            copies = [
+                (shared.get(slot) or place_alone(each, self.device, DENSE, POISONS[0])).tensor
+                for slot, each in enumerate(tensors)
+            ]
         results = flatten(self.function(copies))
         with outside_modes():
             for tensor, now in zip(tensors, map(snapshot, copies), strict=True):

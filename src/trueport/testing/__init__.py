@@ -13,6 +13,7 @@ def assert_kernel(
 
     The kernel runs on the tensors' device and the reference on the CPU, both on copies. Gradients
     are compared for the tensors that require them. Findings that are warnings become warnings.
+    A test states `precision`, `overwrites` or `batched` with `@pytest.mark.trueport(...)`.
     """
     __tracebackhide__ = True
     from trueport.testing.assertion import failures_of  # late: pytest starts without torch

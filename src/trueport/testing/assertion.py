@@ -4,25 +4,25 @@ import warnings
 from collections.abc import Sequence
 from typing import Any
 
-import torch
-
 from trueport.check import sources
 from trueport.check.messages import Task
 from trueport.check.reporting import ReportBuilder
 from trueport.check.settings import Settings
+from trueport.check.sources.example import device_in
 from trueport.check.workers.in_process import InProcessPool
 from trueport.check.workers.runner import Runner
 from trueport.check.workers.worker import REFUSED
 from trueport.report.text import as_text
-from trueport.tensors.arguments import leaves_of
-from trueport.tensors.host import device_of
+from trueport.testing.marker import stated
 
 
 def failures_of(kernel: Any, reference: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> str:
     """The errors as text. Warnings are issued."""
-    leaves = leaves_of([*args, *kwargs.values()])
-    tensors = [each for each in leaves if isinstance(each, torch.Tensor) and not each.is_meta]
-    runner, builder = Runner(InProcessPool(), Settings(backend=device_of(tensors))), ReportBuilder()
+    if reference is None:  # as after an import that failed
+        raise ValueError("the reference is None")
+    settings = Settings(backend=device_in(kernel, args, kwargs), **stated())
+    settings.validate()
+    runner, builder = Runner(InProcessPool(), settings), ReportBuilder()
     builder.add(outcome := runner.run_one(Task(sources.EXAMPLE, (kernel, reference, args, kwargs))))
     failures = []
     for finding in builder.report().findings:

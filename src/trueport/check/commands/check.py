@@ -12,7 +12,7 @@ from pathlib import Path
 from trueport.atk.window import window
 from trueport.check import sources
 from trueport.check.messages import Observation, Task
-from trueport.check.settings import PathLike, Settings, cores
+from trueport.check.settings import PathLike, Settings, as_names, cores
 from trueport.check.workers import open_pool
 from trueport.report import Finding, Report
 
@@ -26,6 +26,9 @@ def check(
     backend: str = Settings.backend,
     probes: Sequence[str] | None = None,
     standard: str | None = None,
+    precision: str | None = None,
+    overwrites: Sequence[str] = (),
+    batched: Sequence[str] = (),
     ids: str | None = None,
     dtypes: Sequence[str] = (),
     sample: int | None = None,
@@ -62,6 +65,9 @@ def check(
         backend=backend,
         probes=None if probes is None else tuple(probes),
         standard=standard,
+        precision=precision,
+        overwrites=as_names(overwrites),
+        batched=as_names(batched),
         seed=seed,
         timeout=timeout,
         max_memory=max_memory,

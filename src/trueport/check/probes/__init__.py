@@ -4,13 +4,13 @@ Its `examine(trial)` runs after the first call. If it has a `watch(trial, call, 
 the calls of every probe.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from importlib import import_module
 
 from trueport.backends.base import Backend
 from trueport.check.codes import PROBES
 from trueport.check.messages import Done
-from trueport.check.probes import layout, values
+from trueport.check.probes import layout, repeatability, values
 from trueport.check.settings import Settings
 from trueport.check.trial.trial import Probe, Trial
 from trueport.errors import InputError, describe
@@ -29,6 +29,14 @@ def choose_probes(settings: Settings, backend: Backend) -> dict[str, Probe]:
     return {name: _PROBES[name] for name in _ORDER if name in names}
 
 
+def probes_for(trial: Trial) -> Mapping[str, Probe]:
+    """With no reference the kernel can only be held to itself, and that comes first in any case."""
+    if trial.problem.has_reference:
+        return trial.probes
+    probes = {**trial.probes, "values": Probe(repeatability.examine)}
+    return {name: probes[name] for name in _ORDER if name in probes and name != "special"}
+
+
 def run_probes(
     trial: Trial, is_second_try: bool, is_out_of_scope: Callable[[BaseException], bool]
 ) -> Done:
@@ -42,11 +50,12 @@ def run_probes(
     elif not is_second_try:
         if "layout" in trial.probes or not trial.backend.translates:
             layout.examine_as_recorded(trial)
-        for name, probe in trial.probes.items():
+        for name, probe in probes_for(trial).items():
             trial.has_judged = bool(probe.watch)  # such a probe has seen the first call
             probe.examine(trial)
             ran += [name] * trial.has_judged
-    elif trial.discrepancy:  # a second try only asks whether the first call is wrong, and why
+    elif trial.discrepancy and trial.problem.has_reference:
+        # A second try only asks whether the first call is wrong, and why.
         if "memory" in trial.probes:
             trial.probes["memory"].examine(trial)
         values.examine(trial)

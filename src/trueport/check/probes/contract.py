@@ -2,6 +2,7 @@
 
 import torch
 
+from trueport.check.probes import rows
 from trueport.check.problem import Contract
 from trueport.check.reference.answer import Key
 from trueport.check.trial.call import Call
@@ -27,6 +28,8 @@ def watch(trial: Trial, call: Call, when: str) -> None:
     allowed = contract.writes if contract.is_binding else contract.writes | oracle.written
     allowed = oracle.problem.sharing.reach(allowed | oracle.problem.scratch, oracle.inputs)
     rule = "its schema does not declare" if contract.is_binding else "the reference does not do"
+    if not contract.is_binding and not oracle.problem.has_reference:
+        rule = "is not declared" if oracle.problem.is_gradient else "the plain call does not do"
     if call.setup.as_recorded:  # a write shows in every tensor that shares its memory
         allowed |= Sharing.around(allowed, oracle.problem.arguments.geometries).slots
     for slot, (before, after) in enumerate(zip(oracle.inputs, call.values, strict=True)):
@@ -49,11 +52,13 @@ def watch(trial: Trial, call: Call, when: str) -> None:
 
 
 def examine(trial: Trial) -> None:
-    _check_aliases(trial)
+    if trial.problem.has_reference or trial.problem.contract.is_binding:
+        _check_aliases(trial)
+        _check_versions(trial)
     _check_writes_happen(trial)
-    _check_versions(trial)
     _check_views(trial)
     _check_devices(trial)
+    rows.examine(trial)
 
 
 def _check_aliases(trial: Trial) -> None:

@@ -1,22 +1,24 @@
-"""Where the case asks for them, the gradients are the reference's."""
+"""Where the case asks for them, the gradients are the reference's, or finite differences."""
 
 import re
 from dataclasses import replace
 
+from trueport.check.probes import differences
 from trueport.check.reference.answer import NOT_SAVED, RefusedError, lacks_support
 from trueport.check.reference.oracle import Oracle
 from trueport.check.trial.backward import UNCONNECTED, Backward, UnconnectedError
 from trueport.check.trial.call import Call
 from trueport.check.trial.compare import Discrepancy
 from trueport.check.trial.trial import Trial
-from trueport.errors import describe
+from trueport.errors import describe, log_error
 from trueport.report.model import Severity
-from trueport.tensors.host import is_inexact, same_bytes, widen
-from trueport.tensors.layouts import LAYOUTS
+from trueport.tensors.host import is_inexact, same_bytes, snapshot, widen
+from trueport.tensors.layouts import LAYOUTS, Layout
 
 _HAS_NONE = re.compile(f"NotImplementedError|not implemented|{UNCONNECTED}|{NOT_SAVED}")
 # What comes down from a transpose or a slice is not dense.
 _INCOMING = [each for each in LAYOUTS if each.name.startswith(("gapped", "transposed"))]
+_ONE_VALUE = Layout("expanded from one value", lambda shape: [0] * len(shape))  # as from a sum
 
 
 def examine(trial: Trial) -> None:
@@ -32,26 +34,52 @@ def examine(trial: Trial) -> None:
         severity: Severity = "warning" if _are_asked_for(trial) else "note"
         trial.report("unsupported", message, cause="other path", severity=severity)
         return
-    when = "in the backward pass"
-    call = trial.call(oracle, when=when)
+    when, setup = "in the backward pass", trial.setup
+    if not trial.problem.has_reference:  # an element that is never written would agree with itself
+        when, setup = "when the backward pass is repeated", trial.poisoned(1)
+    call = trial.call(oracle, setup, when)
     if call.error:
         _report_error(trial, call.error, backward.has_begun)
-    elif _is_right(trial, call, when) and not trial.is_brief:
+    elif not _is_right(trial, call, when):
+        return
+    elif not trial.problem.has_reference and (
+        found := differences.first_wrong(trial, backward, oracle)
+    ):
+        _report_wrong(trial, found, "in the backward pass")
+    elif not trial.is_brief:
         _vary_incoming(trial, oracle)
 
 
 def _vary_incoming(trial: Trial, oracle: Oracle) -> None:
     incoming = range(len(trial.problem.operands), len(oracle.inputs))
-    for layout in _INCOMING:
-        if not (slots := [slot for slot in incoming if layout.changes(oracle.inputs[slot].shape)]):
+    for layout in (*_INCOMING, _ONE_VALUE):
+        slots = [slot for slot in incoming if layout.changes(oracle.inputs[slot].shape)]
+        answer = _with_one_value(trial, oracle, slots) if slots and layout is _ONE_VALUE else oracle
+        if not slots or not answer:
             continue
         when = f"in the backward pass, with the incoming gradient {layout.name}"
-        call = trial.call(oracle, replace(trial.setup, layouts=dict.fromkeys(slots, layout)), when)
+        call = trial.call(answer, replace(trial.setup, layouts=dict.fromkeys(slots, layout)), when)
         if call.error:
             message = f"refuses to run {when}: {describe(call.error)}"
             trial.report("unsupported", message, cause="layout")
-        elif not _is_right(trial, call, when):
+        # Under equal values a gradient may be all rounding, which is no fault of the layout.
+        elif (found := trial.compare(call)) and (
+            answer is oracle or trial.is_right(trial.call(answer))
+        ):
+            _report_wrong(trial, found, when)
             return
+
+
+def _with_one_value(trial: Trial, oracle: Oracle, slots: list[int]) -> Oracle | None:
+    inputs = [
+        snapshot(each.view(-1)[0].expand(each.shape)) if slot in slots else each
+        for slot, each in enumerate(oracle.inputs)
+    ]
+    try:
+        return trial.ask(oracle.problem, inputs)
+    except RefusedError as error:
+        log_error("an incoming gradient that the reference refuses", error)
+        return None
 
 
 def _is_right(trial: Trial, call: Call, when: str) -> bool:
@@ -93,6 +121,9 @@ def _reference_gradients(trial: Trial, backward: Backward) -> Oracle | None:
         if backward.keys:
             return trial.ask(problem := backward.problem(), problem.arguments.tensors)
     except RefusedError as error:
+        if not trial.problem.has_reference:
+            _report_error(trial, error.__context__ or error, backward.has_begun)
+            return None
         if _are_asked_for(trial) and not _HAS_NONE.search(str(error)):
             message = f"gradients were not compared: the reference's backward pass raised {error}"
             trial.report("unsupported", message, cause="gradients", severity="warning")

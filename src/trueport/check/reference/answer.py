@@ -18,10 +18,13 @@ from trueport.tensors.host import (
     shares_version,
     signature,
     snapshot,
+    widen,
 )
 from trueport.torch_private import version_of
 
 NOT_SAVED = "no answer is saved"  # the refusal of a reference that is only its saved answers
+
+_NEAR = 0.1  # as a share of an output's norm
 
 
 class Key(NamedTuple):
@@ -50,6 +53,12 @@ def _place(tensor: torch.Tensor) -> tuple[Any, ...]:
     return tensor.shape, tensor.stride(), tensor.storage_offset()
 
 
+def _is_near(other: torch.Tensor, usual: torch.Tensor) -> bool:
+    finite = widen(usual).isfinite()
+    other, usual = widen(other)[finite], widen(usual)[finite]
+    return bool((other - usual).norm() <= _NEAR * usual.norm())
+
+
 class Answer:
     """The reference's outputs for some inputs, and what it did to those."""
 
@@ -57,10 +66,11 @@ class Answer:
         self.problem = problem
         self.inputs: Sequence[torch.Tensor] = problem.sharing.agreeing(inputs)
         self.is_widened = False  # the host lacks the dtype, so the reference ran in fp32
+        self._understood: dict[tuple[torch.dtype, ...], bool] = {}
         try:
             self._observe()
         except (Exception, SystemExit) as error:
-            if lacks_support(error) and any(map(is_narrow, inputs)):
+            if problem.has_reference and lacks_support(error) and any(map(is_narrow, inputs)):
                 self.is_widened = True
                 with tolerating("a run of the reference in fp32", SystemExit):
                     self._observe()
@@ -87,6 +97,8 @@ class Answer:
             if slot not in self.written and not same_bytes(dense(now), old)
         }
         self.written |= problem.sharing.reach(self.written, originals)
+        if not problem.has_reference:  # scratch is no output, and a backward pass may write none
+            self.written = set() if problem.is_gradient else self.written - problem.scratch
         self.aliased = {
             slot for slot, (now, _) in pairs if any(share_memory(now, each) for each in results)
         }
@@ -149,6 +161,22 @@ class Answer:
     def again(self, inputs: Sequence[torch.Tensor] | None = None, seed: int = 0) -> Outputs:
         """The outputs of another run. It raises whatever the reference raises."""
         originals = self._widened(self.inputs if inputs is None else inputs)
+        if not self.problem.has_reference and not self._understands(originals):
+            raise MisfitError("the kernel gives other results in these dtypes")
+        return self._run(originals, seed)
+
+    def _understands(self, inputs: Sequence[torch.Tensor]) -> bool:
+        """A kernel that does not look at its dtypes takes any, and reads nonsense from them."""
+        dtypes = tuple(each.dtype for each in inputs)
+        if dtypes == tuple(each.dtype for each in self.inputs):
+            return True
+        if dtypes not in self._understood:
+            pairs = zip(self.inputs, dtypes, strict=True)
+            others = self._run([each.to(dtype) for each, dtype in pairs], 0)
+            self._understood[dtypes] = all(_is_near(others[k], x) for k, x in self.outputs.items())
+        return self._understood[dtypes]
+
+    def _run(self, originals: Sequence[torch.Tensor], seed: int) -> Outputs:
         operands = self.problem.sharing.copies(originals)
         seed_host(self.problem.seed + seed)
         outputs = self.pair(flatten(self.problem.reference(operands)), operands)

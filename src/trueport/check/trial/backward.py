@@ -7,6 +7,7 @@ import torch
 
 from trueport.cases.draw import draw_tensor
 from trueport.cases.ranges import Uniform
+from trueport.check.own_reference import OwnReference
 from trueport.check.problem import Operand, Problem
 from trueport.check.trial.trial import Trial
 from trueport.tensors.host import Function, flatten, generator, is_inexact
@@ -31,15 +32,20 @@ class Backward:
         ]
         self.keys = [key for key, tensor in oracle.outputs.items() if is_inexact(tensor)]
         self.has_begun = False  # the latest run got past its forward pass
+        self.connected = self.keys  # those that autograd followed in the latest run
 
     def problem(self) -> Problem:
         problem = self._trial.problem
         incoming = Operand("the incoming gradient", "the incoming gradient")
+        if isinstance(own := problem.reference, OwnReference):  # autograd cannot follow its copies
+            reference: Function = replace(own, function=self.of(own.function, problem.scratch))
+        else:
+            reference = self.of(problem.reference)
         return replace(
             problem,
             operands=[*problem.operands, *[incoming] * len(self.keys)],
             arguments=replace(problem.arguments, tensors=self._draw(0), redraw=self._draw),
-            reference=self.of(problem.reference),
+            reference=reference,
             kernel=self.of(self._trial.kernel_for(self._trial.oracle), problem.scratch),
             outputs=frozenset(),
             result_names=[f"the gradient of {problem.operands[slot].name}" for slot in self.slots],
@@ -62,15 +68,12 @@ class Backward:
                 operands[slot] = untracked(operands[slot]).copy_(operands[slot])
             operands = problem.sharing.joined(operands)
             outputs = oracle.pair(flatten(function(operands)), operands)
-            pairs = [
-                (outputs[key], upstream)
-                for key, upstream in zip(self.keys, tensors[given:], strict=True)
-                if outputs[key].requires_grad
-            ]
-            if not pairs:
+            self.connected = [key for key in self.keys if outputs[key].requires_grad]
+            if not self.connected:
                 raise UnconnectedError(UNCONNECTED)
             self.has_begun = True
-            ends, upstreams = zip(*pairs, strict=True)
+            ends = [outputs[key] for key in self.connected]
+            upstreams = [tensors[given + self.keys.index(key)] for key in self.connected]
             return list(torch.autograd.grad(ends, leaves, upstreams, materialize_grads=True))
 
         return run

@@ -76,13 +76,12 @@ class Trial:
             ],
         )
         self.first = self.call(self.oracle)
-        if not self.first.error and not self.discrepancy:
+        if self.setup.hide_offset or not (self.first.error or self.discrepancy):
             return
         # Guard bytes in front give every tensor an offset. A kernel that only minds that is
         # examined without one, and the layout probe reports it.
-        if self.is_right(hidden := self.call(self.oracle, Setup(hide_offset=True))) and (
-            not self.is_right(self.call(self.oracle))
-        ):
+        hidden = self.call(self.oracle, replace(self.setup, hide_offset=True))
+        if self.is_right(hidden) and not self.is_right(self.call(self.oracle)):
             self.setup, self.first, self.discrepancy = hidden.setup, hidden, None
 
     @cached_property
@@ -100,7 +99,7 @@ class Trial:
         self, problem: Problem, inputs: Sequence[torch.Tensor], has_relatives: bool = True
     ) -> Oracle:
         """Raises RefusedError if the reference does not take the inputs."""
-        self.send(Stage("the reference"))
+        self.send(Stage("the reference" if problem.has_reference else "the kernel"))
         return self._make_oracle(problem, inputs, has_relatives)
 
     def consult(self, inputs: Sequence[torch.Tensor], has_relatives: bool = True) -> Oracle | None:

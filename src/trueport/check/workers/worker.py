@@ -79,18 +79,28 @@ class Worker:
         if self.backend.device.type == "meta":
             return meta.examine(problem, inputs, self.send)
         trial = make_trial(problem, self.backend, standard or Standard(), self.probes, self.send)
-        trial.begin(inputs)
+        try:
+            trial.begin(inputs)
+        except RefusedError as error:
+            if problem.has_reference:
+                raise
+            return self.skip(f"the kernel does not take the inputs: {error}", "kernel")
         done = run_probes(trial, bool(task.first_draw), is_out_of_scope)
         if self.settings.time and not (done.skipped or trial.has_failed):
             timing.examine(trial, bool(self.settings.kernel), task.least_speed[1])
         return replace(done, tainted=done.tainted or any(map(trial.has_reported, tainting)))
 
     def as_stated(self, problem: Problem) -> Problem:
-        """With what the settings say of the kernel. Raises InputError for an unknown parameter."""
+        """With what the settings say of the kernel, which holds on other arguments too.
+
+        Raises InputError for an unknown parameter.
+        """
         return replace(
             problem,
             precision=problem.precision or self.settings.precision,
             scratch=problem.scratch | problem.slots_of(self.settings.overwrites, "overwrites"),
+            batched=problem.batched | problem.slots_of(self.settings.batched, "batched"),
+            with_arguments=lambda arguments: self.as_stated(problem.with_arguments(arguments)),
         )
 
     def skip(self, reason: str, cause: str = "", code: str = "unsupported") -> Done:
