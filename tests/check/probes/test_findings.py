@@ -7,7 +7,7 @@ import torch
 from kernels import faulty, sound
 from support import case, examine, tensor
 
-from trueport.check.trial.compare import describe_pattern
+from trueport.check.trial.patterns import describe_pattern
 
 
 def test_gelu_into_a_gapped_destination_is_wrong_in_stock_torch():

@@ -4,11 +4,13 @@ import math
 
 import torch
 
+from trueport.check.reference.answer import Outputs
 from trueport.check.reference.oracle import Oracle
 from trueport.check.trial.call import Call
 from trueport.check.trial.compare import Discrepancy, wrong_elements
 from trueport.check.trial.trial import Trial
-from trueport.tensors.host import generator, is_inexact, widen
+from trueport.errors import tolerating
+from trueport.tensors.host import differing, generator, is_inexact, patched, widen
 
 # Apart, because one NaN in a sum would hide what becomes of the others.
 _SETS = {
@@ -36,8 +38,8 @@ def examine(trial: Trial) -> None:
         when = f"with {name} among the inputs"
         call = trial.call(oracle, when=when)
         found, cause = trial.compare(call), ""
-        if found and math.isinf(values[0]) and _stays_infinite(found):
-            continue
+        if found and found.wrong is not None and values[0]:
+            found = _unexcused(trial, call, slots, found)
         if not found and not values[0] and not oracle.trace.selections:  # -0 and 0 are a tie
             found, cause = _wrong_signs(trial, call), "zero"
         if found:
@@ -46,11 +48,44 @@ def examine(trial: Trial) -> None:
             return
 
 
-def _stays_infinite(found: Discrepancy) -> bool:
-    """PyTorch's gelu makes NaN of infinity. A kernel that does better still shows the overflow."""
-    if found.wrong is None or found.actual is None or found.expected is None:
-        return False
-    return bool((widen(found.actual).isinf() & widen(found.expected).isnan())[found.wrong].all())
+def _unexcused(
+    trial: Trial, call: Call, slots: list[int], found: Discrepancy
+) -> Discrepancy | None:
+    """What is still wrong once the differences that hide nothing are left out."""
+    ordinary, outputs = dict(trial.first.outputs), dict(call.outputs)
+    unreached = _unreached(trial, slots)
+    for key, actual in call.outputs.items():
+        expected = call.oracle.outputs[key]
+        if not is_inexact(actual):
+            continue
+        got, wanted = widen(actual), widen(expected)
+        # PyTorch's gelu makes NaN of infinity. A kernel that does better still shows the overflow.
+        excused = got.isinf() & wanted.isnan()
+        if wanted.isnan().any():  # infinities meet, and the order of a sum decides where
+            excused |= got.isnan() & wanted.isinf()
+        if key in unreached and unreached[key].shape == actual.shape:
+            # The reference multiplies what is masked out by zero; a kernel may skip it.
+            skipped = unreached[key] & got.isfinite() & ~wanted.isfinite()
+            ordinary[key] = patched(ordinary[key], skipped, actual)
+            excused |= skipped
+        outputs[key] = patched(actual, excused, expected)
+    if trial.judge(trial.oracle, ordinary):
+        return found
+    remaining = trial.judge(call.oracle, outputs)
+    return remaining and call.locate(remaining)
+
+
+def _unreached(trial: Trial, slots: list[int]) -> Outputs:
+    """The elements that stay as they are whatever finite number stands for the special values."""
+    sizes = (widen(trial.oracle.inputs[slot]).abs().nan_to_num(0, 0, 0).max() for slot in slots)
+    large = 4 * float(max(sizes)) + 1
+    with tolerating("a run of the reference with large values among the inputs"):
+        above, below = (trial.oracle.again(_planted(trial, slots, (x,))) for x in (large, -large))
+        return {
+            key: ~(differing(above[key], usual) | differing(below[key], usual))
+            for key, usual in trial.oracle.outputs.items()
+        }
+    return {}
 
 
 def _planted(trial: Trial, slots: list[int], values: tuple[float, ...]) -> list[torch.Tensor]:

@@ -2,10 +2,12 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 
 import torch
 
 from trueport.check.reference.answer import Outputs
+from trueport.check.reference.arithmetic import FP32, arithmetic_of
 from trueport.check.reference.oracle import Oracle
 from trueport.check.standards import Standard
 from trueport.check.trial.compare import Discrepancy
@@ -28,17 +30,29 @@ def examine(trial: Trial) -> None:
         return
     trial.has_judged = True
     if discrepancy := trial.discrepancy:
+        # A dropped term can look like the rounding of a narrow type, but not on thinned data.
+        if discrepancy.precision and (
+            plainer := _wrong_when_arranged(trial, discrepancy.precision)
+        ):
+            trial.blame("wrong-values", f"{plainer[0]}, {plainer[1].message}", plainer[1])
+            return
         code = "wrong-metadata" if discrepancy.wrong is None else "wrong-values"
         trial.blame(code, discrepancy.message + _remark(trial, discrepancy), discrepancy)
     elif trial.standard.name == "default":
         _doubt_the_reference(trial)
-        for oracle, when in _arrangements(trial):
-            if discrepancy := trial.compare(trial.call(oracle, when=when)):
-                trial.blame_variation("wrong-values", when, discrepancy)
-                return
+        if found := _wrong_when_arranged(trial, trial.problem.precision):
+            trial.blame_variation("wrong-values", *found)
     elif (doubt := trial.compare(trial.first, Standard())) and doubt.wrong is not None:
         message = f"{trial.standard.name} passes it, but by trueport's standard {doubt.message}"
         trial.report("loose-standard", message, doubt)
+
+
+def _wrong_when_arranged(trial: Trial, precision: str | None) -> tuple[str, Discrepancy] | None:
+    for oracle, when in _arrangements(trial, precision):
+        oracle.problem = replace(oracle.problem, precision=precision)
+        if found := trial.compare(trial.call(oracle, when=when)):
+            return when, found
+    return None
 
 
 def _doubt_the_reference(trial: Trial) -> None:
@@ -46,13 +60,19 @@ def _doubt_the_reference(trial: Trial) -> None:
     oracle = trial.oracle
     for key, _ in list(oracle.accepted):
         plain = oracle.outputs[key]
-        if not is_inexact(plain) or plain.numel() < _FEW or oracle.nondeterminism.is_random(key):
+        if not is_inexact(plain) or plain.numel() < _FEW:
+            continue
+        plain, precise = widen(plain), widen(oracle.precision.precise(key))
+        if _apart(plain, precise) <= _ROUGH or oracle.nondeterminism.is_random(key):
             continue
         defined = ~oracle.nondeterminism.undefined(key)
-        plain, precise = (widen(each)[defined] for each in (plain, oracle.precision.precise(key)))
-        if (off := float((plain - precise).norm() / plain.norm())) > _ROUGH and off < math.inf:
+        if _ROUGH < (off := _apart(plain[defined], precise[defined])) < math.inf:
             message = f"the reference is {off:.0%} off its own fp64 run in {oracle.label(key)}"
             trial.report("rough-reference", f"{message}, so a kernel may be too")
+
+
+def _apart(plain: torch.Tensor, precise: torch.Tensor) -> float:
+    return float((plain - precise).norm() / plain.norm())
 
 
 def _remark(trial: Trial, discrepancy: Discrepancy) -> str:
@@ -77,35 +97,43 @@ def _is_off_by_one(trial: Trial, found: Discrepancy) -> bool:
     return bool(is_rare and apart.max() == 1 and any(map(is_inexact, trial.oracle.inputs)))
 
 
-def _arrangements(trial: Trial) -> Iterator[tuple[Oracle, str]]:
+def _arrangements(trial: Trial, precision: str | None) -> Iterator[tuple[Oracle, str]]:
     """Data on which a reduction cannot be right by luck: the answer to each, and the words for it.
 
-    Random data hides a dropped term in a long sum's rounding, seldom has its maximum in the tail,
-    and never has a row that is all negative.
+    Random data hides a dropped term in a long sum's rounding, lets the errors of a narrow total
+    cancel, seldom has its maximum in the tail, and never has a row that is all negative.
     """
     oracle, operands = trial.oracle, trial.problem.operands
     free = [at for at, each in enumerate(operands) if not each.is_destination]
     floats = [at for at in free if is_inexact(oracle.inputs[at])]
-    slot = max(floats or free, key=lambda at: oracle.inputs[at].numel(), default=None)
+    slots = sorted(floats or free, key=lambda at: -oracle.inputs[at].numel())
     least = min((tensor.numel() for tensor in oracle.outputs.values()), default=0)
-    if slot is None or not (floats or trial.problem.arguments.is_drawn):
+    if not slots or not least or not (floats or trial.problem.arguments.is_drawn):
         return
-    if not least or oracle.inputs[slot].numel() < 2 * least:
-        return
-    whole, name = oracle.inputs[slot], operands[slot].name
 
-    def consult(tensor: torch.Tensor) -> Oracle | None:
+    def consult(slot: int, tensor: torch.Tensor) -> Oracle | None:
         inputs = [*oracle.inputs[:slot], tensor, *oracle.inputs[slot + 1 :]]
         return trial.consult(inputs, has_relatives=False)
 
-    if is_inexact(whole) and whole.numel() >= _LONG_SUM * least:
-        thinned = consult(_outermost(whole))
+    whole, name = oracle.inputs[slots[0]], operands[slots[0]].name
+    is_long = whole.numel() >= _LONG_SUM * least
+    # The rounding of a narrow type hides a term even of a short sum.
+    for slot in slots[: 3 if precision else is_long] if floats else ():
+        tensor, label = oracle.inputs[slot], operands[slot].name
+        thinned = consult(slot, _outermost(tensor))
         if thinned and _is_linear(thinned, slot):
-            yield thinned, f"with all but the outermost elements of {name} zero"
+            yield thinned, f"with all but the outermost elements of {label} zero"
+            may_stall = (
+                tensor.itemsize == 2 and arithmetic_of(tensor.dtype, precision).total <= FP32
+            )
+            if is_long and may_stall and (positive := consult(slot, tensor.abs())):
+                yield positive, f"with every element of {label} positive"
             return
-    if _only_selects(oracle, whole) and (trial.problem.arguments.is_drawn or not _is_sorted(whole)):
+    if whole.numel() < 2 * least or not _only_selects(oracle, whole):
+        return
+    if trial.problem.arguments.is_drawn or not _is_sorted(whole):
         for tensor, words in _extremes(whole):
-            if arranged := consult(tensor):
+            if arranged := consult(slots[0], tensor):
                 yield arranged, f"with {words.format(name)}"
 
 

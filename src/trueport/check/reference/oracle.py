@@ -9,8 +9,10 @@ import torch
 
 from trueport.check.problem import Problem
 from trueport.check.reference.answer import Answer, Key, RefusedError
+from trueport.check.reference.arithmetic import Arithmetic, arithmetic_of
 from trueport.check.reference.nondeterminism import Nondeterminism
 from trueport.check.reference.precision import Precision
+from trueport.check.reference.rounding import Rounding
 from trueport.check.reference.trace import Trace
 from trueport.errors import describe
 from trueport.tensors.host import patched
@@ -42,6 +44,10 @@ class Oracle(Answer):
         return Precision(weakref.proxy(self), self.has_relatives)
 
     @cached_property
+    def rounding(self) -> Rounding:
+        return Rounding(weakref.proxy(self), self.precision)
+
+    @cached_property
     def nondeterminism(self) -> Nondeterminism:
         return Nondeterminism(weakref.proxy(self))
 
@@ -57,7 +63,8 @@ class Expected:
     oracle: Oracle
     key: Key
     dtype: torch.dtype  # of the output under test
-    ignored: torch.Tensor
+    ignored: torch.Tensor | None = None
+    precision: str | None = None  # in place of the problem's
 
     @cached_property
     def reference(self) -> torch.Tensor:
@@ -82,8 +89,18 @@ class Expected:
     def allows_tf32(self) -> bool:
         return self.oracle.problem.allows_tf32 and self.dtype == torch.float32
 
+    @property
+    def arithmetic(self) -> Arithmetic:
+        stated = self.precision or self.oracle.problem.precision
+        return arithmetic_of(self.dtype, stated or ("tf32" if self.allows_tf32 else None))
+
+    @property
+    def alternatives(self) -> list[torch.Tensor]:
+        """The reference's output when its ties in rounding fall otherwise."""
+        return self.oracle.rounding.alternatives(self.key, self.arithmetic)
+
     def masked(self, tensor: torch.Tensor) -> torch.Tensor:
-        if not self.ignored.any():
+        if self.ignored is None or not self.ignored.any():
             return tensor
         return patched(tensor, self.ignored, torch.zeros(tensor.shape))
 

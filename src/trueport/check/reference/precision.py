@@ -15,7 +15,7 @@ from trueport.tensors.host import generator, is_inexact, is_narrow, widen
 # so that a jump, such as floor's, or the sine of a huge number never excuses a wrong value.
 NUDGE = 2.0**-10
 
-_FEW = 64  # elements, below which an output says little about its own scale
+FEW = 64  # elements, below which an output says little about its own scale
 
 Way = Callable[[Answer, Sequence[torch.Tensor]], Outputs]
 
@@ -47,6 +47,10 @@ class Precision:
             with tolerating("a more precise run of the reference"):
                 return way, way(self.answer, self.answer.inputs)
         return _as_given, self.answer.outputs
+
+    @property
+    def way(self) -> Way:
+        return self._best[0]
 
     def precise(self, key: Key) -> torch.Tensor:
         return self._best[1][key]
@@ -115,7 +119,7 @@ class Precision:
             for slot in self._floats:  # a NaN would hide the links that pass through it
                 finite[slot] = widen(finite[slot]).nan_to_num(1, 1, 1)
             with tolerating("a run of the reference on finite inputs"):
-                before = self._best[0](self.answer, finite)
+                before = self.way(self.answer, finite)
         for slot in sorted(self._floats, key=lambda slot: -self.answer.inputs[slot].numel())[:4]:
             inputs = list(finite)
             inputs[slot] = widen(inputs[slot]).clone()
@@ -134,7 +138,7 @@ class Precision:
 
         One sum can be near zero, or come out exact, by luck. Other draws show what is normal.
         """
-        if self.answer.outputs[key].numel() >= _FEW or not self._relatives:
+        if self.answer.outputs[key].numel() >= FEW or not self._relatives:
             return 0.0, 0.0
         pairs = [(widen(plain[key]), widen(precise[key])) for plain, precise in self._relatives]
         sizes = torch.stack([precise.abs().mean() for _, precise in pairs])
@@ -148,8 +152,8 @@ class Precision:
         for number in range(2, 11) if self.has_relatives else ():
             with tolerating("a run of the reference on another draw"):
                 inputs = self.answer.problem.arguments.draw(number)
-                both = self.answer.again(inputs), self._best[0](self.answer, inputs)
-                small = [{k: t for k, t in each.items() if t.numel() < _FEW} for each in both]
+                both = self.answer.again(inputs), self.way(self.answer, inputs)
+                small = [{k: t for k, t in each.items() if t.numel() < FEW} for each in both]
                 relatives.append((small[0], small[1]))
         return relatives
 
@@ -169,7 +173,7 @@ class Precision:
 
     def _changes(self, inputs: Sequence[torch.Tensor], before: Outputs) -> Outputs:
         with tolerating("a run of the reference on changed inputs"):  # it may have a domain
-            after = self._best[0](self.answer, inputs)
+            after = self.way(self.answer, inputs)
             return {
                 key: (widen(after[key]) - widen(before[key])).abs().nan_to_num(0, 0, 0)
                 for key in before

@@ -8,13 +8,15 @@ from typing import Any
 import torch
 
 from trueport.check.reference.answer import Answer, Key, Outputs
+from trueport.check.reference.arithmetic import arithmetic_of
 from trueport.errors import tolerating
 from trueport.tensors.host import dense, differing, patched, same_bytes, snapshot, widen
 from trueport.torch_private import Intercept, Overload, schema_of
 
-# Operators that may pick any of several equal elements. `max`, `min`, `argmax` and `argmin` are
-# not among them: PyTorch documents that they pick the first.
+# Operators that may pick any of several equal elements.
 _SELECTING = {"sort", "topk", "kthvalue", "median", "nanmedian", "mode", "cummax", "cummin"}
+# PyTorch documents that these pick the first, so only scores that were computed leave a choice.
+_PICKING_THE_FIRST = {"max", "min", "argmax", "argmin"}
 _POOLING = {
     f"{kind}max_pool{axes}d{suffix}": axes
     for axes in (2, 3)
@@ -44,11 +46,16 @@ class Selection:
     is_permutation: bool  # no index may occur twice
     any_order: bool
 
-    def pick(self, indices: torch.Tensor) -> torch.Tensor | None:
-        """What other indices pick, or None if they are not valid."""
+    @property
+    def shape(self) -> list[int]:
+        """Of what is picked, with the axis kept."""
         shape = list(self.source.shape)
         shape[self.axis] = -1
-        indices = indices.long().reshape(shape)
+        return shape
+
+    def pick(self, indices: torch.Tensor) -> torch.Tensor | None:
+        """What other indices pick, or None if they are not valid."""
+        indices = indices.long().reshape(self.shape)
         if indices.min() < 0 or indices.max() >= self.source.shape[self.axis]:
             return None
         if self.is_permutation and (indices.sort(self.axis).values.diff(dim=self.axis) == 0).any():
@@ -169,13 +176,19 @@ class Trace:
             self.collisions.append(collisions)
         if bases := Bases.of(name, result):
             self.bases.append(bases)
-        if not isinstance(result, tuple) or given.get("stable"):
+        if name in ("argmax", "argmin") and args[0].dim():
+            if given["dim"] is None:
+                args, given["dim"] = (args[0].flatten(),), 0
+            result = (torch.amax if name == "argmax" else torch.amin)(args[0], given["dim"]), result
+        if not isinstance(result, tuple):
             return
         if name in _POOLING:
             source, axis = args[0].flatten(-_POOLING[name]), -1
-        elif name in _SELECTING:
+        elif name in _SELECTING | _PICKING_THE_FIRST:
             source, axis = args[0], given["dim"]
         else:
+            return
+        if (name in _PICKING_THE_FIRST or given.get("stable")) and not self._is_computed(source):
             return
         if source.dim() and result[1].numel():
             values, indices = (each.clone() for each in result)
@@ -245,10 +258,26 @@ class Trace:
         source = selection.source
         if not source.is_floating_point():
             return torch.equal(first, second)
-        flat = source.contiguous().view(-1)
-        given = any(same_bytes(flat, each.view(-1)) for each in self.answer.inputs)
-        slack = 0.0 if given else 4 * torch.finfo(source.dtype).eps
-        return torch.allclose(widen(first), widen(second), rtol=slack, atol=0, equal_nan=True)
+        slack = 0.0
+        if self._is_computed(source):
+            stated = arithmetic_of(source.dtype, self.answer.problem.precision).operand
+            slack = max(4 * torch.finfo(source.dtype).eps, 2 * stated)
+        # A score near zero is the difference of terms as large as the other scores.
+        usual = widen(source).abs().nan_to_num(0, 0, 0).median(selection.axis, True).values
+        first, second = (widen(each).reshape(selection.shape) for each in (first, second))
+        near = (first - second).abs() <= slack * (second.abs().nan_to_num(0, 0, 0) + 2 * usual)
+        return bool((near | (first == second) | (first.isnan() & second.isnan())).all())
+
+    def _is_computed(self, source: torch.Tensor) -> bool:
+        """Whether it holds other magnitudes than those of the inputs, and of masks."""
+        if not source.is_floating_point():
+            return False
+        inputs = self.answer.inputs
+        if any(same_bytes(dense(source).view(-1), each.view(-1)) for each in inputs):
+            return False
+        given = [torch.zeros(1), *(widen(each).abs().view(-1) for each in inputs)]
+        sizes = widen(source).abs().nan_to_num(0, 0, 0)
+        return not torch.isin(sizes, torch.cat(given)).all()
 
 
 def _equal(output: torch.Tensor, traced: torch.Tensor) -> bool:

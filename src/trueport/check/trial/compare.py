@@ -11,9 +11,10 @@ from trueport.check.reference.answer import Key, Outputs
 from trueport.check.reference.nondeterminism import unlike
 from trueport.check.reference.oracle import Expected, Oracle
 from trueport.check.standards import Standard, default
+from trueport.check.standards.narrower import advice, narrower_type
 from trueport.check.trial.maps import map_elements, map_memory
-from trueport.tensors.comparison import Rejection
-from trueport.tensors.host import is_inexact, is_narrow, same_bytes, signature, was_widened, widen
+from trueport.check.trial.patterns import describe_pattern
+from trueport.tensors.host import is_inexact, is_narrow, same_bytes, signature, was_widened
 from trueport.tensors.placement import Footprint
 
 
@@ -29,6 +30,7 @@ class Discrepancy:
     footprint: tuple[str, Footprint] | None = None  # of a tensor between guards, with its name
     is_undefined: bool = False  # `expected` was never written either
     excess: float = math.inf  # as a `Rejection` has it
+    precision: str | None = None  # the type whose rounding would explain it; the message says so
 
     def evidence(self) -> dict[str, Any]:
         """The fields of a finding that show the first wrong element, the pattern and the maps."""
@@ -83,26 +85,42 @@ def _first_wrong(oracle: Oracle, outputs: Outputs, standard: Standard) -> Discre
         known = own, oracle.accepted.get((key, standard.name))
         if any(each is not None and same_bytes(actual, each) for each in known):
             continue
-        if not standard.is_plugin and oracle.nondeterminism.is_random(key):
-            if reason := unlike(actual, oracle.nondeterminism.samples(key), oracle.inputs):
-                message = f"{oracle.label(key)} ({signature(actual)}) is random, but {reason}"
-                return Discrepancy(message, key, torch.ones(actual.shape, dtype=torch.bool))
-        elif rejection := _judge(oracle, key, actual, standard):
-            label = "" if standard.name == "default" else f" by {standard.name}"
-            reason = rejection.reason and f": {rejection.reason}"
-            found = wrong_elements(oracle, key, actual, rejection.wrong, f"wrong{label}{reason}")
-            return replace(found, excess=rejection.excess)
+        if found := _judge(oracle, key, actual, standard):
+            return found
         oracle.accepted[key, standard.name] = actual.clone()
     return None
 
 
-def _judge(oracle: Oracle, key: Key, actual: torch.Tensor, standard: Standard) -> Rejection | None:
+def _judge(
+    oracle: Oracle, key: Key, actual: torch.Tensor, standard: Standard
+) -> Discrepancy | None:
+    is_default = standard.rule is default.judge
+    if is_default and default.is_plainly_right(actual, Expected(oracle, key, actual.dtype)):
+        return None
+    if not standard.is_plugin and oracle.nondeterminism.is_random(key):
+        return _judge_draws(oracle, key, actual)
     expected = Expected(oracle, key, actual.dtype, oracle.nondeterminism.undefined(key))
     rejection = standard.judge(expected.masked(actual), expected)
     if rejection and oracle.problem.is_gradient and is_inexact(actual):
-        expected = Expected(oracle, key, actual.dtype, default.kinks(expected))
-        return standard.judge(expected.masked(actual), expected)
-    return rejection
+        expected = replace(expected, ignored=default.kinks(expected))
+        rejection = standard.judge(expected.masked(actual), expected)
+    if not rejection:
+        return None
+    label = "" if standard.name == "default" else f" by {standard.name}"
+    state = f"wrong{label}{rejection.reason and f': {rejection.reason}'}"
+    precision = None
+    if is_default and is_inexact(actual):
+        precision = narrower_type(expected.masked(actual), expected)
+    state += advice(precision) if precision else ""
+    found = wrong_elements(oracle, key, actual, rejection.wrong, state)
+    return replace(found, excess=rejection.excess, precision=precision)
+
+
+def _judge_draws(oracle: Oracle, key: Key, actual: torch.Tensor) -> Discrepancy | None:
+    if reason := unlike(actual, oracle.nondeterminism.samples(key), oracle.inputs):
+        message = f"{oracle.label(key)} ({signature(actual)}) is random, but {reason}"
+        return Discrepancy(message, key, torch.ones(actual.shape, dtype=torch.bool))
+    return None
 
 
 def _spell(element: torch.Tensor) -> str:
@@ -113,71 +131,3 @@ def _spell(element: torch.Tensor) -> str:
     if element.is_floating_point() and element.itemsize < 8:
         return f"{value:.{9 if element.itemsize == 4 else 5}g}"
     return str(value)
-
-
-def describe_pattern(
-    wrong: torch.Tensor, actual: torch.Tensor, expected: torch.Tensor
-) -> str | None:
-    """Where the wrong elements lie and what they hold, which often names the bug."""
-    place = _place(wrong)
-    content = _content(widen(actual)[wrong], widen(expected)[wrong])
-    return "; ".join(filter(None, (place, content))) or None
-
-
-def _place(wrong: torch.Tensor) -> str | None:
-    """A few elements of a faulty stretch may be right by luck, so nine in ten are enough."""
-    if wrong.numel() < 2:
-        return None
-    if wrong.all():
-        return "every element"
-    shape = wrong.shape
-    for axis in reversed(range(len(shape))):
-        lines = wrong.movedim(axis, -1).reshape(-1, shape[axis])
-        if len(lines) > 1 and (part := _part(lines)):
-            if axis == len(shape) - 1:
-                return f"{part} of every row"
-            return (
-                f"{part} of the {shape[axis]} {'rows' if len(shape) == 2 else f'along axis {axis}'}"
-            )
-    part = _part(wrong.reshape(1, -1))
-    return part and f"{part} of the {wrong.numel():,} elements"
-
-
-def _part(lines: torch.Tensor) -> str | None:
-    """Which columns are wrong in all lines."""
-    length, hit = lines.shape[1], lines.any(0).nonzero().view(-1)
-    first, last = int(hit[0]), int(hit[-1])
-    found = int(lines.sum()) / len(lines)
-    if last - first + 1 < length and found >= 0.9 * (last - first + 1) - 0.1:
-        count = last - first + 1
-        if last == length - 1:
-            if first == 1 and count > 1:
-                return "all but the first"
-            return "the last" if count == 1 else f"the last {count:,}"
-        if first == 0:
-            return "the first" if count == 1 else f"the first {count:,}"
-        return f"positions {first:,} to {last:,}" if count > 1 else None
-    steps = hit.diff().unique()
-    step = int(steps[0]) if len(steps) == 1 and len(hit) > 2 else 0
-    if step > 1 and first < step and last + step >= length and found >= 0.9 * len(hit):
-        return f"one in every {step:,}, from position {first},"
-    return None
-
-
-def _content(actual: torch.Tensor, expected: torch.Tensor) -> str | None:
-    if len(actual) < 3 or actual.is_complex():
-        return None
-    if actual.isnan().all():
-        return "they are all NaN"
-    if (actual == actual[0]).all():
-        return f"they are all {float(actual[0]):g}"
-    if (expected == expected[0]).all():
-        return None
-    ratio, difference = actual / expected, actual - expected
-    for change, neutral, words in (
-        (ratio, 1, "they are {:.7g} times the right values"),
-        (difference, 0, "they are all off by {:+.4g}"),
-    ):
-        if change.std() < 0.05 * (change.mean() - neutral).abs():
-            return words.format(float(change.median()))
-    return None

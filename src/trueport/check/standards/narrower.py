@@ -1,0 +1,52 @@
+"""Which narrower type, if any, would give an output the errors that it has."""
+
+import math
+from dataclasses import replace
+
+import torch
+
+from trueport.check.reference.arithmetic import FP32, PRECISIONS, arithmetic_of
+from trueport.check.reference.oracle import Expected
+from trueport.check.standards.errors import Errors, quantile, rms
+
+_OFFERED = "tf32", "fp16", "bf16", "fp8"  # widest first
+_MANY = 16  # elements, in which a pattern can be told from noise
+_MOST = 0.1  # of the output's size; no one states a type that loses more
+
+
+def narrower_type(actual: torch.Tensor, expected: Expected) -> str | None:
+    """The widest that passes the output. Most faults of logic are ruled out with no further run."""
+    errors = Errors(actual, expected)
+    size, error = rms(errors.size), rms(errors.error)
+    if errors.misplaced.any() or not size or not _is_spread(errors):
+        return None
+    # What is left of the error without its common factor, which may be a wrong constant.
+    common = errors.along / (len(errors.size) * size)
+    scatter = math.sqrt(max(error * error - common * common, 0))
+    for name in _OFFERED:
+        arithmetic, unit = arithmetic_of(actual.dtype, name), PRECISIONS[name].step
+        if arithmetic.step > unit or arithmetic == expected.arithmetic:
+            continue
+        growth = 64 if arithmetic.total > FP32 else 8
+        if len(errors.size) < _MANY:  # only a total in the output's own type is a safe guess
+            is_like = unit == errors.unit == arithmetic.total and error < 2 * growth * unit * size
+        else:
+            is_like = max(unit * size / 64, error / 4) < scatter
+            is_like &= error < min(growth * unit, _MOST) * size
+        if is_like and not Errors(actual, replace(expected, precision=name)).judge_fully():
+            return name
+    return None
+
+
+def _is_spread(errors: Errors) -> bool:
+    """Rounding touches nearly every element, where a faulty index or mask touches some."""
+    relative = (errors.error / errors.size.clamp(min=errors.scale))[errors.size > 0]
+    return quantile(relative, 0.7) >= rms(relative) / 16
+
+
+def advice(name: str) -> str:
+    label = "TF32" if name == "tf32" else name
+    return (
+        f"; that is the size of error that {label} gives. If the kernel is meant to compute in it, "
+        f'state precision="{name}" (--precision {name})'
+    )
