@@ -1,6 +1,8 @@
 """A few NaN, infinities and signed zeros among ordinary data come out as the reference's do."""
 
 import math
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import torch
 
@@ -39,7 +41,7 @@ def examine(trial: Trial) -> None:
         call = trial.call(oracle, when=when)
         found, cause = trial.compare(call), ""
         if found and found.wrong is not None and values[0]:
-            found = _unexcused(trial, call, slots, found)
+            found = _unexcused(trial, call, slots)
         if not found and not values[0] and not oracle.trace.selections:  # -0 and 0 are a tie
             found, cause = _wrong_signs(trial, call), "zero"
         if found:
@@ -48,43 +50,51 @@ def examine(trial: Trial) -> None:
             return
 
 
-def _unexcused(
-    trial: Trial, call: Call, slots: list[int], found: Discrepancy
-) -> Discrepancy | None:
+def _unexcused(trial: Trial, call: Call, slots: list[int]) -> Discrepancy | None:
     """What is still wrong once the differences that hide nothing are left out."""
-    ordinary, outputs = dict(trial.first.outputs), dict(call.outputs)
-    unreached = _unreached(trial, slots)
+    outputs = dict(call.outputs)
     for key, actual in call.outputs.items():
-        expected = call.oracle.outputs[key]
-        if not is_inexact(actual):
-            continue
-        got, wanted = widen(actual), widen(expected)
-        # PyTorch's gelu makes NaN of infinity. A kernel that does better still shows the overflow.
-        excused = got.isinf() & wanted.isnan()
-        if wanted.isnan().any():  # infinities meet, and the order of a sum decides where
-            excused |= got.isnan() & wanted.isinf()
-        if key in unreached and unreached[key].shape == actual.shape:
-            # The reference multiplies what is masked out by zero; a kernel may skip it.
-            skipped = unreached[key] & got.isfinite() & ~wanted.isfinite()
-            ordinary[key] = patched(ordinary[key], skipped, actual)
-            excused |= skipped
-        outputs[key] = patched(actual, excused, expected)
-    if trial.judge(trial.oracle, ordinary):
-        return found
+        if is_inexact(actual):
+            got, wanted = widen(actual), widen(call.oracle.outputs[key])
+            # PyTorch's gelu makes NaN of infinity. A kernel that does better still shows it.
+            excused = got.isinf() & wanted.isnan()
+            if wanted.isnan().any():  # infinities meet, and the order of a sum decides where
+                excused |= got.isnan() & wanted.isinf()
+            outputs[key] = patched(actual, excused, call.oracle.outputs[key])
     remaining = trial.judge(call.oracle, outputs)
+    for group in dict.fromkeys([tuple(slots), *((slot,) for slot in slots)]):
+        if remaining and (skipped := _skipped(trial, call, group)):
+            for key, where in skipped.items():
+                outputs[key] = patched(outputs[key], where, call.oracle.outputs[key])
+            remaining = trial.judge(call.oracle, outputs)
     return remaining and call.locate(remaining)
 
 
-def _unreached(trial: Trial, slots: list[int]) -> Outputs:
-    """The elements that stay as they are whatever finite number stands for the special values."""
-    sizes = (widen(trial.oracle.inputs[slot]).abs().nan_to_num(0, 0, 0).max() for slot in slots)
-    large = 4 * float(max(sizes)) + 1
-    with tolerating("a run of the reference with large values among the inputs"):
-        above, below = (trial.oracle.again(_planted(trial, slots, (x,))) for x in (large, -large))
-        return {
-            key: ~(differing(above[key], usual) | differing(below[key], usual))
-            for key, usual in trial.oracle.outputs.items()
-        }
+def _skipped(trial: Trial, call: Call, group: Sequence[int]) -> Outputs:
+    """The elements in which the kernel rightly ignores the special values of these tensors.
+
+    The reference multiplies what is masked out by zero, which spreads NaN. A kernel may skip it.
+    """
+
+    def with_others(make: Callable[..., torch.Tensor]) -> list[torch.Tensor]:
+        pairs = enumerate(zip(trial.oracle.inputs, call.oracle.inputs, strict=True))
+        return [make(usual, special) if at in group else special for at, (usual, special) in pairs]
+
+    def large(sign: int, usual: torch.Tensor, special: torch.Tensor) -> torch.Tensor:
+        size = 4 * widen(usual).abs().nan_to_num(0, 0, 0).max() + 1
+        return patched(usual, differing(usual, special), (sign * size).expand(usual.shape))
+
+    with tolerating("a run of the reference with finite stand-ins for special values"):
+        plain = trial.ask(trial.problem, with_others(lambda usual, _: usual))
+        above, below = (plain.again(with_others(partial(large, sign))) for sign in (1, -1))
+        skipped, outputs = {}, dict(plain.outputs)
+        for key, actual in call.outputs.items():
+            reached = differing(above[key], outputs[key]) | differing(below[key], outputs[key])
+            lost = ~widen(call.oracle.outputs[key]).isfinite()
+            skipped[key] = lost & ~reached & widen(actual).isfinite()
+            outputs[key] = patched(outputs[key], skipped[key], actual)
+        if any(each.any() for each in skipped.values()) and not trial.judge(plain, outputs):
+            return skipped
     return {}
 
 

@@ -30,27 +30,32 @@ def examine(trial: Trial) -> None:
         return
     trial.has_judged = True
     if discrepancy := trial.discrepancy:
-        # A dropped term can look like the rounding of a narrow type, but not on thinned data.
-        if discrepancy.precision and (
-            plainer := _wrong_when_arranged(trial, discrepancy.precision)
-        ):
-            trial.blame("wrong-values", f"{plainer[0]}, {plainer[1].message}", plainer[1])
-            return
+        discrepancy = with_checked_advice(trial, trial.oracle, discrepancy)
         code = "wrong-metadata" if discrepancy.wrong is None else "wrong-values"
         trial.blame(code, discrepancy.message + _remark(trial, discrepancy), discrepancy)
     elif trial.standard.name == "default":
-        _doubt_the_reference(trial)
-        if found := _wrong_when_arranged(trial, trial.problem.precision):
+        if not trial.is_brief:
+            _doubt_the_reference(trial)
+        if found := wrong_when_arranged(trial, trial.oracle, trial.problem.precision):
             trial.blame_variation("wrong-values", *found)
     elif (doubt := trial.compare(trial.first, Standard())) and doubt.wrong is not None:
         message = f"{trial.standard.name} passes it, but by trueport's standard {doubt.message}"
         trial.report("loose-standard", message, doubt)
 
 
-def _wrong_when_arranged(trial: Trial, precision: str | None) -> tuple[str, Discrepancy] | None:
-    for oracle, when in _arrangements(trial, precision):
-        oracle.problem = replace(oracle.problem, precision=precision)
-        if found := trial.compare(trial.call(oracle, when=when)):
+def with_checked_advice(trial: Trial, oracle: Oracle, found: Discrepancy) -> Discrepancy:
+    """A dropped term can look like the rounding of a narrow type, but not on thinned data."""
+    if found.precision and (plainer := wrong_when_arranged(trial, oracle, found.precision)):
+        return replace(found.without_advice(), excess=max(found.excess, plainer[1].excess))
+    return found
+
+
+def wrong_when_arranged(
+    trial: Trial, oracle: Oracle, precision: str | None
+) -> tuple[str, Discrepancy] | None:
+    """The oracle may be that of the backward pass."""
+    for arranged, when in _arrangements(trial, oracle, precision):
+        if found := trial.compare(trial.call(arranged, when=when)):
             return when, found
     return None
 
@@ -97,28 +102,33 @@ def _is_off_by_one(trial: Trial, found: Discrepancy) -> bool:
     return bool(is_rare and apart.max() == 1 and any(map(is_inexact, trial.oracle.inputs)))
 
 
-def _arrangements(trial: Trial, precision: str | None) -> Iterator[tuple[Oracle, str]]:
+def _arrangements(
+    trial: Trial, oracle: Oracle, precision: str | None
+) -> Iterator[tuple[Oracle, str]]:
     """Data on which a reduction cannot be right by luck: the answer to each, and the words for it.
 
     Random data hides a dropped term in a long sum's rounding, lets the errors of a narrow total
     cancel, seldom has its maximum in the tail, and never has a row that is all negative.
     """
-    oracle, operands = trial.oracle, trial.problem.operands
+    problem, operands = replace(oracle.problem, precision=precision), oracle.problem.operands
     free = [at for at, each in enumerate(operands) if not each.is_destination]
     floats = [at for at in free if is_inexact(oracle.inputs[at])]
     slots = sorted(floats or free, key=lambda at: -oracle.inputs[at].numel())
     least = min((tensor.numel() for tensor in oracle.outputs.values()), default=0)
-    if not slots or not least or not (floats or trial.problem.arguments.is_drawn):
+    if not slots or not least or not (floats or problem.arguments.is_drawn):
         return
 
     def consult(slot: int, tensor: torch.Tensor) -> Oracle | None:
         inputs = [*oracle.inputs[:slot], tensor, *oracle.inputs[slot + 1 :]]
-        return trial.consult(inputs, has_relatives=False)
+        with tolerating("a run of the reference on arranged inputs"):
+            return trial.ask(problem, inputs, has_relatives=False)
+        return None
 
     whole, name = oracle.inputs[slots[0]], operands[slots[0]].name
     is_long = whole.numel() >= _LONG_SUM * least
     # The rounding of a narrow type hides a term even of a short sum.
-    for slot in slots[: 3 if precision else is_long] if floats else ():
+    is_coarse = arithmetic_of(torch.float32, precision).step > FP32 and not trial.is_brief
+    for slot in slots[: 3 if is_coarse else is_long] if floats else ():
         tensor, label = oracle.inputs[slot], operands[slot].name
         thinned = consult(slot, _outermost(tensor))
         if thinned and _is_linear(thinned, slot):
@@ -129,9 +139,9 @@ def _arrangements(trial: Trial, precision: str | None) -> Iterator[tuple[Oracle,
             if is_long and may_stall and (positive := consult(slot, tensor.abs())):
                 yield positive, f"with every element of {label} positive"
             return
-    if whole.numel() < 2 * least or not _only_selects(oracle, whole):
+    if problem.is_gradient or whole.numel() < 2 * least or not _only_selects(oracle, whole):
         return
-    if trial.problem.arguments.is_drawn or not _is_sorted(whole):
+    if problem.arguments.is_drawn or not _is_sorted(whole):
         for tensor, words in _extremes(whole):
             if arranged := consult(slots[0], tensor):
                 yield arranged, f"with {words.format(name)}"

@@ -1,5 +1,6 @@
 """How exact a kernel's arithmetic is taken to be: by its dtype, or as its author states."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import cache
 
@@ -19,22 +20,17 @@ class Arithmetic:
     inner: float = FP32  # of all else
     operand: float = 0.0  # of an input, which is exact unless a precision is stated
     underflow: float = 0.0  # the absolute error of a step whose value is tiny
-
-
-def _stated(step: float, total: float, underflow: float = 0.0) -> Arithmetic:
-    return Arithmetic(step, total, operand=step, underflow=underflow)
+    largest: float = math.inf  # the end of a stated type's range, where that is near
 
 
 # Widest first. TF32 and fp8 are types of operands, in which no hardware keeps a total.
 PRECISIONS = {
-    "fp32": _stated(FP32, FP32),
-    "tf32": _stated(FP16, FP32),
-    "fp16": _stated(FP16, FP16, underflow=2.0**-25),
-    "bf16": _stated(BF16, BF16),
-    "fp8": _stated(FP8, BF16),
+    "fp32": Arithmetic(FP32, operand=FP32),
+    "tf32": Arithmetic(FP16, operand=FP16),
+    "fp16": Arithmetic(FP16, FP16, operand=FP16, underflow=2.0**-25, largest=65504),
+    "bf16": Arithmetic(BF16, BF16, operand=BF16),
+    "fp8": Arithmetic(FP8, BF16, operand=FP8),
 }
-STEPS = " steps"  # after a name: values may be rounded to that type, but running totals may not
-
 _UNSTATED = {
     torch.float64: Arithmetic(FP64, FP64, FP64),
     torch.complex128: Arithmetic(FP64, FP64, FP64),
@@ -49,12 +45,8 @@ def arithmetic_of(dtype: torch.dtype, precision: str | None) -> Arithmetic:
     own = _UNSTATED.get(dtype, Arithmetic(FP32))
     if precision is None:
         return own
-    stated = PRECISIONS.get(precision.removesuffix(STEPS))
-    if stated is None:
+    if precision not in PRECISIONS:
         raise InputError(f"precision: unknown name {precision!r}")
-    return replace(
-        stated,
-        step=max(stated.step, own.step),
-        total=FP32 if precision.endswith(STEPS) else stated.total,
-        underflow=max(stated.underflow, own.underflow),
-    )
+    stated = PRECISIONS[precision]
+    step, underflow = max(stated.step, own.step), max(stated.underflow, own.underflow)
+    return replace(stated, step=step, underflow=underflow)

@@ -1,6 +1,6 @@
 """Runs of the reference in fp64, which show the true result and how much rounding can move it."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -8,6 +8,7 @@ import torch
 from torch.overrides import TorchFunctionMode
 
 from trueport.check.reference.answer import Answer, Key, Outputs
+from trueport.check.reference.arithmetic import FP32
 from trueport.errors import tolerating
 from trueport.tensors.host import generator, is_inexact, is_narrow, widen
 
@@ -61,9 +62,24 @@ class Precision:
 
     @cached_property
     def _movement(self) -> Outputs:
-        """The furthest that each element goes when every input is nudged at random."""
+        return self._furthest(self._nudged(dict.fromkeys(self._floats, NUDGE), 3))
+
+    def absorption(self, key: Key) -> torch.Tensor:
+        """How far each element moves when small inputs lose what fp32 drops beside large ones."""
+        return self._absorption[key]
+
+    @cached_property
+    def _absorption(self) -> Outputs:
+        nudges = {}
+        for slot in self._floats:
+            size = widen(self.answer.inputs[slot]).abs().nan_to_num(0, 0, 0)
+            nudges[slot] = (FP32 * size.max() / (2 * size)).nan_to_num(0, 0, 0).clamp(max=NUDGE)
+        return self._furthest(self._nudged(nudges, 2))
+
+    def _furthest(self, draws: Iterable[Sequence[torch.Tensor]]) -> Outputs:
+        """The furthest that each element goes, over several sets of inputs."""
         furthest = {key: torch.zeros(each.shape).double() for key, each in self._best[1].items()}
-        for inputs in self._nudged(NUDGE, 3):
+        for inputs in draws:
             for key, change in self._changes(inputs, self._best[1]).items():
                 furthest[key] = torch.maximum(furthest[key], change)
         return furthest
@@ -84,15 +100,19 @@ class Precision:
     def _a_bit_away(self, draws: int) -> Iterator[Outputs]:
         inputs = [self.answer.inputs[slot] for slot in self._floats]
         epsilons = [torch.finfo(each.dtype).eps for each in inputs if not is_narrow(each)]
-        for nudged in self._nudged(max(epsilons), draws) if epsilons else ():
+        nudges = dict.fromkeys(self._floats, max(epsilons, default=0.0))
+        for nudged in self._nudged(nudges, draws if epsilons else 0):
             with tolerating("a run of the reference on inputs a last bit away"):
                 yield _as_given(self.answer, nudged)
 
-    def _nudged(self, nudge: float, draws: int) -> Iterator[list[torch.Tensor]]:
+    def _nudged(
+        self, nudges: Mapping[int, float | torch.Tensor], draws: int
+    ) -> Iterator[list[torch.Tensor]]:
+        """The inputs, each moved at random by up to its share of itself."""
         random = generator(self.answer.problem.seed)
         for _ in range(draws):
             steps = {}
-            for slot in self._floats:
+            for slot, nudge in nudges.items():
                 step = torch.from_numpy(
                     random.uniform(-0.5, 0.5, tuple(self.answer.inputs[slot].shape))
                 )
@@ -164,6 +184,18 @@ class Precision:
             for slot in self._floats
         ]
         return max(map(float, means), default=0.0)
+
+    @cached_property
+    def largest_input(self) -> float:
+        sizes = (widen(self.answer.inputs[slot]).abs().nan_to_num(0, 0, 0) for slot in self._floats)
+        return max((float(each.max()) for each in sizes), default=0.0)
+
+    @cached_property
+    def density(self) -> float:
+        """The share of elements that are not zero, in the input that has the fewest such."""
+        tensors = (widen(self.answer.inputs[slot]) for slot in self._floats)
+        shares = (int(each.count_nonzero()) / each.numel() for each in tensors)
+        return min(filter(None, shares), default=1.0)
 
     @cached_property
     def inputs_are_constant(self) -> bool:

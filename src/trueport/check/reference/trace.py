@@ -155,6 +155,7 @@ class Trace:
         self.collisions: list[Collisions] = []
         self.bases: list[Bases] = []
         self.reads_layout = self.calls_lapack = False
+        self.longest_sum = 1.0  # no one step adds up more terms
         with tolerating("a trace of the reference"), Intercept(self._run):
             answer.again()
 
@@ -172,6 +173,8 @@ class Trace:
         given |= dict(zip(given, args, strict=False)) | kwargs
         self.reads_layout |= name.startswith(_ABOUT_LAYOUT)
         self.calls_lapack |= bool(_LAPACK.match(name))
+        if not operator.is_view and torch.Tag.pointwise not in operator.tags:
+            self.longest_sum = max(self.longest_sum, _most_terms(name, args, result))
         if collisions := Collisions.of(name, given, result):
             self.collisions.append(collisions)
         if bases := Bases.of(name, result):
@@ -278,6 +281,17 @@ class Trace:
         given = [torch.zeros(1), *(widen(each).abs().view(-1) for each in inputs)]
         sizes = widen(source).abs().nan_to_num(0, 0, 0)
         return not torch.isin(sizes, torch.cat(given)).all()
+
+
+def _most_terms(name: str, args: tuple[Any, ...], result: Any) -> float:
+    """An axis of an operand, what a step shrinks that by, or the window of a convolution."""
+    operands = [each for each in args if isinstance(each, torch.Tensor) and each.numel()]
+    results = result if isinstance(result, tuple | list) else [result]
+    counts = [each.numel() for each in results if isinstance(each, torch.Tensor) and each.numel()]
+    terms = [max([each.numel() / min(counts), *each.shape]) for each in operands if counts]
+    if name.startswith("convolution"):
+        terms += [each.numel() / min(each.shape[:2]) for each in operands[1:2]]
+    return max(terms, default=1)
 
 
 def _equal(output: torch.Tensor, traced: torch.Tensor) -> bool:

@@ -22,7 +22,12 @@ _NOISE_LIMIT = 2  # lower, since the noise is that of a kernel which rounds at e
 _COARSEST_UNIT = 2.0**-6
 _SUM_GROWTH = 0.3  # a plain loop's error, in roundings for each square root of its length
 _MOST_FOR_A_SUM = 2.0**-12
+_MANY_SUMS = 16  # which do not all err one way by chance
+_NARROW_GROWTH = 0.15  # less, since a kernel adds whole blocks to a narrow total
 _MOST_FOR_A_NARROW_SUM = 2.0**-5
+_BLOCK = 8  # the fewest terms that a kernel adds to a total at once
+_MOST_UNDERFLOWS = 16  # that add up in one total
+_DOUBTFUL = 2  # the excess of an error that fails, and yet proves no fault of logic
 
 
 def unit_of(expected: Expected) -> float:
@@ -57,11 +62,12 @@ class Errors:
         self.own = length(plain - precise).nan_to_num(0, 0, 0)
         self.error = torch.fmin(length(got - precise), length(got - plain))
         self.along = float(((got - precise) * precise).sum())
-        self.least = max(limits.tiny / self.top * limits.eps / 2, 1e-300)
+        lost = max(limits.tiny / self.top * limits.eps / 2, self.arithmetic.underflow / self.top)
+        self.least = max(lost, 1e-300)
         # What a few roundings of the result explain, and what the arithmetic before them does.
         self.rounded = (self.unit * self.size).clamp(min=self.least)
         self.computed = self.noise = torch.zeros_like(self.size)
-        self.separate_sums = math.inf
+        self.separate_sums = self.most_excess = math.inf
         self.scale = scale_of(self.size, self.top)
 
     def _misplaced(
@@ -82,13 +88,8 @@ class Errors:
     def allow_conditioning(self) -> Self:
         """Cancellation among the inputs, and sums in any order."""
         precision, key = self.expected.oracle.precision, self.expected.key
-        sensitivity, inner = precision.sensitivity(key), self.arithmetic.inner
-        fan_in, fan_out = precision.spread(key)
-        if fan_in > 2:  # whether a sum overflows on the way depends on its order
-            largest = torch.finfo(torch.float64 if inner == FP64 else torch.float32).max
-            near_limit = sensitivity * math.sqrt(fan_in) > largest
-            self.misplaced &= self.got_finite | ~(near_limit | self.overflowed)
-        sensitivity = self._scaled(sensitivity)
+        self._allow_overflow()
+        inner, sensitivity = self.arithmetic.inner, self._scaled(precision.sensitivity(key))
         usual_size, usual_error = (each / self.top for each in precision.typical(key))
         self.scale = max(self.scale, min(rms(self.size), precision.input_scale / self.top))
         size = self.size.clamp(min=usual_size)
@@ -99,32 +100,58 @@ class Errors:
             self.own = torch.maximum(
                 self.own, self._scaled(precision.roughness(key)).clamp(max=most)
             )
-
-        separate_sums = len(self.size) / fan_out
-        terms = torch.maximum(size, sensitivity) if fan_in > 2 else size
-        if self.arithmetic.total > FP32 and len(size) >= FEW:  # a steep function is no long sum
-            terms = terms.clamp(max=2 * size.clamp(min=self.scale))
-        constant = precision.inputs_are_constant
-        may_lean = constant or self._may_lean(fan_in, fan_out, sensitivity)
-        if may_lean or separate_sums < 16 or not self._is_common_factor():
-            summing = self._summing(fan_in, constant) * terms
-            if rms(summing) > rms(torch.maximum(self.rounded, self.computed)):
-                self.separate_sums = max(1, separate_sums)  # a scan carries one error along
-            self.computed = torch.maximum(self.computed, summing)
+        terms = torch.maximum(size, sensitivity) if precision.spread(key).fan_in > 2 else size
+        self._allow_any_order(terms)
+        if self.arithmetic.total > FP32:
+            if len(size) >= FEW:  # a steep function is no long sum
+                terms = terms.clamp(max=2 * size.clamp(min=self.scale))
+            self._allow_narrow_total(terms, has_one_sign=rms(sensitivity) < rms(self.size) / 2)
         return self
 
-    def _summing(self, fan_in: float, constant: bool) -> float:
-        growth = fan_in / 4 if constant else _SUM_GROWTH * math.sqrt(fan_in)
-        total = self.arithmetic.total
-        return min(growth * total, _MOST_FOR_A_NARROW_SUM if total > FP32 else _MOST_FOR_A_SUM)
+    def _allow_overflow(self) -> None:
+        precision, key = self.expected.oracle.precision, self.expected.key
+        fan_in, largest = precision.spread(key).fan_in, self.arithmetic.largest
+        beyond = (length(parts(self.expected.precise)) > largest) | (
+            precision.largest_input > largest
+        )
+        if fan_in > 2:  # whether a sum overflows on the way depends on its order
+            inner = torch.float64 if self.arithmetic.inner == FP64 else torch.float32
+            reach = precision.sensitivity(key) * math.sqrt(fan_in)
+            beyond |= self.overflowed | (reach > min(largest, torch.finfo(inner).max))
+        self.misplaced &= self.got_finite | ~beyond
 
-    def _may_lean(self, fan_in: float, fan_out: int, sensitivity: torch.Tensor) -> bool:
-        """Whether all sums may round one way: very long ones, and those of matrix units."""
-        if self.arithmetic.total <= FP32:
-            return fan_in > 2**14 or any(map(is_narrow, self.expected.oracle.inputs))
-        # A narrow total stops growing if its terms have one sign, as those of a norm have.
-        one_sign = rms(sensitivity) < rms(self.size) / 2 or fan_out >= fan_in
-        return one_sign and fan_in * self.arithmetic.total >= 1
+    def _allow_any_order(self, terms: torch.Tensor) -> None:
+        oracle = self.expected.oracle
+        fan_in, fan_out = oracle.precision.spread(self.expected.key)
+        sums, constant = len(self.size) / fan_out, oracle.precision.inputs_are_constant
+        # Very long sums, and those of matrix units, may all round one way.
+        may_lean = constant or fan_in > 2**14 or any(map(is_narrow, oracle.inputs))
+        if may_lean or sums < _MANY_SUMS or not self._is_common_factor():
+            growth = fan_in / 4 if constant else _SUM_GROWTH * math.sqrt(fan_in)
+            self._allow_sums(min(growth * self.arithmetic.inner, _MOST_FOR_A_SUM) * terms, sums)
+
+    def _allow_narrow_total(self, terms: torch.Tensor, has_one_sign: bool) -> None:
+        oracle, unit = self.expected.oracle, self.arithmetic.total
+        fan_in, fan_out = oracle.precision.spread(self.expected.key)
+        # Sums that feed sums, as in attention, reach many inputs though each is short.
+        count = min(fan_in, oracle.trace.longest_sum)
+        sums = len(self.size) / max(1, fan_out * count / fan_in)
+        lost = self.arithmetic.underflow / self.top * min(math.sqrt(count), _MOST_UNDERFLOWS)
+        if self._is_common_factor():
+            # Terms of one sign, as those of a norm are, stop counting once the total is large.
+            count *= oracle.precision.density
+            stall = count * unit if has_one_sign or fan_out >= fan_in else 0
+            if stall >= _BLOCK:
+                self.most_excess = _DOUBTFUL
+            if stall < 1 and sums >= _MANY_SUMS and not oracle.precision.inputs_are_constant:
+                return
+        share = min(_NARROW_GROWTH * math.sqrt(count) * unit, _MOST_FOR_A_NARROW_SUM)
+        self._allow_sums((share * terms).clamp(min=lost), sums)
+
+    def _allow_sums(self, errors: torch.Tensor, sums: float) -> None:
+        if rms(errors) > rms(torch.maximum(self.rounded, self.computed)):
+            self.separate_sums = max(1, sums)  # a scan carries one error along
+        self.computed = torch.maximum(self.computed, errors)
 
     def _is_common_factor(self) -> bool:
         """Rounding errs differently in each element; a wrong constant errs alike in all of them."""
@@ -140,6 +167,13 @@ class Errors:
             self.noise = torch.maximum(self.rounded, self.arithmetic.operand * sensitivity)
         elif noise.is_common or not self._is_common_factor():
             self.noise = self._scaled(noise.size)
+        return self
+
+    def allow_absorption(self) -> Self:
+        """A scan in chunks takes differences of running sums, which one huge term blurs."""
+        precision, key = self.expected.oracle.precision, self.expected.key
+        if precision.spread(key).fan_in > 2 and self.arithmetic.inner == FP32:
+            self.computed = torch.maximum(self.computed, self._scaled(precision.absorption(key)))
         return self
 
     def allow_ties(self) -> Self:
@@ -189,7 +223,7 @@ class Errors:
             reason = f"the error overall is {_times(ratio)} times what rounding explains"
         else:
             return None
-        excess = max(overall / limit, float((self.error / most).max()))
+        excess = min(max(overall / limit, float((self.error / most).max())), self.most_excess)
         if overall > limit and beyond.double().mean() < 0.5 and not misplaced:
             # Show all the clearly wrong elements, so that a pattern can be seen.
             noticeable = self.error > min(limit, float(self.error.max()) / 2)
@@ -204,6 +238,7 @@ class Errors:
             self.judge()
             and self.allow_conditioning().judge()
             and self.allow_noise().judge()
+            and self.allow_absorption().judge()
             and self.allow_ties().judge()
         )
 

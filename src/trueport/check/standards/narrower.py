@@ -8,14 +8,14 @@ import torch
 from trueport.check.reference.arithmetic import FP32, PRECISIONS, arithmetic_of
 from trueport.check.reference.oracle import Expected
 from trueport.check.standards.errors import Errors, quantile, rms
+from trueport.tensors.host import dtype_name, is_inexact
 
-_OFFERED = "tf32", "fp16", "bf16", "fp8"  # widest first
 _MANY = 16  # elements, in which a pattern can be told from noise
 _MOST = 0.1  # of the output's size; no one states a type that loses more
 
 
 def narrower_type(actual: torch.Tensor, expected: Expected) -> str | None:
-    """The widest that passes the output. Most faults of logic are ruled out with no further run."""
+    """The likeliest that passes the output. Most faults of logic are ruled out with no run."""
     errors = Errors(actual, expected)
     size, error = rms(errors.size), rms(errors.error)
     if errors.misplaced.any() or not size or not _is_spread(errors):
@@ -23,19 +23,28 @@ def narrower_type(actual: torch.Tensor, expected: Expected) -> str | None:
     # What is left of the error without its common factor, which may be a wrong constant.
     common = errors.along / (len(errors.size) * size)
     scatter = math.sqrt(max(error * error - common * common, 0))
-    for name in _OFFERED:
+    if len(errors.size) >= _MANY and scatter < error / 4:
+        return None
+    for name in _candidates(expected):
         arithmetic, unit = arithmetic_of(actual.dtype, name), PRECISIONS[name].step
-        if arithmetic.step > unit or arithmetic == expected.arithmetic:
+        if (
+            max(arithmetic.step, expected.arithmetic.step) > unit
+            or arithmetic == expected.arithmetic
+        ):
             continue
         growth = 64 if arithmetic.total > FP32 else 8
-        if len(errors.size) < _MANY:  # only a total in the output's own type is a safe guess
-            is_like = unit == errors.unit == arithmetic.total and error < 2 * growth * unit * size
-        else:
-            is_like = max(unit * size / 64, error / 4) < scatter
-            is_like &= error < min(growth * unit, _MOST) * size
+        is_like = unit / 256 < error / size < min(growth * unit, _MOST)
         if is_like and not Errors(actual, replace(expected, precision=name)).judge_fully():
             return name
     return None
+
+
+def _candidates(expected: Expected) -> list[str]:
+    """The call's own narrow types, then the others from the widest. fp8 is a type for products."""
+    floats = [each for each in expected.oracle.inputs if is_inexact(each)]
+    dtypes = {dtype_name(each.dtype) for each in floats}
+    own = [name for name in ("fp16", "bf16") if name in dtypes]
+    return list(dict.fromkeys([*own, "tf32", "bf16", *["fp8"] * (len(floats) > 1)]))
 
 
 def _is_spread(errors: Errors) -> bool:

@@ -32,6 +32,13 @@ class Discrepancy:
     excess: float = math.inf  # as a `Rejection` has it
     precision: str | None = None  # the type whose rounding would explain it; the message says so
 
+    def without_advice(self) -> "Discrepancy":
+        """For an error that other data has shown to be no matter of precision."""
+        message = (
+            self.message.replace(advice(self.precision), "") if self.precision else self.message
+        )
+        return replace(self, message=message, precision=None)
+
     def evidence(self) -> dict[str, Any]:
         """The fields of a finding that show the first wrong element, the pattern and the maps."""
         if self.wrong is None or self.actual is None or self.expected is None:

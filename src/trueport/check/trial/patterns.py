@@ -6,6 +6,8 @@ import torch
 
 from trueport.tensors.host import widen
 
+_LISTED = 4  # rows or columns, which are named one by one
+
 
 def describe_pattern(
     wrong: torch.Tensor, actual: torch.Tensor, expected: torch.Tensor
@@ -28,9 +30,8 @@ def _place(wrong: torch.Tensor) -> str | None:
         if len(lines) > 1 and (part := _part(lines)):
             if axis == len(shape) - 1:
                 return f"{part} of every row"
-            return (
-                f"{part} of the {shape[axis]} {'rows' if len(shape) == 2 else f'along axis {axis}'}"
-            )
+            lines_are = "rows" if axis == len(shape) - 2 else f"along axis {axis}"
+            return f"{part} of the {shape[axis]} {lines_are}"
     if block := _block(wrong):
         return block
     flat = wrong.reshape(1, -1)
@@ -68,19 +69,30 @@ def _part(lines: torch.Tensor) -> str | None:
 
 
 def _block(wrong: torch.Tensor) -> str | None:
-    """A stretch along each axis, as in "rows 2 to 4, column 7"."""
-    places = wrong.nonzero()
-    firsts, lasts = places.amin(0).tolist(), places.amax(0).tolist()
-    counts = [last - first + 1 for first, last in zip(firsts, lasts, strict=True)]
-    if wrong.dim() < 2 or len(places) < max(2, 0.9 * math.prod(counts)):
+    """A stretch or a few places along each axis, as in "rows 2 to 4, column 7"."""
+    hits = [each.unique().tolist() for each in wrong.nonzero().unbind(1)]
+    if wrong.dim() < 2 or int(wrong.sum()) < max(2, 0.9 * math.prod(map(len, hits))):
         return None
     words = []
-    for axis, (first, last) in enumerate(zip(firsts, lasts, strict=True)):
-        if counts[axis] < wrong.shape[axis]:
-            span = f" {first:,}" if first == last else f"s {first:,} to {last:,}"
-            noun = {1: "column", 2: "row"}.get(wrong.dim() - axis)
-            words.append(f"{noun}{span}" if noun else f"position{span} along axis {axis}")
+    for axis, hit in enumerate(hits):
+        if len(hit) == wrong.shape[axis]:
+            continue
+        if (span := _span(hit)) is None:
+            return None
+        noun = {1: "column", 2: "row"}.get(wrong.dim() - axis)
+        words.append(f"{noun}{span}" if noun else f"position{span} along axis {axis}")
     return ", ".join(words) or None
+
+
+def _span(hit: list[int]) -> str | None:
+    """What follows the noun, with the ending of its plural."""
+    if len(hit) == 1:
+        return f" {hit[0]:,}"
+    if len(hit) > 2 and len(hit) >= 0.9 * (hit[-1] - hit[0] + 1):
+        return f"s {hit[0]:,} to {hit[-1]:,}"
+    if len(hit) <= _LISTED:
+        return f"s {', '.join(f'{each:,}' for each in hit[:-1])} and {hit[-1]:,}"
+    return None
 
 
 def _content(actual: torch.Tensor, expected: torch.Tensor) -> str | None:
