@@ -364,9 +364,10 @@ def tanh_that_saves_its_result(x):
     def forward(x):
         return [(2 * (2 * x.float()).sigmoid() - 1).to(x.dtype)] * 2
 
-    return function_of(forward, lambda upstream, y: (upstream * (1 - y.float() ** 2)).to(y.dtype))(
-        x
-    )
+    def backward(upstream, y):
+        return (upstream * (1 - y.float() ** 2)).to(y.dtype)
+
+    return function_of(forward, backward)(x)
 
 
 # Narrower than their dtypes

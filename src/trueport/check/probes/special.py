@@ -1,12 +1,12 @@
 """A few NaN, infinities and signed zeros among ordinary data come out as the reference's do."""
 
 import math
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Iterator, Sequence
+from itertools import compress
 
 import torch
 
-from trueport.check.reference.answer import Outputs
+from trueport.check.reference.answer import Key, Outputs
 from trueport.check.reference.oracle import Oracle
 from trueport.check.trial.call import Call
 from trueport.check.trial.compare import Discrepancy, wrong_elements
@@ -21,6 +21,9 @@ _SETS = {
     "negative infinity": (-math.inf,),
     "zeros of both signs": (-0.0, 0.0),
 }
+_MOST_SUBSETS = 16
+
+Place = tuple[int, int]  # a slot, and a position in that tensor
 
 
 def examine(trial: Trial) -> None:
@@ -41,7 +44,7 @@ def examine(trial: Trial) -> None:
         call = trial.call(oracle, when=when)
         found, cause = trial.compare(call), ""
         if found and found.wrong is not None and values[0]:
-            found = _unexcused(trial, call, slots)
+            found = _unexcused(trial, call)
         if not found and not values[0] and not oracle.trace.selections:  # -0 and 0 are a tie
             found, cause = _wrong_signs(trial, call), "zero"
         if found:
@@ -50,7 +53,7 @@ def examine(trial: Trial) -> None:
             return
 
 
-def _unexcused(trial: Trial, call: Call, slots: list[int]) -> Discrepancy | None:
+def _unexcused(trial: Trial, call: Call) -> Discrepancy | None:
     """What is still wrong once the differences that hide nothing are left out."""
     outputs = dict(call.outputs)
     for key, actual in call.outputs.items():
@@ -61,41 +64,55 @@ def _unexcused(trial: Trial, call: Call, slots: list[int]) -> Discrepancy | None
             if wanted.isnan().any():  # infinities meet, and the order of a sum decides where
                 excused |= got.isnan() & wanted.isinf()
             outputs[key] = patched(actual, excused, call.oracle.outputs[key])
-    remaining = trial.judge(call.oracle, outputs)
-    for group in dict.fromkeys([tuple(slots), *((slot,) for slot in slots)]):
-        if remaining and (skipped := _skipped(trial, call, group)):
-            for key, where in skipped.items():
-                outputs[key] = patched(outputs[key], where, call.oracle.outputs[key])
+    if remaining := trial.judge(call.oracle, outputs):
+        with tolerating("runs of the reference with only some of the special values"):
+            for key, skipped in _skipped(trial, call):
+                outputs[key] = patched(outputs[key], skipped, call.oracle.outputs[key])
             remaining = trial.judge(call.oracle, outputs)
     return remaining and call.locate(remaining)
 
 
-def _skipped(trial: Trial, call: Call, group: Sequence[int]) -> Outputs:
-    """The elements in which the kernel rightly ignores the special values of these tensors.
+def _skipped(trial: Trial, call: Call) -> Iterator[tuple[Key, torch.Tensor]]:
+    """Elements that are right for those of the special values on which they depend.
 
     The reference multiplies what is masked out by zero, which spreads NaN. A kernel may skip it.
     """
+    usual, special = trial.oracle.inputs, call.oracle.inputs
+    places = [
+        (slot, int(at))
+        for slot, pair in enumerate(zip(usual, special, strict=True))
+        for at in differing(*pair).view(-1).nonzero()
+    ]
+    reaches = [_reach(trial.oracle, place) for place in places]
+    for key, actual in call.outputs.items():
+        finite = widen(actual).isfinite() & ~widen(call.oracle.outputs[key]).isfinite()
+        if not finite.any():
+            continue
+        reached = torch.stack([each[key] for each in reaches], -1)
+        for chosen in reached[finite].unique(dim=0)[:_MOST_SUBSETS]:
+            some = {(slot, at): special[slot].view(-1)[at] for slot, at in compress(places, chosen)}
+            oracle = trial.ask(trial.problem, _with(usual, some))
+            where = finite & (reached == chosen).all(-1) & widen(oracle.outputs[key]).isfinite()
+            ours = oracle.outputs | {key: patched(oracle.outputs[key], where, actual)}
+            if not trial.judge(oracle, ours):
+                yield key, where
 
-    def with_others(make: Callable[..., torch.Tensor]) -> list[torch.Tensor]:
-        pairs = enumerate(zip(trial.oracle.inputs, call.oracle.inputs, strict=True))
-        return [make(usual, special) if at in group else special for at, (usual, special) in pairs]
 
-    def large(sign: int, usual: torch.Tensor, special: torch.Tensor) -> torch.Tensor:
-        size = 4 * widen(usual).abs().nan_to_num(0, 0, 0).max() + 1
-        return patched(usual, differing(usual, special), (sign * size).expand(usual.shape))
+def _reach(oracle: Oracle, place: Place) -> Outputs:
+    """The elements that notice a large value at one place in the inputs."""
+    large = 4 * widen(oracle.inputs[place[0]]).abs().nan_to_num(0, 0, 0).max() + 1
+    above, below = (oracle.again(_with(oracle.inputs, {place: each})) for each in (large, -large))
+    return {
+        key: differing(above[key], usual) | differing(below[key], usual)
+        for key, usual in oracle.outputs.items()
+    }
 
-    with tolerating("a run of the reference with finite stand-ins for special values"):
-        plain = trial.ask(trial.problem, with_others(lambda usual, _: usual))
-        above, below = (plain.again(with_others(partial(large, sign))) for sign in (1, -1))
-        skipped, outputs = {}, dict(plain.outputs)
-        for key, actual in call.outputs.items():
-            reached = differing(above[key], outputs[key]) | differing(below[key], outputs[key])
-            lost = ~widen(call.oracle.outputs[key]).isfinite()
-            skipped[key] = lost & ~reached & widen(actual).isfinite()
-            outputs[key] = patched(outputs[key], skipped[key], actual)
-        if any(each.any() for each in skipped.values()) and not trial.judge(plain, outputs):
-            return skipped
-    return {}
+
+def _with(inputs: Sequence[torch.Tensor], values: dict[Place, torch.Tensor]) -> list[torch.Tensor]:
+    changed = [each.clone() for each in inputs]
+    for (slot, at), value in values.items():
+        changed[slot].view(-1)[at] = value
+    return changed
 
 
 def _planted(trial: Trial, slots: list[int], values: tuple[float, ...]) -> list[torch.Tensor]:

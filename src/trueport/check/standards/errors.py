@@ -135,7 +135,8 @@ class Errors:
         fan_in, fan_out = oracle.precision.spread(self.expected.key)
         # Sums that feed sums, as in attention, reach many inputs though each is short.
         count = min(fan_in, oracle.trace.longest_sum)
-        sums = len(self.size) / max(1, fan_out * count / fan_in)
+        share_a_total = fan_out * count / fan_in if 4 * fan_out >= fan_in else 1
+        sums = len(self.size) / max(1, share_a_total)
         lost = self.arithmetic.underflow / self.top * min(math.sqrt(count), _MOST_UNDERFLOWS)
         if self._is_common_factor():
             # Terms of one sign, as those of a norm are, stop counting once the total is large.
@@ -156,7 +157,9 @@ class Errors:
     def _is_common_factor(self) -> bool:
         """Rounding errs differently in each element; a wrong constant errs alike in all of them."""
         is_even = quantile(self.size, 0.5) > 0.1 * rms(self.size)
-        return is_even and abs(self.along) > 0.9 * float(self.error.norm() * self.size.norm())
+        is_along = abs(self.along) > 0.9 * float(self.error.norm() * self.size.norm())
+        enough = min(len(self.error), _MANY_SUMS) / 4  # one large element is along anything
+        return is_even and is_along and _effective_count(self.error) >= enough
 
     def allow_noise(self) -> Self:
         """The rounding of each step, which shows cancellation among values that are computed."""

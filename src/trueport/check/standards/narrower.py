@@ -1,6 +1,5 @@
 """Which narrower type, if any, would give an output the errors that it has."""
 
-import math
 from dataclasses import replace
 
 import torch
@@ -18,23 +17,18 @@ def narrower_type(actual: torch.Tensor, expected: Expected) -> str | None:
     """The likeliest that passes the output. Most faults of logic are ruled out with no run."""
     errors = Errors(actual, expected)
     size, error = rms(errors.size), rms(errors.error)
-    if errors.misplaced.any() or not size or not _is_spread(errors):
+    if errors.misplaced.any() or not size:
         return None
-    # What is left of the error without its common factor, which may be a wrong constant.
-    common = errors.along / (len(errors.size) * size)
-    scatter = math.sqrt(max(error * error - common * common, 0))
-    if len(errors.size) >= _MANY and scatter < error / 4:
-        return None
+    is_noise = _is_noise(errors)
     for name in _candidates(expected):
         arithmetic, unit = arithmetic_of(actual.dtype, name), PRECISIONS[name].step
-        if (
-            max(arithmetic.step, expected.arithmetic.step) > unit
-            or arithmetic == expected.arithmetic
-        ):
+        if expected.arithmetic.step > unit or arithmetic == expected.arithmetic:
             continue
+        # A total in the output's own type errs only in the long sums, and often one way.
+        may_be = is_noise or name == dtype_name(actual.dtype)
         growth = 64 if arithmetic.total > FP32 else 8
-        is_like = unit / 256 < error / size < min(growth * unit, _MOST)
-        if is_like and not Errors(actual, replace(expected, precision=name)).judge_fully():
+        may_be &= unit / 256 < error / size < min(growth * unit, _MOST)
+        if may_be and not Errors(actual, replace(expected, precision=name)).judge_fully():
             return name
     return None
 
@@ -47,10 +41,13 @@ def _candidates(expected: Expected) -> list[str]:
     return list(dict.fromkeys([*own, "tf32", "bf16", *["fp8"] * (len(floats) > 1)]))
 
 
-def _is_spread(errors: Errors) -> bool:
-    """Rounding touches nearly every element, where a faulty index or mask touches some."""
+def _is_noise(errors: Errors) -> bool:
+    """A faulty index or mask touches only some elements, and a wrong constant scales them alike."""
     relative = (errors.error / errors.size.clamp(min=errors.scale))[errors.size > 0]
-    return quantile(relative, 0.7) >= rms(relative) / 16
+    if quantile(relative, 0.7) < rms(relative) / 16:
+        return False
+    common = abs(errors.along) / (len(errors.size) * rms(errors.size))
+    return len(errors.size) < _MANY or common < 0.97 * rms(errors.error)
 
 
 def advice(name: str) -> str:
