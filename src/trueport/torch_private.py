@@ -132,6 +132,11 @@ def backward_step() -> int | None:
     return None if node is None else node._sequence_nr()
 
 
+def has_custom_backward(node: torch.autograd.graph.Node) -> bool:
+    """Whether somebody wrote it for a function of their own, in Python or in C++."""
+    return isinstance(node, torch.autograd.function.BackwardCFunction) or "CppNode" in node.name()
+
+
 def always_recompile() -> None:
     """Or after eight shapes and layouts, `torch.compile` would run the plain function."""
     if dynamo := sys.modules.get("torch._dynamo"):

@@ -1,8 +1,9 @@
-"""Test operators on any PyTorch backend, from ATK case files or with none."""
+"""Test operators on any PyTorch backend, from ATK case files, from one example or with neither."""
 
 from trueport.check.commands.check import check
+from trueport.check.commands.explore import explore
 from trueport.check.commands.record import record
 from trueport.check.commands.sweep import sweep
 from trueport.check.commands.watch import watch, watching
 
-__all__ = ["check", "record", "sweep", "watch", "watching"]
+__all__ = ["check", "explore", "record", "sweep", "watch", "watching"]

@@ -234,6 +234,20 @@ OTHERS = {
         why="The call may never return.",
         fix="Look for a loop or a barrier that this shape never leaves, or raise --timeout.",
     ),
+    "wrong-when-aliased": Code(
+        "error",
+        "Right on separate tensors, and wrong when one tensor is passed as two arguments, which "
+        "the reference allows.",
+        why="Callers pass an input as `out` to save memory, and get no error.",
+        fix="Read each input before writing its place, or refuse arguments that overlap.",
+    ),
+    "doubtful-input": Code(
+        "warning",
+        "A [search](explore.md) found a wrong result on an input that may not be legal.",
+        why="If callers may pass such an input, this is a fault.",
+        fix="Handle it or refuse it. If it is not legal, rule it out with pin or where.",
+    ),
+    "explored": Code("note", "What a search varied, over what range, and what the kernel refused."),
     "too-slow": Code("error", "With `--time`, the speed is under what `standard.perf` asks."),
     "script-failed": Code(
         "error",

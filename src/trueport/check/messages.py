@@ -1,5 +1,6 @@
 """What the main process and a worker say to each other. Plain data, with no torch."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -51,6 +52,8 @@ class Observation:
     after: tuple[int, ...] = ()  # the cases that must run before, in the same process
     elements: ElementMap | None = None
     memory: MemoryMap | None = None
+    where: str | None = None  # the input that a search has found, in place of the task's own
+    saved: tuple[str, ...] = ()  # files that show it
 
     @classmethod
     def of(cls, code: str, message: str, cause: str = "") -> Self:
@@ -72,6 +75,7 @@ class Stage:
 
     doing: str
     is_timed: bool = True  # trueport's own work on a large case may take longer than a kernel
+    seconds: float = math.inf  # a limit below the settings' own
 
 
 @dataclass(frozen=True)

@@ -71,7 +71,8 @@ class ReportBuilder:
 
     def save_errors(self, save: Callable[[str, Observation, Task], tuple[Path, ...]]) -> None:
         for cause in self._causes.values():
-            if cause.example.severity == "error" and not cause.example.after:
+            example = cause.example
+            if example.severity == "error" and not (example.after or example.where):
                 cause.saved = save(cause.subject, cause.example, cause.task)
 
     def report(self, interrupted: bool = False) -> Report:
@@ -108,6 +109,8 @@ class ReportBuilder:
         example, task = cause.example, cause.task
         kind = kind_of(example.code, example.cause)
         where, command = self._locate(example, task)
+        if example.where:
+            where = f"{example.where}, varied from {where}" if where else example.where
         return CODES.finding(
             kind,
             cause.subject,
@@ -122,7 +125,7 @@ class ReportBuilder:
             actual=example.actual,
             pattern=example.pattern,
             repeat=None if example.severity == "note" else command,
-            saved=tuple(map(str, cause.saved)) or None,
+            saved=tuple(map(str, cause.saved)) or example.saved or None,
             probe=probe_of(kind),
             elements=example.elements,
             memory=example.memory,

@@ -12,7 +12,8 @@ PathLike = str | os.PathLike[str]
 
 PRECISIONS = "tf32", "bf16", "fp16", "fp8"
 
-_REPEATED = ("load", "plugin", "save_data", "op", "examples")  # flags that take one value each time
+# Flags that take one value each time
+_REPEATED = "load", "plugin", "save_data", "op", "examples", "example", "pin"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,6 +35,8 @@ class Settings:
     precision: str | None = None
     overwrites: tuple[str, ...] = ()
     batched: tuple[str, ...] = ()
+    explore: bool = False
+    budget: int = 100  # other inputs for each search
 
     def validate(self, **counts: int | None) -> None:
         """`counts` are further options that must be positive."""
@@ -41,6 +44,8 @@ class Settings:
         for flag, value in (counts | limits).items():
             if value is not None and not value > 0:
                 raise InputError(f"--{flag}: must be more than 0, not {value}")
+        if self.budget < 0:
+            raise InputError(f"--budget: must be 0 or more, not {self.budget}")
         if self.probes == ():
             raise InputError("--probes: name at least one")
         if self.precision not in (None, *PRECISIONS):
@@ -92,6 +97,7 @@ class SweepSettings(Settings):
     examples: tuple[str, ...] = ()
     dtype: tuple[str, ...] = ()
     calls: int = 4
+    budget: int = 40
 
     @property
     def limits_memory(self) -> bool:
@@ -100,6 +106,16 @@ class SweepSettings(Settings):
     def is_usual(self, probe: str) -> bool:
         # Both sides would run the same code on the same special values.
         return probe != "special" or self.backend != "cpu"
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExploreSettings(Settings):
+    example: tuple[str, ...] = ()
+    budget: int = 300
+    pin: tuple[str, ...] = ()
+    where: str | None = None
+    huge: bool = False
+    keep: str = ".trueport"
 
 
 class WatchSettings(Settings):

@@ -1,9 +1,68 @@
 """trueport inside a test suite. The pytest plugin beside this loads by itself."""
 
-from collections.abc import Callable
-from typing import Any
+import os
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
-__all__ = ["assert_kernel"]
+if TYPE_CHECKING:
+    from trueport.report import Report
+
+__all__ = ["assert_kernel", "explore"]
+
+
+def explore(
+    kernel: Callable[..., Any],
+    reference: Callable[..., Any] | None,
+    args: Sequence[Any],
+    kwargs: Mapping[str, Any] | None = None,
+    *,
+    precision: str | None = None,
+    overwrites: Sequence[str] = (),
+    batched: Sequence[str] = (),
+    budget: int = 300,
+    examples: Sequence[Any] = (),
+    pin: Sequence[str] = (),
+    where: Callable[..., object] | None = None,
+    huge: bool = False,
+    seed: int = 0,
+    timeout: float = 60.0,
+    max_memory: int = 4 << 30,
+    keep: str | os.PathLike[str] | None = ".trueport",
+    raise_exception: bool = True,
+) -> "Report":
+    """Search around `kernel(*args, **kwargs)` for the smallest input on which it is wrong.
+
+    The keywords are the options of `trueport explore`. `examples` are further ones, each `args` or
+    `(args, kwargs)`. With `raise_exception`, errors raise AssertionError and warnings are issued.
+    Raises InputError if an argument cannot be used.
+    """
+    __tracebackhide__ = True
+    from trueport.check.settings import ExploreSettings, as_names
+    from trueport.check.sources.explored import as_call
+    from trueport.testing.exploration import failures_in, report_of
+    from trueport.testing.marker import stated
+
+    given: dict[str, Any] = {
+        "precision": precision,
+        "overwrites": as_names(overwrites),
+        "batched": as_names(batched),
+    }
+    settings = ExploreSettings(
+        **stated() | {name: value for name, value in given.items() if value},
+        budget=budget,
+        pin=as_names(pin),
+        huge=huge,
+        seed=seed,
+        timeout=timeout,
+        max_memory=max_memory,
+        keep="" if keep is None else os.fspath(keep),
+    )
+    first = args if isinstance(args, list | tuple) else (args,)
+    calls = [(first, kwargs or {}), *map(as_call, examples)]
+    report = report_of(kernel, reference, calls, where, settings)
+    if raise_exception and (text := failures_in(report)):
+        raise AssertionError(text)
+    return report
 
 
 def assert_kernel(

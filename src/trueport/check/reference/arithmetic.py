@@ -31,6 +31,7 @@ PRECISIONS = {
     "bf16": Arithmetic(BF16, BF16, operand=BF16),
     "fp8": Arithmetic(FP8, BF16, operand=FP8),
 }
+STEPS = " steps"  # after a name: values may be rounded to that type, but running totals may not
 _UNSTATED = {
     torch.float64: Arithmetic(FP64, FP64, FP64),
     torch.complex128: Arithmetic(FP64, FP64, FP64),
@@ -45,6 +46,8 @@ def arithmetic_of(dtype: torch.dtype, precision: str | None) -> Arithmetic:
     own = _UNSTATED.get(dtype, Arithmetic(FP32))
     if precision is None:
         return own
+    if precision.endswith(STEPS):
+        return replace(arithmetic_of(dtype, precision.removesuffix(STEPS)), total=FP32)
     if precision not in PRECISIONS:
         raise InputError(f"precision: unknown name {precision!r}")
     stated = PRECISIONS[precision]

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from typing import TypeVar
 
-from trueport.check.scripts.callees import UnspellableError
+from trueport.check.scripts.literals import UnspellableError
 from trueport.check.scripts.reproduction import Reproduction, once, tensor_source
 from trueport.tensors.host import is_inexact, same_bytes, share_memory
 

@@ -1,62 +1,85 @@
-"""Python source for a case's kernel and reference. Users' text appears in it only as literals."""
+"""Python source for the calls of a kernel and its reference."""
 
-import inspect
-import keyword
-import math
-import re
-import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import torch
 
-from trueport.check.binding import Bound, is_module
-from trueport.check.problem import Problem
+from trueport.check.binding import Bound, bind, is_module
+from trueport.check.modules import ModuleCall
+from trueport.check.problem import THE_REFERENCE, Problem
+from trueport.check.scripts.literals import UnspellableError, dotted, is_name, literal, loading
+from trueport.check.scripts.objects import Objects
+from trueport.check.scripts.reproduction import tensor_source
 from trueport.check.settings import Settings
-from trueport.tensors.arguments import Slot
 from trueport.torch_private import Overload
 
-
-class UnspellableError(Exception):
-    """A module, or a plugin's executor, which takes more than a call to repeat."""
+_MOST_LITERALS = 64  # elements of a tensor, if the script has a file of data
 
 
 @dataclass(frozen=True)
 class Callees:
     settings: Settings
     problem: Problem
-    reference: Bound | None
-    name: str  # of the function that the case names, which serves where no option names one
+    reference: Bound | ModuleCall | None
+    name: str = ""  # of the function that the case names, which serves where no option names one
+    objects: Objects | None = None  # if the script may define functions, and load a file of data
+    earlier: Sequence[Problem] = ()  # the calls that must come first
+
+    @classmethod
+    def of(cls, settings: Settings, problem: Problem, earlier: Sequence[Problem]) -> Self:
+        """For a problem from any source."""
+        reference = problem.reference
+        if not isinstance(reference, Bound | ModuleCall):
+            kernel, callee = problem.callees
+            callee = kernel if kernel is not THE_REFERENCE and not callable(callee) else callee
+            own = bind(callee, problem.given.named)
+            return cls(settings, problem, own, "", Objects(), earlier)
+        return cls(settings, problem, reference, "", Objects(), earlier)
 
     @property
     def kernel(self) -> Bound:
-        return _plain(self.problem.kernel)
+        return self._bound(self.problem.kernel)
 
     def loading(self) -> list[str]:
-        """The lines that make the user's code and devices known."""
+        """The lines that make the user's code and devices known, once all else has been spelled."""
         specs = [each for each in (self.settings.kernel, self.settings.reference) if each]
         libraries = [*self.settings.load, *(s.rpartition(":")[0] for s in specs if "::" not in s)]
-        lines = list(dict.fromkeys(line for each in libraries for line in _loading(each)))
-        modules = [
-            name for name in ("importlib", "sys") if any(f"{name}." in each for each in lines)
-        ]
-        return [
-            *(f"import {name}" for name in modules),
-            "import torch",
-            *[""] * bool(lines),
-            *lines,
-        ]
+        lines = [line for each in libraries for line in loading(each)]
+        return list(dict.fromkeys([*lines, *(self.objects.lines() if self.objects else ())]))
 
-    def kernel_call(self, names: Sequence[str], device: torch.device) -> str:
-        bound = self.kernel if device.type == "cpu" else self.kernel.on(device)
-        return self._call(bound, self.settings.kernel or self.settings.reference, names)
+    def tensor(self, tensor: torch.Tensor) -> str:
+        if self.objects and tensor.numel() > _MOST_LITERALS:
+            return f"{self.objects.spell(tensor)}.clone()"
+        return tensor_source(tensor)
+
+    def kernel_call(
+        self, names: Sequence[str], device: torch.device, problem: Problem | None = None
+    ) -> str:
+        spec = self.settings.kernel or self.settings.reference
+        return self._call((problem or self.problem).kernel, spec, names, device)
 
     def reference_call(self, names: Sequence[str]) -> str:
-        return self._call(_plain(self.reference), self.settings.reference, names)
+        spec = self.settings.reference if self.problem.has_reference else self.settings.kernel
+        return self._call(self.reference, spec, names, torch.device("cpu"))
 
-    def _call(self, bound: Bound, spec: str | None, names: Sequence[str]) -> str:
+    def _bound(self, side: Any) -> Bound:
+        bound = side.bound if isinstance(side, ModuleCall) and self.objects else side
+        if not isinstance(bound, Bound) or is_module(bound.function):
+            raise UnspellableError
+        return bound
+
+    def _call(self, side: Any, spec: str | None, names: Sequence[str], device: torch.device) -> str:
+        bound = self._bound(side) if device.type == "cpu" else self._bound(side).on(device)
+        if isinstance(side, ModuleCall) and self.objects:
+            mode = "" if side.is_training is None else f".train({side.is_training})"
+            weights = ", ".join(f"{name!r}: {names[slot]}" for name, slot in side.slots.items())
+            return (
+                f"torch.func.functional_call({self.objects.spell(bound.function)}{mode}, "
+                f"{{{weights}}}, {literal(bound.args, names)}, {literal(bound.kwargs, names)})"
+            )
         arguments = [literal(each, names) for each in bound.args]
         for name, value in bound.kwargs.items():
             spelled = literal(value, names)
@@ -65,58 +88,13 @@ class Callees:
 
     def _callee(self, function: Any, spec: str | None) -> str:
         if isinstance(function, Overload):
-            return _dotted(f"torch.ops.{function}")
+            return dotted(f"torch.ops.{function}")
         if spec:
             library, _, name = spec.rpartition(":")
             module = Path(library).stem if library.endswith(".py") else library
-            return f"importlib.import_module({module!r}).{_dotted(name)}"
+            return f"importlib.import_module({module!r}).{dotted(name)}"
+        if self.objects:
+            return self.objects.spell(function)
         if not self.name.startswith("torch."):
             raise UnspellableError
-        return _dotted(self.name)
-
-
-def literal(value: Any, names: Sequence[str] = ()) -> str:
-    if isinstance(value, Slot):
-        return names[value.index]
-    if isinstance(value, list | tuple):
-        members = ", ".join(literal(each, names) for each in value)
-        return (
-            f"[{members}]" if isinstance(value, list) else f"({members}{',' * (len(value) == 1)})"
-        )
-    if isinstance(value, float) and not math.isfinite(value):
-        return f"{'-' * (value < 0)}torch.{abs(value)}"
-    if isinstance(value, complex):
-        return f"complex({literal(value.real)}, {literal(value.imag)})"
-    return repr(str(value) if isinstance(value, torch.device) else value)
-
-
-def is_name(text: str) -> bool:
-    return bool(re.fullmatch(r"[A-Za-z_]\w*", text, re.ASCII)) and not keyword.iskeyword(text)
-
-
-def _plain(function: Any) -> Bound:
-    if not isinstance(function, Bound) or is_module(function.function):
-        raise UnspellableError
-    return function
-
-
-def _dotted(name: str) -> str:
-    if not all(map(is_name, name.split("."))):
-        raise UnspellableError
-    return name
-
-
-def _loading(library: str) -> list[str]:
-    path = Path(library).resolve()
-    if path.suffix in (".so", ".dylib"):
-        return [f"torch.ops.load_library({str(path)!r})"]
-    name, root = library, Path.cwd()
-    if path.suffix == ".py":  # it may have been imported as part of a package
-        loaded = (key for key, each in list(sys.modules.items()) if _file_of(each) == str(path))
-        name = next((each for each in loaded if all(map(is_name, each.split(".")))), path.stem)
-        root = path.parents[name.count(".") + (path.stem == "__init__")]
-    return [f"sys.path.insert(0, {str(root)!r})", f"importlib.import_module({name!r})"]
-
-
-def _file_of(module: Any) -> Any:
-    return inspect.getattr_static(module, "__file__", None)  # lazy modules must stay so
+        return dotted(self.name)

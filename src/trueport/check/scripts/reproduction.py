@@ -9,7 +9,7 @@ import torch
 
 from trueport.backends.base import Backend
 from trueport.check.reference.oracle import Oracle
-from trueport.check.scripts.callees import is_name, literal
+from trueport.check.scripts.literals import is_name, literal
 from trueport.check.trial.call import Call, Setup
 from trueport.check.trial.compare import Discrepancy
 from trueport.tensors.host import is_inexact, widen
@@ -19,7 +19,7 @@ _MOST_LITERALS = 300
 _MARGIN = 64  # elements on each side of a tensor
 _OF_MEMORY = "out-of-bounds-write", "out-of-bounds-read"
 _TAKEN = """torch sys importlib complex kernel reference result expected actual copies before
-    outside version"""
+    outside version data functools pathlib"""
 _MADE = re.compile(r"tensor_\d+|shared_\d+|.*_buffer")  # the forms of the script's own names
 
 

@@ -12,8 +12,9 @@ from trueport.backends.base import Backend
 from trueport.check.codes import severity_of
 from trueport.check.reference.oracle import Oracle
 from trueport.check.scripts.assertions import demonstration_for
-from trueport.check.scripts.callees import Callees, UnspellableError
-from trueport.check.scripts.reproduction import Reproduction, moved, tensor_source, variables
+from trueport.check.scripts.callees import Callees
+from trueport.check.scripts.literals import UnspellableError
+from trueport.check.scripts.reproduction import Reproduction, moved, variables
 from trueport.check.standards import Standard
 from trueport.check.trial.call import Call, Setup
 from trueport.check.trial.compare import Discrepancy
@@ -23,12 +24,13 @@ from trueport.report.text import printable
 from trueport.tensors.host import is_inexact, widen
 from trueport.tensors.placement import Placed
 
+_MODULES = "functools", "importlib", "pathlib", "sys"
 _SEEN_IN_ANY_CALL = "out-of-bounds-write", "undeclared-write"
 _SEEN_IN_THE_FIRST = "undeclared-alias", "missing-version-bump", "untracked-view"
 
 
 class ScriptingTrial(Trial):
-    """Sends a script for the first error with the code `wanted`."""
+    """Sends a script for the first error with the code `wanted`, after any data that it loads."""
 
     def __init__(self, *parts: Any, wanted: str, callees: Callees, **more: Any) -> None:
         super().__init__(*parts, **more)
@@ -84,7 +86,10 @@ class ScriptingTrial(Trial):
 
     def _write(self, repro: Reproduction, message: str) -> None:
         with suppress(UnspellableError):  # then the case is saved without a script
-            self.send(_write_script(repro, self._callees, self.backend, message))
+            script = _write_script(repro, self._callees, self.backend, message)
+            if self._callees.objects:
+                self.send(self._callees.objects.data())
+            self.send(script)
 
 
 def _write_script(repro: Reproduction, callees: Callees, backend: Backend, message: str) -> str:
@@ -97,8 +102,6 @@ def _write_script(repro: Reproduction, callees: Callees, backend: Backend, messa
     # Python would take "coding: x" in the first two lines for the name of the file's encoding.
     heading = re.sub(r"coding(?=[:=])", "coding ", heading)
     lines = [
-        *(f"# {line}" for line in textwrap.wrap(heading, 98)),
-        *callees.loading(),
         f"\n\ndef kernel({listed}):\n    return {callees.kernel_call(given, backend.device)}\n\n",
     ]
     needs_reference = repro.code != "crash" and not demonstration_for(repro)
@@ -111,15 +114,22 @@ def _write_script(repro: Reproduction, callees: Callees, backend: Backend, messa
             "torch.use_deterministic_algorithms(True, warn_only=True)  # new memory is NaN"
         )
     if repro.code == "stateful" and repro.first and needs_reference:
-        earlier = (tensor_source(each) + moved(backend) for each in repro.first.oracle.inputs)
+        earlier = (callees.tensor(each) + moved(backend) for each in repro.first.oracle.inputs)
         lines.append(f"kernel({', '.join(earlier)})  # an earlier call")
+    for other in callees.earlier:
+        tensors = [callees.tensor(each) + moved(backend) for each in other.arguments.tensors]
+        lines.append(f"{callees.kernel_call(tensors, backend.device, other)}  # an earlier call")
     lines.append("torch.manual_seed(0)")
     lines += [
-        f"{name} = {tensor_source(each)}"
+        f"{name} = {callees.tensor(each)}"
         for name, each in zip(names, repro.oracle.inputs, strict=True)
     ]
     lines += _body(repro, callees, names, backend)
-    return "\n".join(lines) + "\n"
+    loading = callees.loading()
+    text = "\n".join([*[""] * bool(loading), *loading, *lines])
+    imports = [f"import {name}" for name in _MODULES if f"{name}." in text]
+    comments = [f"# {line}" for line in textwrap.wrap(heading, 98)]
+    return "\n".join([*comments, *imports, "import torch", text]) + "\n"
 
 
 def _body(
@@ -166,7 +176,7 @@ def _values(
 def _gradients(
     repro: Reproduction, names: list[str], given: list[str], backend: Backend
 ) -> Iterator[str]:
-    if repro.code != "wrong-gradient" or len(names) != len(given) + 1 or not repro.evidence:
+    if repro.code != "wrong-gradient" or not repro.evidence:
         raise UnspellableError
     operands = repro.oracle.problem.operands
     wanted = [
@@ -175,13 +185,20 @@ def _gradients(
         if each.needs_gradient and is_inexact(repro.oracle.inputs[at])
     ]
     slot = wanted[repro.evidence.key.position if repro.evidence.key else 0]
+    incoming = names[len(given) :]
     for function, target in (("reference", "expected"), ("kernel", "actual")):
         if function == "kernel":
             yield from repro.placing(names, backend)
         yield f"{names[slot]} = {names[slot]}.detach().requires_grad_()"
         yield f"result = {function}({', '.join(given)})"
-        yield 'assert result.requires_grad, "the result has no gradient"'
-        yield f"({target},) = torch.autograd.grad(result, {names[slot]}, {names[-1]})"
+        if len(incoming) == 1 and repro.first and len(repro.first.results) == 1:
+            yield 'assert result.requires_grad, "the result has no gradient"'
+            ends = f"result, {names[slot]}, {incoming[0]}"
+        else:
+            yield "floats = [each for each in result if each.is_floating_point()]"
+            yield f"result = sum((a * b).sum() for a, b in zip(floats, [{', '.join(incoming)}]))"
+            ends = f"result, {names[slot]}"
+        yield f"({target},) = torch.autograd.grad({ends}, materialize_grads=True)"
     yield _comparison(repro.evidence)
 
 

@@ -11,6 +11,8 @@ SAVED_CASE = f"{__name__}.saved.loader:examine"  # a Case, against those answers
 SAMPLE = f"{__name__}.sweep.source:examine"  # a Sample of a sweep
 LIVE_CALL = f"{__name__}.calls.source:examine"  # an OperatorCall of a program, and its device
 EXAMPLE = f"{__name__}.example:examine"  # two functions and their arguments, as a test has them
+NAMED_EXAMPLE = f"{__name__}.explored:examine_named"  # the SPEC of a function that makes arguments
+HELD_EXAMPLE = f"{__name__}.explored:examine_held"  # the same as live objects, by a `Held`
 
 # These only hand something back, for a sweep.
 SCOPE = f"{__name__}.sweep.source:list_scope"

@@ -16,6 +16,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from multiprocessing.connection import Connection
+from typing import NoReturn
 
 import torch
 
@@ -32,10 +33,13 @@ from trueport.torch_private import always_recompile
 def main() -> None:
     descriptor, start_method, sources, *libraries = sys.argv[1:]
     if start_method == "fork":
-        _preload(sources.split(), tuple(libraries))
+        preload(sources.split(), tuple(libraries))
+    serve(socket.socket(fileno=int(descriptor)), start_method)
+
+
+def serve(control: socket.socket, start_method: str) -> NoReturn:
     gc.freeze()
     gc.enable()
-    control = socket.socket(fileno=int(descriptor))
     workers: set[int] = set()
     with suppress(ConnectionError):
         while (request := socket.recv_fds(control, NUMBER.size, 2))[0]:
@@ -56,7 +60,7 @@ def main() -> None:
                     if start_method == "exec":
                         words = "-Pum", __name__, *map(str, descriptors)
                         os.execv(sys.executable, [sys.executable, *words])
-                    _serve(*descriptors)
+                    _work(*descriptors)
                 except BaseException:
                     traceback.print_exc()
                 finally:
@@ -73,7 +77,7 @@ def _end(pid: int) -> int:
     return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
 
 
-def _serve(descriptor: int, page: int) -> None:
+def _work(descriptor: int, page: int) -> None:
     """A worker reads its settings, and then one task after another."""
     os.set_inheritable(descriptor, False)
     connection = Connection(descriptor)
@@ -104,7 +108,7 @@ def _serve(descriptor: int, page: int) -> None:
             send(Refusal(str(error)))
 
 
-def _preload(sources: Sequence[str], libraries: tuple[str, ...]) -> None:
+def preload(sources: Sequence[str], libraries: tuple[str, ...] = ()) -> None:
     """Load what the workers are to inherit."""
     for source in sources:
         pkgutil.resolve_name(source)
@@ -115,4 +119,4 @@ def _preload(sources: Sequence[str], libraries: tuple[str, ...]) -> None:
 
 
 if __name__ == "__main__":
-    _serve(*map(int, sys.argv[1:]))
+    _work(*map(int, sys.argv[1:]))

@@ -1,5 +1,6 @@
 """Workers on this machine. A crash or a hang costs one task, and the worker is replaced."""
 
+import copy
 import mmap
 import os
 import signal
@@ -8,8 +9,10 @@ import struct
 import subprocess
 import sys
 import tempfile
+import threading
 import time
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from itertools import count
 from multiprocessing.connection import Connection, wait
@@ -57,14 +60,24 @@ def forked_pool(size: int, sources: Sequence[str]) -> Iterator[Pool]:
     """Workers inherit the modules of the `sources`."""
     require_torch()
     with ExitStack() as stack:
-        yield _ForkedPool(size, sources, stack)
+        yield ForkedPool(size, lambda libraries: ForkServer(sources, libraries), stack)
 
 
-class _ForkedPool(Pool):
-    def __init__(self, size: int, sources: Sequence[str], stack: ExitStack) -> None:
+class ForkedPool(Pool):
+    def __init__(
+        self, size: int, start_server: Callable[[tuple[str, ...]], "Server"], stack: ExitStack
+    ) -> None:
         super().__init__(size)
-        self._sources, self._stack = sources, stack
+        self._start_server, self._stack, self._first_rank = start_server, stack, 0
         self.preload(())
+
+    def parts(self) -> list[Pool]:
+        self.dismiss()
+        parts = [copy.copy(self) for _ in range(self.size)]
+        for rank, part in enumerate(parts):
+            Pool.__init__(part, 1)
+            part._idle, part._first_rank = {}, rank
+        return [*parts]
 
     def run(
         self, settings: Settings, tasks: Iterable[Task], jobs: int, threads: int
@@ -74,7 +87,7 @@ class _ForkedPool(Pool):
 
         def fresh() -> _Process:
             taken = {each.rank for each in (*busy, *idle)}
-            rank = next(each for each in count() if each not in taken)
+            rank = next(each for each in count(self._first_rank) if each not in taken)
             return _Process(self._server, settings, threads, rank)
 
         while True:
@@ -98,14 +111,14 @@ class _ForkedPool(Pool):
 
     def preload(self, libraries: tuple[str, ...]) -> None:
         self._stack.close()
-        self._server = self._stack.enter_context(ForkServer(self._sources, libraries))
+        self._server = self._stack.enter_context(self._start_server(libraries))
         self._idle: dict[Settings, list[_Process]] = {}
 
 
 class _Process:
     """The main process's handle on one worker. Its rank decides its device."""
 
-    def __init__(self, server: "ForkServer", settings: Settings, threads: int, rank: int) -> None:
+    def __init__(self, server: "Server", settings: Settings, threads: int, rank: int) -> None:
         self._server, self.rank = server, rank
         with tempfile.TemporaryFile() as page:
             page.truncate(PAGE_SIZE)
@@ -155,35 +168,35 @@ class _Process:
         return True
 
 
-class ForkServer:
-    """The main process's handle, as a context manager.
+class Server(ABC):
+    """The main process's handle on the process that forks workers, as a context manager.
 
     No process outlives it, even if the main process is killed.
     """
 
-    def __init__(self, sources: Sequence[str], libraries: Sequence[str] = ()) -> None:
+    def __init__(self) -> None:
         self._control, theirs = socket.socketpair()
-        self._has_workers = False
-        search_path = os.pathsep.join(filter(None, sys.path))
-        words = START_METHOD, " ".join(sources), *libraries
+        self._has_workers, self._lock = False, threading.Lock()
         with theirs:
-            self._process = subprocess.Popen(
-                [sys.executable, "-Puc", _LAUNCH, str(theirs.fileno()), *words],
-                pass_fds=[theirs.fileno()],
-                env=_MALLOC | os.environ | {"PYTHONPATH": search_path},
-                stdin=subprocess.DEVNULL,
-                stdout=2,  # what a kernel prints must not mix with a report
-                start_new_session=True,  # Ctrl-C is for the main process alone
-            )
+            self.launch(theirs)
+
+    @abstractmethod
+    def launch(self, control: socket.socket) -> None:
+        """Start the process, which is to serve this socket."""
+
+    @abstractmethod
+    def wait(self) -> None:
+        """For its end, once the socket is closed."""
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *details: object) -> None:
+        # Closing alone would leave it open in any process that has been forked since.
+        with suppress(OSError):
+            self._control.shutdown(socket.SHUT_RDWR)
         self._control.close()
-        if not self._has_workers:  # it may still be importing torch
-            self._process.kill()
-        self._process.wait()
+        self.wait()
 
     def start_worker(self, page: int) -> tuple[int, Connection]:
         ours, theirs = socket.socketpair()
@@ -202,11 +215,35 @@ class ForkServer:
         return f"was killed by signal {-code}"
 
     def _ask(self, number: int, descriptors: list[int]) -> int:
-        with suppress(ConnectionError):
+        with self._lock, suppress(ConnectionError):
             socket.send_fds(self._control, [NUMBER.pack(number)], descriptors)
             if answer := self._control.recv(NUMBER.size, socket.MSG_WAITALL):
                 return int(NUMBER.unpack(answer)[0])
         raise InputError("the process that imports torch has ended; see its message above")
+
+
+class ForkServer(Server):
+    """A new process, which imports torch, the modules of the `sources`, and the `libraries`."""
+
+    def __init__(self, sources: Sequence[str], libraries: Sequence[str] = ()) -> None:
+        self._words = START_METHOD, " ".join(sources), *libraries
+        super().__init__()
+
+    def launch(self, control: socket.socket) -> None:
+        search_path = os.pathsep.join(filter(None, sys.path))
+        self._process = subprocess.Popen(
+            [sys.executable, "-Puc", _LAUNCH, str(control.fileno()), *self._words],
+            pass_fds=[control.fileno()],
+            env=_MALLOC | os.environ | {"PYTHONPATH": search_path},
+            stdin=subprocess.DEVNULL,
+            stdout=2,  # what a kernel prints must not mix with a report
+            start_new_session=True,  # Ctrl-C is for the main process alone
+        )
+
+    def wait(self) -> None:
+        if not self._has_workers:  # it may still be importing torch
+            self._process.kill()
+        self._process.wait()
 
 
 class StatusPage:
@@ -222,7 +259,8 @@ class StatusPage:
         self._timeout = timeout
 
     def post(self, stage: Stage) -> None:
-        limit = self._timeout if stage.is_timed else max(self._timeout, _UNTIMED_LIMIT)
+        timed = min(self._timeout, stage.seconds)
+        limit = timed if stage.is_timed else max(self._timeout, _UNTIMED_LIMIT)
         room = _TEXT.stop - _TEXT.start
         self._memory[_TEXT] = stage.doing.encode(errors="replace")[:room].ljust(room)
         self._seconds[1] = limit

@@ -23,6 +23,10 @@ class Pool(ABC):
     def dismiss(self, worker: Hashable = None) -> None:
         """End the process of one idle worker, or of all. Later tasks get fresh ones."""
 
+    def parts(self) -> "list[Pool]":
+        """Pools of one worker each, for threads whose tasks must not meet in one process."""
+        return [self]
+
     def retry(self, task: Task) -> None:
         """During `run`: take this task next, in a process that has run nothing."""
         self._retries.append(task)

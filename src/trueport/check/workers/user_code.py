@@ -39,7 +39,7 @@ class UserCode:
         specs = {"--kernel": settings.kernel, "--reference": settings.reference}
         # Functions first: their modules may register the operator that the other flag names.
         found = {
-            flag: self._find(flag, spec)
+            flag: self.find(flag, spec)
             for flag, spec in sorted(specs.items(), key=lambda item: "::" in (item[1] or ""))
             if spec
         }
@@ -68,7 +68,7 @@ class UserCode:
             self.modules[Path(library).stem if library.endswith(".py") else library] = module
         return module
 
-    def _find(self, flag: str, spec: str) -> Any:
+    def find(self, flag: str, spec: str) -> Any:
         if "::" in spec:
             if (operator := find_operator(spec)) is None:
                 raise InputError(f"{flag} {spec}: no such operator; --load names its library")

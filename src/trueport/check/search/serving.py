@@ -1,0 +1,177 @@
+"""A worker's part in a search: it learns from the example, and builds and tries other inputs."""
+
+import pickle
+import runpy
+import tempfile
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import lru_cache, partial
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from trueport.check.messages import Done, Observation, Send, Stage, Task
+from trueport.check.probes import run_probes
+from trueport.check.problem import Problem
+from trueport.check.reference.answer import RefusedError
+from trueport.check.search.evidence import VariedTrial
+from trueport.check.search.legal.example import Example, IllegalError
+from trueport.check.search.legal.facts import Facts
+from trueport.check.search.legal.learning import learn_facts
+from trueport.check.search.requests import Attempt, Built, Calling, Learned, Lesson, Script, Tried
+from trueport.check.search.space import THOROUGH, Change, Variation
+from trueport.check.search.ways import build, changes_for, integers
+from trueport.check.search.ways.draft import Draft
+from trueport.check.standards import Standard
+from trueport.check.trial.call import Setup
+from trueport.check.trial.trial import Trial
+from trueport.check.workers.worker import Worker
+from trueport.errors import describe, log_error, tolerating
+from trueport.tensors.arguments import Slot, leaves_of
+from trueport.tensors.host import signature
+
+_facts_in: Callable[[bytes], Facts] = lru_cache(1)(pickle.loads)
+_started: dict[tuple[str, int], tuple[Example, Worker]] = {}  # the latest
+
+
+def learn(task: Task, worker: Worker) -> Done:
+    lesson: Lesson = task.item
+    numbers, send = count(), _limited(worker.send, lesson.seconds)
+
+    def may_call() -> bool:
+        send(Calling(number := next(numbers)))
+        send(Stage("a call that shows what is legal"))
+        return number not in lesson.fatal_calls
+
+    if started := _start(lesson.start, worker):
+        example = Example(started[0].problem, started[0].backend, may_call)
+        facts = learn_facts(example, worker.settings)
+        changes = changes_for(example, facts)
+        facts.space = replace(facts.space, changes=changes)
+        worker.send(Learned(facts.space, pickle.dumps(facts)))
+    return Done()
+
+
+def attempt(task: Task, worker: Worker) -> Done:
+    request: Attempt = task.item
+    started = _start(request.start, worker)
+    assert started
+    example, worker = started[0], replace(started[1], send=_limited(worker.send, request.seconds))
+    variation = request.variation
+    try:
+        draft = variation and build(example, _facts_in(request.facts), variation)
+        problem = draft.problem() if draft else example.problem
+    except Exception as error:  # the predicate, or a reference asked for the shape of `out`
+        if not isinstance(error, IllegalError):
+            log_error("an input that could not be built", error)
+        worker.send(Tried("illegal", describe(error)))
+        return Done()
+    worker.send(Built(_summary(problem), tuple(_implied(draft)) if draft else ()))
+    make_trial: Callable[..., Trial] = VariedTrial if draft else Trial
+    if task.script_for:
+        make_trial = _scripting(task, example, problem, worker)
+    # NaN and infinity have had their turn with the example.
+    probes = {name: each for name, each in worker.probes.items() if name != "special"}
+    trial = make_trial(problem, worker.backend, Standard(), probes, worker.send)
+    if not (variation and draft and isinstance(trial, VariedTrial)):
+        trial.begin(problem.arguments.tensors)
+        return run_probes(trial, False, lambda error: False)
+    trial.takes_nan = example.has_odd_answer
+    trial.setup = Setup(draft.layouts, hide_offset=not any(e.shift for e in draft.layouts.values()))
+    worker.send(_try(trial, variation))
+    return Done(tainted=trial.is_tainted)
+
+
+def run_script(task: Task, worker: Worker) -> Done:
+    """Sends whether it fails by its assertion, and not by a flaw of its own."""
+    script: Script = task.item
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "script.py")
+        path.write_text(script.text, encoding="utf-8")
+        path.with_suffix(".pt").write_bytes(script.data)
+        worker.send(Stage("the kernel, in its script"))
+        with tolerating("a script that does not run"):
+            try:
+                runpy.run_path(str(path))
+            except AssertionError:
+                worker.send(True)
+    return Done(tainted=True)
+
+
+def _try(trial: VariedTrial, variation: Variation) -> Tried:
+    problem = trial.problem
+    try:
+        trial.begin(problem.arguments.tensors)
+    except RefusedError as error:
+        return Tried("illegal" if problem.has_reference else "refused", str(error))
+    if trial.first.error:
+        return Tried("refused", describe(trial.first.error))
+    if THOROUGH in variation.changes or not problem.has_reference:
+        run_probes(trial, False, lambda error: False)
+    elif trial.discrepancy:
+        run_probes(trial, True, lambda error: False)
+    else:
+        trial.is_brief = True
+        for probe in filter(None, map(trial.probes.get, ("gradients", "rows"))):
+            probe.examine(trial)
+    return Tried("failed" if trial.has_failed else "passed", is_suspicious=trial.is_suspicious)
+
+
+@dataclass(frozen=True)
+class _Capturing(Worker):
+    """Takes a source's problem in place of examining it."""
+
+    taken: list[tuple[Problem, Worker]] = field(default_factory=list)
+
+    def examine(self, task: Task, problem: Problem, **options: Any) -> Done:
+        self.taken.append((self.as_stated(problem), self))
+        return Done()
+
+
+def _start(start: Task, worker: Worker) -> tuple[Example, Worker] | None:
+    """The example, and the worker as its source has set it up. None if the source skips it."""
+    if (key := (start.source, start.position)) not in _started:
+        _started.clear()
+        capturing = _Capturing(worker.settings, worker.code, worker.backend, worker.probes)
+        capturing.run(start)
+        for problem, ready in capturing.taken:
+            _started[key] = Example(problem, ready.backend), ready
+    return _started.get(key)
+
+
+def _limited(send: Send, seconds: float) -> Send:
+    """Also drops all but errors: the example has drawn the warnings."""
+
+    def limited(message: object) -> None:
+        if isinstance(message, Stage):
+            send(Stage(message.doing, message.is_timed, seconds))
+        elif not isinstance(message, Observation) or message.severity == "error":
+            send(message)
+
+    return limited
+
+
+def _summary(problem: Problem) -> str:
+    given = problem.given
+    slots = dict.fromkeys(each.index for each in leaves_of(given.named) if isinstance(each, Slot))
+    return ", ".join(f"{problem.operands[at].name} {signature(given.tensors[at])}" for at in slots)
+
+
+def _implied(draft: Draft) -> list[Change]:
+    names = (draft.example.operands[slot].name for slot in draft.crowded())
+    return [change for name in names for change in integers.implied(draft.facts, name)]
+
+
+def _scripting(task: Task, example: Example, problem: Problem, worker: Worker) -> Any:
+    from trueport.check.scripts.callees import Callees
+    from trueport.check.scripts.writer import ScriptingTrial
+
+    class ScriptingVariedTrial(ScriptingTrial, VariedTrial):
+        pass
+
+    request: Attempt = task.item
+    facts = _facts_in(request.facts)
+    earlier = [build(example, facts, each).problem() for each in request.earlier]
+    callees = Callees.of(worker.settings, problem, earlier)
+    kind = ScriptingVariedTrial if request.variation else ScriptingTrial
+    return partial(kind, wanted=task.script_for, callees=callees)

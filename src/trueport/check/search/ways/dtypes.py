@@ -1,0 +1,85 @@
+"""Other dtypes: for all the floating arguments, or for one argument alone."""
+
+from collections.abc import Iterator
+
+import torch
+
+from trueport.check.reference.arithmetic import PRECISIONS, STEPS
+from trueport.check.search.legal.example import Example, is_finite
+from trueport.check.search.legal.facts import Facts
+from trueport.check.search.space import EVERY, Change
+from trueport.check.search.ways.draft import Draft, require
+from trueport.tensors.host import dtype_name, widen
+
+_FLOATS = torch.float32, torch.bfloat16, torch.float16, torch.float64
+_DTYPES = {dtype_name(each): each for each in (*_FLOATS, torch.int32, torch.int64)}
+_ALONE = {
+    torch.float32: [torch.bfloat16],
+    torch.bfloat16: [torch.float32, torch.float16],
+    torch.float16: [torch.float32, torch.bfloat16],
+    torch.int32: [torch.int64],
+    torch.int64: [torch.int32],
+}
+
+
+def options(example: Example, facts: Facts) -> Iterator[Change]:
+    def is_taken(slots: list[int], dtype: torch.dtype) -> bool:
+        cast = {slot: example.tensors[slot].to(dtype) for slot in slots}
+        return is_finite(example.ask(example.with_tensors(cast))) or not is_finite(example.baseline)
+
+    main = _main(example)
+    if main and not {example.operands[slot].name for slot in main} & facts.pinned:
+        usual = example.tensors[main[0]].dtype
+        subject = "the floating arguments are" if main[1:] else f"`{_name(example, main[0])}` is"
+        for dtype in (each for each in _FLOATS if each != usual and is_taken(main, each)):
+            yield Change(
+                "dtype", EVERY, dtype_name(dtype), f"{subject} {{}}", "", dtype_name(usual)
+            )
+    for name, slot, _ in facts.free(example):
+        usual = example.tensors[slot].dtype
+        for dtype in _ALONE.get(usual, ()) if [slot] != main else ():
+            if slot not in example.sharing.slots and is_taken([slot], dtype):
+                words = f"`{name}` alone is {{}}"
+                yield Change("dtype", name, dtype_name(dtype), words, "", dtype_name(usual))
+
+
+def apply(draft: Draft, change: Change) -> None:
+    main, dtype = _main(draft.example), _DTYPES[str(change.value)]
+    floats = [slot for slot in draft.added.values() if draft.tensors[slot].is_floating_point()]
+    for slot in draft.slots(change, main + floats):
+        old = draft.tensors[slot]
+        new = old.to(dtype)
+        if dtype.is_floating_point:
+            is_lost = (widen(new).isinf() != old.isinf()).any()
+            require(not is_lost and widen(old).abs().sum() >= _least(old, dtype))
+            draft.precision = _narrowest(draft.precision, dtype_name(old.dtype), dtype_name(dtype))
+        else:
+            require(torch.equal(new.to(old.dtype), old))
+        draft.put(slot, new)
+
+
+def _name(example: Example, slot: int) -> str:
+    return example.operands[slot].name
+
+
+def _main(example: Example) -> list[int]:
+    """The floats in the dtype of the first. Others, such as fp32 scales, have a reason to differ."""
+    dtypes = [each.dtype for each in example.tensors]
+    first = next((each for each in dtypes if each in _FLOATS), None)
+    return [slot for slot, each in enumerate(dtypes) if each == first]
+
+
+def _least(tensor: torch.Tensor, dtype: torch.dtype) -> float:
+    """The sum of sizes below which most elements would be subnormal."""
+    return float(torch.finfo(dtype).tiny * 8 * tensor.count_nonzero())
+
+
+def _narrowest(stated: str | None, *dtypes: str) -> str | None:
+    """A kernel may compute in either dtype, but keeps its totals wide unless that was stated."""
+    order = list(PRECISIONS)
+    names = [each for each in (stated and stated.removesuffix(STEPS), *dtypes) if each in order]
+    if not names:
+        return stated
+    name = max(filter(None, names), key=order.index)
+    has_narrow_totals = stated in order[order.index("fp16") :]
+    return name if has_narrow_totals else name + STEPS
