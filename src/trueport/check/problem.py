@@ -24,14 +24,12 @@ from trueport.check.modules import Pairing
 from trueport.check.own_reference import OwnReference
 from trueport.errors import InputError
 from trueport.tensors.arguments import Arguments, Named, Slot, leaves_of, slots_in
-from trueport.tensors.host import HOST, Function, flatten, generator, is_inexact
+from trueport.tensors.host import HOST, Function, flatten, generator
 from trueport.tensors.placement import OnCopies
 from trueport.tensors.sharing import Sharing
 from trueport.torch_private import Overload, is_composite, out_arguments
 
 THE_REFERENCE = object()  # as a kernel: the reference itself, on the backend
-
-_EPSILONS = {"tf32": 2.0**-10, "fp16": 2.0**-10, "bf16": 2.0**-7, "fp8": 2.0**-3}
 
 
 @dataclass(frozen=True)
@@ -99,11 +97,6 @@ class Problem:
     def kept_weights(self) -> frozenset[int]:
         """Those that no probe varies: a user's module may hold what it has derived from them."""
         return frozenset(() if self.arguments.is_drawn else self.arguments.weights.values())
-
-    def epsilon(self, tensors: Iterable[torch.Tensor]) -> float:
-        """Of the narrowest float among the tensors, or of the stated precision."""
-        own = (torch.finfo(each.dtype).eps for each in tensors if is_inexact(each))
-        return max([_EPSILONS.get(self.precision or "", 0.0), *own])
 
     def slots_of(self, names: Iterable[str], option: str) -> frozenset[int]:
         """Of the kernel's parameters that an option names. Raises InputError for another name."""

@@ -123,7 +123,7 @@ def map_leaves(value: Any, function: Callable[[Any], Any]) -> Any:
         return value._make(map_leaves(member, function) for member in value)
     if type(value) is dict:
         return {key: map_leaves(member, function) for key, member in value.items()}
-    if isinstance(value, dict | list):
+    if isinstance(value, (dict, list)):  # the compiler cannot trace a union of these
         return _map_subclass(value, function)
     return function(value)
 

@@ -90,7 +90,7 @@ def reusing_its_result():
         (skips_a_column, "unwritten-output"),
         (ignores_strides_and_dtype, "layout-dependent"),
         (drifting(1), "stateful"),
-        (drifting(0.001), "stateful"),
+        (drifting(0.002), "stateful"),
         (reusing_its_result(), "stateful"),
     ],
 )

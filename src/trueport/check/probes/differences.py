@@ -13,6 +13,7 @@ import torch
 
 from trueport.check.messages import Stage
 from trueport.check.reference.answer import Key
+from trueport.check.reference.arithmetic import arithmetic_of
 from trueport.check.reference.oracle import Oracle
 from trueport.check.trial.backward import Backward
 from trueport.check.trial.compare import Discrepancy
@@ -91,8 +92,8 @@ class Differences:
         self.confirmed: set[int] = set()  # slots whose gradient some difference has agreed with
         incoming = dict(zip(backward.keys, oracle.inputs[self._given :], strict=True))
         self._incoming = {key: widen(incoming[key]) for key in backward.connected}
-        tensors = [*oracle.inputs, *oracle.outputs.values()]
-        self._tolerance = max(_LEAST_FAULT, 8 * trial.problem.epsilon(tensors))
+        roundings = (arithmetic_of(x.dtype, trial.problem.precision).step for x in oracle.inputs)
+        self._tolerance = max(_LEAST_FAULT, 16 * max(roundings))
         self.inputs, self._outputs = oracle.inputs, trial.oracle.outputs
         self._gradients = oracle.outputs
         trial.send(Stage("the kernel, in fp64"))

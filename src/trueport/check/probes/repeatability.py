@@ -2,6 +2,7 @@
 
 import torch
 
+from trueport.check.reference.arithmetic import arithmetic_of
 from trueport.check.trial.call import Call
 from trueport.check.trial.compare import Discrepancy, wrong_elements
 from trueport.check.trial.trial import Trial
@@ -37,7 +38,8 @@ def _drift(trial: Trial, again: Call) -> Discrepancy | None:
         old, new = (widen(each).nan_to_num(0, 0, 0) for each in (before, now))
         # A few sums may all be near zero by chance.
         size = max(float(old.norm()), trial.oracle.precision.input_scale)
-        if (new - old).norm() > trial.problem.epsilon([now]) ** 0.5 * size:
+        rounding = arithmetic_of(now.dtype, trial.problem.precision).step
+        if (new - old).norm() > rounding**0.5 * size:
             changed = differing(before, now)
             return wrong_elements(trial.oracle, key, now, changed, "not as before")
     return None

@@ -24,7 +24,9 @@ class Backward:
     """Gives the gradients of the operands at `slots`, from one upstream for each of `keys`."""
 
     def __init__(self, trial: Trial) -> None:
-        self._trial, oracle = trial, trial.oracle
+        # Not the trial, which keeps the kernel made here: a cycle would keep its tensors alive.
+        self._problem, self._oracle, oracle = trial.problem, trial.oracle, trial.oracle
+        self._kernel, self._outputs = trial.kernel_for(oracle), trial.first.outputs
         self.slots = [
             slot
             for slot, operand in enumerate(trial.problem.operands)
@@ -35,7 +37,7 @@ class Backward:
         self.connected = self.keys  # those that autograd followed in the latest run
 
     def problem(self) -> Problem:
-        problem = self._trial.problem
+        problem = self._problem
         incoming = Operand("the incoming gradient", "the incoming gradient")
         if isinstance(own := problem.reference, OwnReference):  # autograd cannot follow its copies
             reference: Function = replace(own, function=self.of(own.function, problem.scratch))
@@ -46,7 +48,7 @@ class Backward:
             operands=[*problem.operands, *[incoming] * len(self.keys)],
             arguments=replace(problem.arguments, tensors=self._draw(0), redraw=self._draw),
             reference=reference,
-            kernel=self.of(self._trial.kernel_for(self._trial.oracle), problem.scratch),
+            kernel=self.of(self._kernel, problem.scratch),
             outputs=frozenset(),
             result_names=[f"the gradient of {problem.operands[slot].name}" for slot in self.slots],
             workspaces=frozenset(),
@@ -54,7 +56,7 @@ class Backward:
         )
 
     def of(self, function: Function, scratch: frozenset[int] = frozenset()) -> Function:
-        problem, oracle = self._trial.problem, self._trial.oracle
+        problem, oracle = self._problem, self._oracle
         given, written = len(problem.operands), oracle.written | problem.contract.writes
 
         def run(tensors: Sequence[torch.Tensor]) -> list[torch.Tensor]:
@@ -80,9 +82,8 @@ class Backward:
 
     def _draw(self, number: int) -> list[torch.Tensor]:
         # Not all ones: under those a softmax, right or wrong, has no gradient.
-        trial = self._trial
-        random = generator(trial.problem.seed, number)
-        like = [trial.first.outputs[key] for key in self.keys]
+        random = generator(self._problem.seed, number)
+        like = [self._outputs[key] for key in self.keys]
         upstream = [draw_tensor(each.shape, each.dtype, Uniform(-1, 1), random) for each in like]
-        inputs = trial.problem.arguments.draw(number) if number else trial.oracle.inputs
+        inputs = self._problem.arguments.draw(number) if number else self._oracle.inputs
         return [*inputs, *upstream]
