@@ -112,7 +112,8 @@ def _try(trial: VariedTrial, variation: Variation) -> Tried:
         run_probes(trial, True, lambda error: False)
     else:
         trial.is_brief = True
-        for probe in filter(None, map(trial.probes.get, ("gradients", "rows"))):
+        names = ["gradients", *["contract"] * bool(problem.batched)]
+        for probe in filter(None, map(trial.probes.get, names)):
             probe.examine(trial)
     return Tried("failed" if trial.has_failed else "passed", is_suspicious=trial.is_suspicious)
 

@@ -55,7 +55,8 @@ def pool_holding(
         stack.callback(_HELD.pop, key)
         if _can_fork(settings):
             fork_server.preload(sources)
-            yield ForkedPool(1, lambda libraries: _InheritingServer(), stack), Held(key)
+            servers = stack.enter_context(ExitStack())
+            yield ForkedPool(1, lambda libraries: _InheritingServer(), servers), Held(key)
             return
         pool, file = (
             stack.enter_context(forked_pool(1, sources)),
