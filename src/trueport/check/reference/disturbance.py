@@ -34,17 +34,28 @@ class Disturbance:
     """`size` is the usual error of a step, in roundings; a negative one errs the other way.
 
     A decision is a result that jumps: a comparison, an index, a rounding to few values. A run
-    keeps its own in `decisions`, and takes those of another run if they are `imposed`.
+    keeps its own in `decisions`, and takes those of another run if they are `imposed`. The first
+    `spared` steps do not err.
     """
 
     def __init__(
-        self, arithmetic: Arithmetic, size: float, seed: int = 0, imposed: Decisions | None = None
+        self,
+        arithmetic: Arithmetic,
+        size: float,
+        seed: int = 0,
+        imposed: Decisions | None = None,
+        spared: int = 0,
     ) -> None:
-        self.arithmetic, self.size, self.imposed = arithmetic, size, imposed
+        self.arithmetic, self.imposed, self.steps = arithmetic, imposed, 0
+        self._size, self._spared = size, spared
         self.decisions: Decisions = []
         self._random = generator(seed)
         # The memory of what comes from the data. Positions and angles are never kept narrow.
         self._data: set[int] = set()
+
+    @property
+    def size(self) -> float:
+        return self._size if self.steps >= self._spared else 0
 
     def run(
         self, way: Callable[[Sequence[torch.Tensor]], Outputs], inputs: Sequence[torch.Tensor]
@@ -65,6 +76,7 @@ class Disturbance:
         schema, operands = schema_of(operator), _tensors(args)
         if operator.is_view:
             return operator(*args, **kwargs)
+        self.steps += 1
         name = schema.name.removeprefix("aten::").removesuffix("_")
         is_data = any(_address(each) in self._data for each in operands)
         inner = self.arithmetic.inner

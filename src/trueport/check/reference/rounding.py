@@ -49,17 +49,24 @@ class Rounding:
         way, exact = partial(self.precision.way, self.answer), Disturbance(arithmetic, 0)
         outputs = exact.run(way, self.answer.inputs)
         before = {key: widen(each) for key, each in outputs.items() if is_inexact(each)}
+
+        def changes(seed: int, spared: int = 0) -> Outputs:
+            disturbance = Disturbance(arithmetic, _USUAL, seed, exact.decisions, spared)
+            after = disturbance.run(way, self.answer.inputs)
+            return {key: (widen(after[key]) - before[key]).nan_to_num(0, 0, 0) for key in before}
+
         sizes = {key: torch.zeros(each.shape, dtype=torch.float64) for key, each in before.items()}
         common = set()
         draws = 16 if min(each.numel() for each in before.values()) < FEW else 6
         for seed in range(draws):
-            disturbance = Disturbance(arithmetic, _USUAL, seed, exact.decisions)
-            after = disturbance.run(way, self.answer.inputs)
-            for key, each in before.items():
-                change = (widen(after[key]) - each).nan_to_num(0, 0, 0)
+            for key, change in changes(seed).items():
                 sizes[key] = torch.hypot(sizes[key], change.abs() / draws**0.5)
-                if _cosine(change, each.nan_to_num(0, 0, 0)) > 0.5:
+                if _cosine(change, before[key].nan_to_num(0, 0, 0)) > 0.5:
                     common.add(key)
+        if self.answer.problem.is_gradient:
+            # Errors in the forward pass can saturate a softmax, and so hide those that follow.
+            for key, change in changes(draws, spared=exact.steps // 2).items():
+                sizes[key] = torch.maximum(sizes[key], change.abs() / 2)
         return {key: Noise(size, key in common) for key, size in sizes.items()}
 
     def _break_ties(self, arithmetic: Arithmetic) -> list[Outputs]:

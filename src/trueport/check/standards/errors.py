@@ -69,6 +69,7 @@ class Errors:
         self.computed = self.noise = torch.zeros_like(self.size)
         self.separate_sums = self.most_excess = math.inf
         self.scale = scale_of(self.size, self.top)
+        self.stray = self.unit  # what any one element may err by, as a share of the scale
 
     def _misplaced(
         self, got: torch.Tensor, plain: torch.Tensor, precise: torch.Tensor, largest: float
@@ -124,6 +125,9 @@ class Errors:
         oracle = self.expected.oracle
         fan_in, fan_out = oracle.precision.spread(self.expected.key)
         sums, constant = len(self.size) / fan_out, oracle.precision.inputs_are_constant
+        if oracle.problem.is_gradient:  # that of a maximum collects the errors of a whole row
+            collected = min(fan_in * self.arithmetic.inner / ELEMENT_LIMIT, _MOST_FOR_A_SUM)
+            self.stray = max(self.stray, collected)
         # Very long sums, and those of matrix units, may all round one way.
         may_lean = constant or fan_in > 2**14 or any(map(is_narrow, oracle.inputs))
         if may_lean or sums < _MANY_SUMS or not self._is_common_factor():
@@ -210,7 +214,7 @@ class Errors:
             return Rejection(self.misplaced, MISPLACED) if misplaced else None
         explained = torch.maximum(self.rounded, self.computed)
         # A small result may be the difference of larger ones, so it gets the output's scale.
-        each = torch.maximum(explained, self.noise).clamp(min=self.unit * self.scale)
+        each = torch.maximum(explained, self.noise).clamp(min=self.stray * self.scale)
         sloppiness = max(1.0, quantile(self.own / each, 0.99) / 2)
         most = torch.maximum(ELEMENT_LIMIT * sloppiness * each, 8 * self.own)
         beyond = self.error > most
