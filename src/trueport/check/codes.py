@@ -100,7 +100,8 @@ PROBES = {
             "error",
             "An argument changed that the schema, or else the reference, does not write.",
             why="The caller's tensor changes, and a compiler may drop or reorder the write.",
-            fix="Work on a copy, or mark the argument Tensor(a!) in the schema.",
+            fix="Work on a copy, or mark the argument Tensor(a!) in the schema. If it is meant as "
+            "scratch, name it in the option overwrites.",
         ),
         "undeclared-alias": Code(
             "error",
@@ -126,6 +127,14 @@ PROBES = {
             fix="Make it with an ATen view such as as_strided, or add the layer: trueport layer "
             "generate.",
         ),
+        "rows-interact": Code(
+            "error",
+            "Other data in one row of a `batched` argument changes another row of an output.",
+            why="A sample's result depends on what it happens to be batched with.",
+            fix="Look for a reduction over the wrong axis, a block that runs into the next row, or "
+            "an accumulator that is not reset between rows.",
+        ),
+        "unsupported/rows": Code("warning", fix="Name parameters whose first axis is the batch."),
         "wrong-metadata/copy": Code(
             "warning",
             why="In a chain such as x.mul_(2).add_(1), the second write would miss x.",
@@ -145,6 +154,11 @@ PROBES = {
             why="A test that calls the kernel once passes; a model calls it many times.",
             fix="Look for a cached result, a workspace that is not reset, a reused output, or a "
             "race.",
+        ),
+        "stateful/unchanged": Code(
+            "warning",
+            why="With no reference, a cached result looks the same as a right one.",
+            fix="Nothing, if only the shapes of these inputs matter.",
         ),
         "stateful/same draws": Code(
             "error",
@@ -169,10 +183,20 @@ PROBES = {
     "gradients": {
         "wrong-gradient": Code(
             "error",
-            "A gradient is not the reference's.",
+            "A gradient is not the reference's or, with no reference, that of finite differences.",
             why="Training goes on with no error, and learns something else.",
             fix="Check the backward formula, what it saved, and the strides of the incoming "
             "gradient.",
+        ),
+        "wrong-gradient/weight": Code(
+            "warning",
+            why="Training would leave this weight as it is.",
+            fix="Nothing, if the module is only for inference.",
+        ),
+        "crash/gradients": Code(
+            "error",
+            why="The same call works when nothing requires a gradient, so only training fails.",
+            fix="Handle tensors that require gradients, or raise NotImplementedError.",
         ),
         "unsupported/gradients": Code("note"),
         "unsupported/other path": Code("warning"),
@@ -210,6 +234,20 @@ OTHERS = {
         why="The call may never return.",
         fix="Look for a loop or a barrier that this shape never leaves, or raise --timeout.",
     ),
+    "wrong-when-aliased": Code(
+        "error",
+        "Right on separate tensors, and wrong when one tensor is passed as two arguments, which "
+        "the reference allows.",
+        why="Callers pass an input as `out` to save memory, and get no error.",
+        fix="Read each input before writing its place, or refuse arguments that overlap.",
+    ),
+    "doubtful-input": Code(
+        "warning",
+        "A [search](explore.md) found a wrong result on an input that may not be legal.",
+        why="If callers may pass such an input, this is a fault.",
+        fix="Handle it or refuse it. If it is not legal, rule it out with pin or where.",
+    ),
+    "explored": Code("note", "What a search varied, over what range, and what the kernel refused."),
     "too-slow": Code("error", "With `--time`, the speed is under what `standard.perf` asks."),
     "script-failed": Code(
         "error",
@@ -226,6 +264,7 @@ OTHERS = {
         why="A skipped case is not a pass.",
         fix="Correct the case, or pass a --reference that takes these inputs.",
     ),
+    "unsupported/no reference": Code("note", fix="Give a reference to have them compared."),
     "unsupported/kernel": Code("warning", why="A skipped case is not a pass."),
     "unsupported/not saved": Code(
         "note", fix="If a probe was left out when saving, save again with it."

@@ -2,6 +2,7 @@
 
 import importlib.util
 import os
+from collections.abc import Iterable
 from dataclasses import dataclass, fields
 from pathlib import Path
 
@@ -9,7 +10,10 @@ from trueport.errors import InputError
 
 PathLike = str | os.PathLike[str]
 
-_REPEATED = ("load", "plugin", "save_data", "op", "examples")  # flags that take one value each time
+PRECISIONS = "tf32", "bf16", "fp16", "fp8"
+
+# Flags that take one value each time
+_REPEATED = "load", "plugin", "save_data", "op", "examples", "example", "pin"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,6 +34,9 @@ class Settings:
     load_data: str | None = None
     precision: str | None = None
     overwrites: tuple[str, ...] = ()
+    batched: tuple[str, ...] = ()
+    explore: bool = False
+    budget: int = 100  # other inputs for each search
 
     def validate(self, **counts: int | None) -> None:
         """`counts` are further options that must be positive."""
@@ -37,8 +44,13 @@ class Settings:
         for flag, value in (counts | limits).items():
             if value is not None and not value > 0:
                 raise InputError(f"--{flag}: must be more than 0, not {value}")
+        if self.budget < 0:
+            raise InputError(f"--budget: must be 0 or more, not {self.budget}")
         if self.probes == ():
             raise InputError("--probes: name at least one")
+        if self.precision not in (None, *PRECISIONS):
+            known = ", ".join(PRECISIONS)
+            raise InputError(f"--precision: unknown name {self.precision!r}; choose from {known}")
 
     @property
     def usual_jobs(self) -> int:
@@ -85,6 +97,7 @@ class SweepSettings(Settings):
     examples: tuple[str, ...] = ()
     dtype: tuple[str, ...] = ()
     calls: int = 4
+    budget: int = 40
 
     @property
     def limits_memory(self) -> bool:
@@ -95,10 +108,25 @@ class SweepSettings(Settings):
         return probe != "special" or self.backend != "cpu"
 
 
+@dataclass(frozen=True, kw_only=True)
+class ExploreSettings(Settings):
+    example: tuple[str, ...] = ()
+    budget: int = 300
+    pin: tuple[str, ...] = ()
+    where: str | None = None
+    huge: bool = False
+    keep: str = ".trueport"
+
+
 class WatchSettings(Settings):
     def is_usual(self, probe: str) -> bool:
         # The others would try data and layouts that the program does not have.
         return probe in ("values", "memory", "contract")
+
+
+def as_names(given: str | Iterable[str]) -> tuple[str, ...]:
+    """A string alone is a list with commas, and not one of letters."""
+    return tuple(given.replace(",", " ").split() if isinstance(given, str) else given)
 
 
 def require_torch() -> None:

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from trueport.tensors.host import (
     HOST,
     Function,
+    fill,
     filled_like,
     flatten,
     is_filled,
@@ -24,7 +25,7 @@ from trueport.tensors.host import (
     view_of,
     words,
 )
-from trueport.tensors.layouts import DENSE, Geometry, Layout, dense_strides
+from trueport.tensors.layouts import DENSE, Geometry, Layout, dense_strides, geometries_of
 from trueport.torch_private import outside_modes
 
 GUARD_SIZE = 32 << 10
@@ -139,11 +140,7 @@ class Buffer:
         return host.view(self._dtype).as_strided(view.shape, view.strides, view.offset)
 
     def _write(self, host: torch.Tensor, view: View, values: torch.Tensor) -> None:
-        target = self._within(host, view)
-        if 0 in view.strides:  # an expanded axis can be written only once
-            once = tuple(slice(None if stride else 1) for stride in view.strides)
-            target, values = target[once], values[once]
-        words(target).copy_(words(values))
+        fill(words(self._within(host, view)), words(values))
 
     def _damage(self, host: torch.Tensor) -> Damage:
         guard, size, start, end = self._guard, self._dtype.itemsize, self._start, self._end
@@ -248,7 +245,12 @@ class OnCopies:
 
     def __call__(self, tensors: Sequence[torch.Tensor]) -> list[torch.Tensor]:
         with outside_modes():  # or placing would pass for the operator's own work
-            copies = [place_alone(each, self.device, DENSE, POISONS[0]).tensor for each in tensors]
+            geometries = [each if each.is_shared else None for each in geometries_of(tensors)]
+            shared = place_as_recorded(tensors, geometries, self.device, POISONS[0])
+            copies = [
+                (shared.get(slot) or place_alone(each, self.device, DENSE, POISONS[0])).tensor
+                for slot, each in enumerate(tensors)
+            ]
         results = flatten(self.function(copies))
         with outside_modes():
             for tensor, now in zip(tensors, map(snapshot, copies), strict=True):

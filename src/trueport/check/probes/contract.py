@@ -2,6 +2,7 @@
 
 import torch
 
+from trueport.check.probes import rows
 from trueport.check.problem import Contract
 from trueport.check.reference.answer import Key
 from trueport.check.trial.call import Call
@@ -17,6 +18,7 @@ from trueport.tensors.host import (
     shares_version,
     signature,
 )
+from trueport.tensors.sharing import Sharing
 
 
 def watch(trial: Trial, call: Call, when: str) -> None:
@@ -24,11 +26,12 @@ def watch(trial: Trial, call: Call, when: str) -> None:
     if oracle.problem.is_gradient:  # no schema covers the backward pass
         contract = Contract()
     allowed = contract.writes if contract.is_binding else contract.writes | oracle.written
+    allowed = oracle.problem.sharing.reach(allowed | oracle.problem.scratch, oracle.inputs)
     rule = "its schema does not declare" if contract.is_binding else "the reference does not do"
+    if not contract.is_binding and not oracle.problem.has_reference:
+        rule = "is not declared" if oracle.problem.is_gradient else "the plain call does not do"
     if call.setup.as_recorded:  # a write shows in every tensor that shares its memory
-        storages = [each and each.storage for each in oracle.problem.arguments.geometries]
-        touched = {each for slot, each in enumerate(storages) if slot in allowed} - {None}
-        allowed |= {slot for slot, each in enumerate(storages) if each in touched}
+        allowed |= Sharing.around(allowed, oracle.problem.arguments.geometries).slots
     for slot, (before, after) in enumerate(zip(oracle.inputs, call.values, strict=True)):
         if slot in allowed or (
             call.setup.fill_destinations and oracle.problem.operands[slot].is_destination
@@ -49,18 +52,22 @@ def watch(trial: Trial, call: Call, when: str) -> None:
 
 
 def examine(trial: Trial) -> None:
-    _check_aliases(trial)
+    if trial.problem.has_reference or trial.problem.contract.is_binding:
+        _check_aliases(trial)
+        _check_versions(trial)
     _check_writes_happen(trial)
-    _check_versions(trial)
     _check_views(trial)
     _check_devices(trial)
+    rows.examine(trial)
 
 
 def _check_aliases(trial: Trial) -> None:
     call, oracle, contract = trial.first, trial.oracle, trial.problem.contract
-    allowed = contract.aliases
+    allowed = contract.aliases | trial.problem.scratch
     if not contract.is_binding:
         allowed |= oracle.aliased | oracle.written
+    if allowed & trial.problem.sharing.slots:
+        allowed |= Sharing.around(allowed, trial.problem.arguments.geometries).slots
     rule = "its schema does not declare that" if contract.is_binding else "the reference's does not"
     for position, result in enumerate(call.results):
         name = f"result {position}" if len(call.results) > 1 else "the result"
@@ -126,9 +133,8 @@ def _only_receives(trial: Trial, key: Key) -> bool:
 
 def _check_versions(trial: Trial) -> None:
     call, oracle, contract = trial.first, trial.oracle, trial.problem.contract
-    for slot in sorted(
-        (contract.writes if contract.is_registered else oracle.bumped) - call.bumped
-    ):
+    expected = contract.writes if contract.is_registered else oracle.bumped
+    for slot in sorted(expected - call.bumped - (trial.problem.scratch - oracle.written)):
         if not same_bytes(oracle.inputs[slot], call.values[slot]):
             trial.report(
                 "missing-version-bump",
