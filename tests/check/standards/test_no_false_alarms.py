@@ -68,6 +68,15 @@ def test_a_scan_may_lose_small_terms_beside_a_huge_one():
     assert not rejection(decayed_by_running_sums, decayed, [torch.randn(24, 8), log_keep])
 
 
+def test_the_gradient_of_a_maximum_may_collect_the_errors_of_its_row():
+    def shifted(x):
+        powers = (x - x.amax(-1, keepdim=True)).exp()
+        return powers / powers.sum(-1, keepdim=True)
+
+    x = (-torch.randn(3, 70001).round().abs() - torch.randn(70001).abs()).requires_grad_()
+    assert not rejection(shifted, accelerated.softmax, [x])
+
+
 def test_a_variance_from_two_sums_is_still_a_fault():
     def one_pass(x, weight):
         mean = x.mean(-1, keepdim=True)

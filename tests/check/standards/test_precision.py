@@ -66,6 +66,11 @@ def test_sums_that_feed_sums_are_not_one_long_sum():
     assert rejection(too_sharp, attention, normal(*[(64, 32)] * 3)(), "bf16")
 
 
+@pytest.mark.parametrize(("factor", "precision"), [(1.01, "fp16"), (1.05, "bf16"), (1.25, "fp8")])
+def test_the_least_wrong_factor_that_a_precision_shows(factor, precision):
+    assert rejection(lambda a, b: factor * a @ b, product, MATRICES(), precision)
+
+
 @pytest.mark.parametrize("shape", [(4096,), (3, 4096), (64, 4096)])
 @pytest.mark.parametrize("draw", [torch.randn, torch.rand])
 def test_a_narrow_total_has_to_be_stated(shape, draw):

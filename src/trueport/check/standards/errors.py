@@ -126,7 +126,7 @@ class Errors:
         fan_in, fan_out = oracle.precision.spread(self.expected.key)
         sums, constant = len(self.size) / fan_out, oracle.precision.inputs_are_constant
         if oracle.problem.is_gradient:  # that of a maximum collects the errors of a whole row
-            collected = min(fan_in * self.arithmetic.inner / ELEMENT_LIMIT, _MOST_FOR_A_SUM)
+            collected = min(fan_in * self.arithmetic.inner / ELEMENT_LIMIT, NUDGE)
             self.stray = max(self.stray, collected)
         # Very long sums, and those of matrix units, may all round one way.
         may_lean = constant or fan_in > 2**14 or any(map(is_narrow, oracle.inputs))
