@@ -85,7 +85,9 @@ class Disturbance:
         has_terms = is_sum or is_product or bool(_FUSED.fullmatch(name))
         if has_terms and not schema.is_mutable:
             unit = step if is_sum or is_product else inner
-            args = map_leaves(args, lambda each: self._moved(each, unit))
+            # A batch norm writes its running statistics, though its schema does not say so.
+            count = 1 if "batch_norm" in name else len(args)
+            args = (*map_leaves(args[:count], lambda each: self._moved(each, unit)), *args[count:])
         is_computed = has_terms or _rounds(operator, name, args)
         result = operator(*args, **kwargs)
         for place, each in enumerate(_tensors(result)):

@@ -1,5 +1,6 @@
 """The ATen calls inside the reference, where they leave a kernel a choice among equals."""
 
+import math
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -149,13 +150,15 @@ def _turned(vectors: torch.Tensor, wanted: torch.Tensor, phases: torch.Tensor) -
 
 
 class Trace:
+    longest_sum = math.inf  # no one step adds up more terms; a saved trace does not know
+
     def __init__(self, answer: Answer) -> None:
         self.answer = answer
         self.selections: list[Selection] = []
         self.collisions: list[Collisions] = []
         self.bases: list[Bases] = []
         self.reads_layout = self.calls_lapack = False
-        self.longest_sum = 1.0  # no one step adds up more terms
+        self.longest_sum = 1
         with tolerating("a trace of the reference"), Intercept(self._run):
             answer.again()
 

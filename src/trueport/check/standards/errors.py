@@ -180,7 +180,9 @@ class Errors:
         """A scan in chunks takes differences of running sums, which one huge term blurs."""
         precision, key = self.expected.oracle.precision, self.expected.key
         if precision.spread(key).fan_in > 2 and self.arithmetic.inner == FP32:
-            self.computed = torch.maximum(self.computed, self._scaled(precision.absorption(key)))
+            most = NUDGE * self.size.clamp(min=self.scale)  # so that a jump excuses nothing
+            absorbed = self._scaled(precision.absorption(key)).clamp(max=most)
+            self.computed = torch.maximum(self.computed, absorbed)
         return self
 
     def allow_ties(self) -> Self:
