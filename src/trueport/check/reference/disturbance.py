@@ -34,17 +34,28 @@ class Disturbance:
     """`size` is the usual error of a step, in roundings; a negative one errs the other way.
 
     A decision is a result that jumps: a comparison, an index, a rounding to few values. A run
-    keeps its own in `decisions`, and takes those of another run if they are `imposed`.
+    keeps its own in `decisions`, and takes those of another run if they are `imposed`. The first
+    `spared` steps do not err.
     """
 
     def __init__(
-        self, arithmetic: Arithmetic, size: float, seed: int = 0, imposed: Decisions | None = None
+        self,
+        arithmetic: Arithmetic,
+        size: float,
+        seed: int = 0,
+        imposed: Decisions | None = None,
+        spared: int = 0,
     ) -> None:
-        self.arithmetic, self.size, self.imposed = arithmetic, size, imposed
+        self.arithmetic, self.imposed, self.steps = arithmetic, imposed, 0
+        self._size, self._spared = size, spared
         self.decisions: Decisions = []
         self._random = generator(seed)
         # The memory of what comes from the data. Positions and angles are never kept narrow.
         self._data: set[int] = set()
+
+    @property
+    def size(self) -> float:
+        return self._size if self.steps >= self._spared else 0
 
     def run(
         self, way: Callable[[Sequence[torch.Tensor]], Outputs], inputs: Sequence[torch.Tensor]
@@ -65,6 +76,7 @@ class Disturbance:
         schema, operands = schema_of(operator), _tensors(args)
         if operator.is_view:
             return operator(*args, **kwargs)
+        self.steps += 1
         name = schema.name.removeprefix("aten::").removesuffix("_")
         is_data = any(_address(each) in self._data for each in operands)
         inner = self.arithmetic.inner
@@ -73,7 +85,9 @@ class Disturbance:
         has_terms = is_sum or is_product or bool(_FUSED.fullmatch(name))
         if has_terms and not schema.is_mutable:
             unit = step if is_sum or is_product else inner
-            args = map_leaves(args, lambda each: self._moved(each, unit))
+            # A batch norm writes its running statistics, though its schema does not say so.
+            count = 1 if "batch_norm" in name else len(args)
+            args = (*map_leaves(args[:count], lambda each: self._moved(each, unit)), *args[count:])
         is_computed = has_terms or _rounds(operator, name, args)
         result = operator(*args, **kwargs)
         for place, each in enumerate(_tensors(result)):
