@@ -247,7 +247,17 @@ OTHERS = {
         why="If callers may pass such an input, this is a fault.",
         fix="Handle it or refuse it. If it is not legal, rule it out with pin or where.",
     ),
-    "explored": Code("note", "What a search varied, over what range, and what the kernel refused."),
+    "explored": Code(
+        "note",
+        "What a search varied, over what range, and what the kernel refused. "
+        "A warning if it could judge no other input.",
+    ),
+    "explored/nothing": Code(
+        "warning",
+        why="The pass holds for the example alone.",
+        fix="Loosen pin or where, or give further examples.",
+    ),
+    "not-kept": Code("warning", "A search could not write its failures or their scripts."),
     "too-slow": Code("error", "With `--time`, the speed is under what `standard.perf` asks."),
     "script-failed": Code(
         "error",

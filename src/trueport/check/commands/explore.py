@@ -102,7 +102,7 @@ def explore_tasks(
                 def advance(done: int, before: int = task.position * budget) -> None:
                     show(before + done, budget * len(tasks))
 
-                outcome = search(runner, outcome, budget, folder, time.monotonic() - began, advance)
+                outcome = search(runner, outcome, folder, budget, time.monotonic() - began, advance)
             builder.add(outcome)
     except KeyboardInterrupt:
         return builder.report(interrupted=True)

@@ -3,7 +3,7 @@
 import re
 from dataclasses import replace
 
-from trueport.check.probes import differences
+from trueport.check.probes import differences, values
 from trueport.check.reference.answer import NOT_SAVED, RefusedError, lacks_support
 from trueport.check.reference.oracle import Oracle
 from trueport.check.trial.backward import UNCONNECTED, Backward, UnconnectedError
@@ -84,7 +84,11 @@ def _with_one_value(trial: Trial, oracle: Oracle, slots: list[int]) -> Oracle | 
 
 def _is_right(trial: Trial, call: Call, when: str) -> bool:
     if found := trial.compare(call):
-        _report_wrong(trial, found, when)
+        _report_wrong(trial, values.with_checked_advice(trial, call.oracle, found), when)
+    elif trial.problem.has_reference and (
+        thinned := values.wrong_when_arranged(trial, call.oracle, trial.problem.precision)
+    ):
+        _report_wrong(trial, found := thinned[1], f"{when}, {thinned[0]}")
     return not found
 
 

@@ -8,40 +8,60 @@ from collections.abc import Sequence
 import torch
 
 from trueport.check.problem import Problem
-from trueport.check.reference.answer import Outputs, RefusedError
-from trueport.check.reference.oracle import Oracle
+from trueport.check.reference.answer import Key, Outputs, RefusedError
+from trueport.check.reference.oracle import Expected, Oracle
 from trueport.check.standards import Standard
-from trueport.check.trial.compare import Discrepancy
+from trueport.check.standards.errors import unit_of
+from trueport.check.trial.compare import Discrepancy, wrong_elements
 from trueport.check.trial.trial import Trial
-from trueport.tensors.host import is_inexact, widen
+from trueport.tensors.host import is_inexact, same_bytes, signature, widen
 
 _MARGIN = 3  # times the error that the standard allows
-_SLIGHT = 2.0**-10  # of an output's size. Faults of logic are far above it on some input.
+# Shares of an element's size. A fault of logic is far above the first on some input.
+_SLIGHT, _NOTABLE, _GROSS = 2.0**-10, 2.0**-14, 2.0**-6
 
 
 class VariedTrial(Trial):
     is_suspicious = False
+    is_hasty = False  # the fault is proven, and the question is only whether it shows here too
     takes_nan = False  # the example's answer has one
+    names_precision = True  # not where odd values have blown an error up to that size
 
     def ask(
         self, problem: Problem, inputs: Sequence[torch.Tensor], has_relatives: bool = True
     ) -> Oracle:
         """The reference takes many inputs only to answer with NaN, or to overflow."""
         oracle = super().ask(problem, inputs, has_relatives)
-        odd = [each for each in oracle.outputs.values() if not _is_finite(each)]
-        if odd and not self.takes_nan:
-            if any(widen(each).isnan().any() for each in odd) or all(map(_is_finite, inputs)):
-                raise RefusedError("its answer is not finite")
+        odd = [each for each in oracle.outputs.values() if not (self.takes_nan or _is_finite(each))]
+        if odd and (any(widen(each).isnan().any() for each in odd) or all(map(_is_finite, inputs))):
+            raise RefusedError("its answer is not finite")
         return oracle
 
     def judge(
         self, oracle: Oracle, outputs: Outputs, standard: Standard | None = None
     ) -> Discrepancy | None:
+        """The standard may run the reference dozens of times, so it sees only the open cases."""
+        if self._are_plainly_right(oracle, outputs):
+            return None
+        if self.is_hasty and (gross := _gross(oracle, outputs)):
+            return gross
         found = super().judge(oracle, outputs, standard)
         if found and (found.excess <= _MARGIN or _is_slight(found)):
             self.is_suspicious = True
             return None
-        return found
+        return found.without_advice() if found and not self.names_precision else found
+
+    def _are_plainly_right(self, oracle: Oracle, outputs: Outputs) -> bool:
+        for key, actual in outputs.items():
+            if same_bytes(actual, wanted := oracle.outputs[key]):
+                continue
+            if not _are_comparable(actual, wanted):
+                return False
+            worst, unit = float(_relative(actual, wanted).max()), _unit(oracle, key)
+            if not worst <= max(_SLIGHT, 2 * unit):
+                return False
+            self.is_suspicious |= worst > max(_NOTABLE, 2 * unit)
+        return True
 
 
 def _is_finite(tensor: torch.Tensor) -> bool:
@@ -50,10 +70,38 @@ def _is_finite(tensor: torch.Tensor) -> bool:
     return bool(widen(tensor).isfinite().all())
 
 
+def _are_comparable(actual: torch.Tensor, wanted: torch.Tensor) -> bool:
+    return is_inexact(actual) and actual.numel() > 0 and signature(actual) == signature(wanted)
+
+
+def _unit(oracle: Oracle, key: Key) -> float:
+    return unit_of(Expected(oracle, key, oracle.outputs[key].dtype))
+
+
+def _relative(actual: torch.Tensor, wanted: torch.Tensor, allowed: float = 0.0) -> torch.Tensor:
+    """Each error beyond the allowed, as a share of its element's size and the usual one."""
+    sizes = (wanted := widen(wanted)).abs().nan_to_num_(0, 0, 0)
+    return ((widen(actual) - wanted).abs() - allowed) / sizes.add_(sizes.mean() + 1e-300)
+
+
 def _is_slight(found: Discrepancy) -> bool:
     actual, expected, wrong = found.actual, found.expected, found.wrong
     if actual is None or expected is None or wrong is None or not is_inexact(actual):
         return False
-    sizes = widen(expected).abs().nan_to_num(0, 0, 0)
-    error = (widen(actual) - widen(expected)).abs()
-    return bool((error <= _SLIGHT * (sizes + sizes.mean()))[wrong].all())
+    return bool((_relative(actual, expected) <= _SLIGHT)[wrong].all())
+
+
+def _gross(oracle: Oracle, outputs: Outputs) -> Discrepancy | None:
+    """Far beyond both the dtype's rounding and the reference's own error."""
+    for key, actual in outputs.items():
+        wanted = oracle.outputs[key]
+        if (
+            _are_comparable(actual, wanted)
+            and _is_finite(wanted)
+            and not oracle.draws_random_numbers
+        ):
+            own = float((widen(wanted) - widen(oracle.precision.precise(key))).abs().max())
+            limit = max(_GROSS, 32 * _unit(oracle, key))
+            if (wrong := ~(_relative(actual, wanted, 16 * own) <= limit)).any():
+                return wrong_elements(oracle, key, actual, wrong)
+    return None

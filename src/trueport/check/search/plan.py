@@ -20,6 +20,7 @@ from trueport.check.search.space import (
 from trueport.check.search.tester import Result
 
 Item = TypeVar("Item")
+Group = tuple[int, ...]  # dimensions that get one size
 
 _HOME, _USUAL, _MOST = 1 << 13, 1 << 15, 1 << 19  # elements
 _LONG = 70_001  # past 2^16, and a multiple of no block
@@ -36,15 +37,17 @@ class Plan:
         self.space, self._budget, self._random = space, budget, random.Random(seed)
         self._seeds = count(seed * 1_000_003 + 1)
         self.home = Variation(space.example, seed=next(self._seeds))
-        self._passing: list[list[int]] = [[] for _ in space.dimensions]  # with no other change
-        self._unfit: set[Change] = set()  # refused, or not legal, at home
+        self._passing: dict[Group, list[int]] = {each: [] for each in _groups(space.example)}
+        self._latest: Result | None = None
+        self._moves: dict[Variation, Group] = {}  # those that change one group, and nothing else
+        self._unfit: set[Change] = set()  # refused at home
         self._leads: deque[Variation] = deque()
         self._leads_left = budget // 8
 
     def __iter__(self) -> Iterator[Variation]:
         yield from self._find_home()
-        sizes = _in_turn([self._sizes(at) for at in range(len(self.space.dimensions))])
-        yield from islice(sizes, min(3 * len(self.space.dimensions), self._budget // 5))
+        sizes = _in_turn(map(self._sizes, self._passing))
+        yield from islice(sizes, min(3 * len(self._passing) + 1, self._budget // 5))
         if self._awkward != self.home:
             yield self._awkward.with_changes([THOROUGH])
         singles, mixtures = self._singles(), self._mixtures()
@@ -58,12 +61,12 @@ class Plan:
                 yield self._leads.popleft()
 
     def note(self, result: Result) -> None:
-        variation, home = result.variation, self.home
-        moved = [at for at, size in enumerate(variation.sizes) if size != home.sizes[at]]
-        if result.verdict == "passed" and not variation.changes:
-            for at in moved:
-                self._passing[at].append(variation.sizes[at])
-        elif result.verdict == "refused" and len(variation.changes) == 1 and not moved:
+        variation, self._latest = result.variation, result
+        if variation in self._moves and result.verdict == "passed":
+            group = self._moves[variation]
+            self._passing[group].append(variation.sizes[group[0]])
+        is_alone = len(variation.changes) == 1 and variation.sizes == self.home.sizes
+        if is_alone and result.verdict == "refused":
             self._unfit.update(variation.changes)
         if result.is_suspicious and result.verdict == "passed" and self._leads_left > 0:
             leads = list(self._near(variation))
@@ -93,36 +96,38 @@ class Plan:
             size, at = max(halves)
             home = self.space.settled(home.resized(at, size // 2))
         yield home
-        if any(self._passing):
-            self.home, self._passing = home, [[] for _ in dimensions]
+        if self._latest and self._latest.verdict == "passed":
+            self.home = home
 
-    def _sizes(self, at: int) -> Iterator[Variation]:
-        size, step = self.home.sizes[at], self.space.dimensions[at].step
+    def _sizes(self, group: Group) -> Iterator[Variation]:
+        size = self.home.sizes[group[0]]
+        step = math.lcm(*(self.space.dimensions[at].step for at in group))
         rest = self._random.sample(_FAMILIAR[3:], len(_FAMILIAR) - 3)
-        near = size + step, 2 * size + 3 * step, 3 * size, 1, size - step, 0, size // 2
-        for each in dict.fromkeys(
-            multiple(n, step) for n in (*near, *_FAMILIAR[:3], 2 * size, *rest)
-        ):
-            if each != size and each >= 0 and (variation := self._with_size(at, each, _USUAL)):
+        near = size + step, 2 * size + 3 * step, 2 * size, 1, size - step, 0, size // 2
+        sizes = (multiple(each, step) for each in (*near, *_FAMILIAR[:3], 3 * size, *rest))
+        for other in (each for each in dict.fromkeys(sizes) if each != size and each >= 0):
+            if variation := self._with_size(group, other, _USUAL):
+                self._moves[variation] = group
                 yield variation
 
-    def _with_size(self, at: int, size: int, most: int) -> Variation | None:
+    def _with_size(self, group: Group, size: int, most: int) -> Variation | None:
         """The other dimensions give way, the largest first."""
-        variation = self.space.settled(self.home.resized(at, size))
-        others = [each for each in range(len(self.home.sizes)) if each != at]
+        variation = self.space.settled(self.home.resized(group, size))
+        others = [each for each in range(len(self.home.sizes)) if each not in group]
         for other in sorted(others, key=lambda each: -self.home.sizes[each]):
             if size > _FAMILIAR[2] or not self.affords(variation.sizes, most):
                 small = min(self.space.dimensions[other].small, variation.sizes[other])
                 variation = self.space.settled(variation.resized(other, small))
-        return variation if self.affords(variation.sizes) else None
+        return variation if self.affords(variation.sizes, most if group[1:] else _MOST) else None
 
     @property
     def _awkward(self) -> Variation:
         """Every dimension past its first block and off any multiple, as far as the kernel goes."""
-        awkward = self.home
-        for at, sizes in enumerate(self._passing):
-            for size in (each for each in sizes[:2] if each > self.home.sizes[at]):
-                other = self.space.settled(awkward.resized(at, size))
+        awkward, home = self.home, self.home.sizes
+        for group, sizes in reversed(self._passing.items()):
+            larger = [each for each in sizes[:3] if each > home[group[0]]]
+            for size in [each for each in larger if each % home[group[0]]] or larger:
+                other = self.space.settled(awkward.resized(group, size))
                 awkward = other if self.affords(other.sizes, _HOME) else awkward
         return awkward
 
@@ -178,9 +183,9 @@ class Plan:
 
     def _longest(self, at: int, size: int) -> Variation | None:
         """A multiple of whatever the sizes that have passed are multiples of."""
-        step = math.gcd(self.home.sizes[at], *self._passing[at])
+        step = math.gcd(self.home.sizes[at], *self._passing[at,])
         while size > 2 * self.home.sizes[at]:
-            if variation := self._with_size(at, (size | 1) // step * step, _MOST):
+            if variation := self._with_size((at,), (size | 1) // step * step, _MOST):
                 return variation
             size = size * 3 // 4
         return None
@@ -198,9 +203,10 @@ class Plan:
         names = [*ways, *(each for each in ("scalars", "optionals") if each in ways)]
         while self.space.dimensions or ways:
             variation = Variation(self.home.sizes, (REDRAWN,), next(self._seeds))
-            for at in self._random.sample(range(len(self._passing)), len(self._passing)):
-                size = choose([each for each in self._passing[at] if each] + [self.home.sizes[at]])
-                other = self.space.settled(variation.resized(at, size))
+            for group in self._random.sample(list(self._passing), len(self._passing)):
+                size = choose([*filter(None, self._passing[group]), variation.sizes[group[0]]])
+                is_kept = len(group) > 1 and (not self._passing[group] or choose([True, False]))
+                other = variation if is_kept else self.space.settled(variation.resized(group, size))
                 variation = other if self.affords(other.sizes, _HOME) else variation
             chosen = self._random.sample(names, min(len(names), choose([0, 1, 2, 2, 3])))
             changes = [
@@ -219,6 +225,14 @@ class Plan:
         for at in sorted(range(len(variation.sizes)), key=lambda at: -variation.sizes[at])[:1]:
             larger = self.space.settled(variation.resized(at, 4 * variation.sizes[at]))
             yield from [larger] * self.affords(larger.sizes, _USUAL)
+
+
+def _groups(sizes: Sizes) -> list[Group]:
+    """Each dimension, and those that are equal in the example: a kernel may insist on that."""
+    equals = (tuple(at for at, each in enumerate(sizes) if each == size) for size in sizes)
+    joint = [each for each in dict.fromkeys(equals) if len(each) > 1 and sizes[each[0]] > 1]
+    pairs = [pair for each in joint if len(each) > 2 for pair in combinations(each, 2)]
+    return [*((at,) for at in range(len(sizes))), *joint, *pairs[:3]]
 
 
 def _in_turn(streams: Iterable[Iterator[Item]]) -> Iterator[Item]:

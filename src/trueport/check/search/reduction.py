@@ -2,19 +2,21 @@
 
 import random
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 from trueport.check.search.plan import Plan
-from trueport.check.search.rules import Clause, Rule, fit, roundest
-from trueport.check.search.space import EVERY, REDRAWN, THOROUGH, Change, Sizes, Variation, multiple
-from trueport.check.search.tester import Result, Tester
+from trueport.check.search.rules import Clause, Rule, Verdicts, fit, roundest
+from trueport.check.search.space import EVERY, Change, Sizes, Variation, multiple
+from trueport.check.search.tester import WRONG_OUTPUT, Result, Tester
 
 # Faults in tails need a size just past a block, so those are tried beside the powers of two.
 _LADDER = sorted({2**power + more for power in range(18) for more in (0, 1)})
-_MOST_TRIES = {"timeout": 4, "crash": 120}  # each costs a process
+_MOST_TRIES = {"timeout": 4, "crash": 150}  # each costs a process
 _USUAL_TRIES = 400
-_MOST_ELEMENTS = 1 << 20
+_MOST_ELEMENTS = 1 << 19
 _ROUNDS = 24
+_LONG = 256
+_FEW = 8  # a failure that needs no more along an axis only needs some data
 
 
 @dataclass(frozen=True)
@@ -28,11 +30,23 @@ class Setting:
 @dataclass(frozen=True)
 class Condition:
     symptom: str
-    smallest: Result
-    settings: tuple[Setting, ...] = ()
-    rule: Rule = field(default_factory=Rule)
-    witness: Sizes = ()  # that differ from the example's as little as the failure allows
-    verdicts: dict[Sizes, bool] = field(default_factory=dict)  # true for the failing sizes
+    witness: Variation  # it differs from the example as little as the failure allows
+    settings: tuple[Setting, ...]
+    rule: Rule
+    verdicts: Verdicts
+    roots: frozenset[str]  # the ways, scalars and dimensions that it is about
+
+    def doubt(self, home: Sizes) -> str:
+        """Why the inputs that meet it may not be legal."""
+        # A total that stalls is the kernel's own doing, in whichever dtype it was meant to run.
+        is_long = any((each.least or 0) > _LONG for each in self.rule.clauses)
+        for change in (each for each in self.witness.changes if each.doubt):
+            if not (change.kind == "dtype" and is_long and self.symptom == WRONG_OUTPUT):
+                return change.doubt
+        for at in (each for each in self.rule.dimensions if self.witness.sizes[each] == 1):
+            if {sizes[at] for sizes in self.verdicts} == {1, home[at]}:
+                return "the kernel refuses other sizes there, and may take 1 by broadcasting"
+        return ""
 
     def covers(self, variation: Variation) -> bool:
         knobs = {each.knob for each in variation.changes}
@@ -47,46 +61,43 @@ class Reduction:
         self._tries_left = _MOST_TRIES.get(symptom, _USUAL_TRIES)
         self._seen = {self._current: failure}
 
-    def simplified(self) -> Variation:
-        """With only the changes and the sizes that the failure needs."""
+    def condition(self) -> Condition:
+        home = self._plan.home.sizes
         for _ in range(2):
-            self._adopt(replace(self._current, sizes=self._plan.home.sizes))
+            self._adopt(replace(self._current, sizes=home))
             for change in self._current.changes:
                 self._adopt(self._current.without([change]))
-            for at, size in enumerate(self._plan.home.sizes):
+            for at, size in enumerate(home):
                 self._adopt(self._current.resized(at, size))
-        return self._current
-
-    def condition(self) -> Condition:
-        self.simplified()
-        changes = [each for each in self._current.changes if each not in (THOROUGH, REDRAWN)]
         implied = self._seen[self._current].implied
-        settings = tuple(self._setting(each) for each in changes if each not in implied)
-        moved = [
-            at for at, size in enumerate(self._plan.home.sizes) if size != self._current.sizes[at]
-        ]
+        changes = [each for each in self._current.changes if each.way and each not in implied]
+        settings = tuple(map(self._setting, changes))
+        suspects = [at for at, size in enumerate(home) if size != self._current.sizes[at]]
+        for at in suspects:
+            self._shrink(at, 2 * (self._current.sizes[at] > 1), Rule())
         # With no change either, it is the example that fails, and any dimension may be why.
-        suspects = moved or list(range(len(self._current.sizes))) * (not changes)
-        for at in moved:
-            self._shrink(at, least=2 * (self._current.sizes[at] > 1))
-        witness = self._current
+        suspects = suspects or [at for at in range(len(home)) if not changes or self._needs(at)]
         rule, verdicts = self._rule(suspects) if suspects else (Rule(), {})
-        for at in sorted(range(len(witness.sizes)), key=lambda at: -witness.sizes[at]) * 2:
-            self._shrink(at)
-        smallest = self._seen[self._current]
-        return Condition(self._symptom, smallest, settings, rule, witness.sizes, verdicts)
+        roots = {each.target if each.way == "scalars" else each.way for each in changes}
+        roots |= {self._space.dimensions[at].name for at in rule.dimensions}
+        return Condition(self._symptom, self._current, settings, rule, verdicts, frozenset(roots))
+
+    def smallest(self, condition: Condition) -> Variation:
+        sizes = self._current.sizes
+        for at in sorted(range(len(sizes)), key=lambda at: -sizes[at]) * 2:
+            self._shrink(at, 1, condition.rule)
+        return self._current
 
     def _fails(self, variation: Variation) -> bool | None:
         """None if it says nothing: it was refused, is not legal, or cannot be afforded."""
         variation = self._space.settled(variation)
         if variation not in self._seen:
             is_smaller = all(map(int.__le__, variation.sizes, self._current.sizes))
-            if self._tries_left <= 0 or not (
-                is_smaller or self._plan.affords(variation.sizes, _MOST_ELEMENTS)
-            ):
+            is_affordable = is_smaller or self._plan.affords(variation.sizes, _MOST_ELEMENTS)
+            if self._tries_left <= 0 or not is_affordable:
                 return None
             self._tries_left -= 1
-            self._seen[variation] = self._tester.run(variation)
+            self._seen[variation] = self._tester.run(variation, is_hasty=True)
         result = self._seen[variation]
         if result.error_with(self._symptom):
             return True
@@ -100,54 +111,61 @@ class Reduction:
     def _setting(self, change: Change) -> Setting:
         """Also takes the mildest value that fails, and one argument in place of all."""
         if change.target == EVERY and change.kind != "dtype":
-            alone = (
-                e for e in self._space.changes if (e.kind, e.value) == (change.kind, change.value)
-            )
-            rest = self._current.without([change])
+            rest, deed = self._current.without([change]), (change.kind, change.value)
+            alone = (each for each in self._space.changes if (each.kind, each.value) == deed)
             change = next((e for e in alone if self._adopt(rest.with_changes([e]))), change)
-        base, options = self._current, self._space.options(change.knob) or [change]
+        base, options = self._current, self._space.options(change.knob)
         verdicts = {each: self._fails(base.with_changes([each])) for each in options}
-        wrong = [each for each in options if verdicts[each] and each.doubt in ("", change.doubt)]
-        wrong = [each for each in wrong if not each.doubt] or wrong or [change]
+        wrong = [each for each in options if verdicts[each] and not each.doubt] or [change]
         self._adopt(base.with_changes(wrong[:1]))
         return Setting(tuple(wrong), tuple(each for each in options if verdicts[each] is False))
 
-    def _shrink(self, at: int, least: int = 1) -> None:
-        smaller = (each for each in _LADDER if least <= each < self._current.sizes[at])
-        step = self._space.dimensions[at].step
-        for size in dict.fromkeys(multiple(each, step) for each in smaller):
-            if self._adopt(self._current.resized(at, size)):
+    def _needs(self, at: int) -> bool:
+        """Whether the example's own size is part of the condition."""
+        size = self._current.sizes[at]
+        return size > _FEW and self._fails(self._current.resized(at, _FEW)) is False
+
+    def _shrink(self, at: int, least: int, rule: Rule) -> None:
+        step, size = self._space.dimensions[at].step, self._current.sizes[at]
+        for smaller in dict.fromkeys(multiple(each, step) for each in _LADDER if each >= least):
+            variation = self._space.settled(self._current.resized(at, smaller))
+            if smaller >= size or (rule.holds(variation.sizes) and self._adopt(variation)):
                 return
 
-    def _rule(self, suspects: list[int]) -> tuple[Rule, dict[Sizes, bool]]:
+    def _rule(self, suspects: list[int]) -> tuple[Rule, Verdicts]:
         """Each dimension alone; then near the bounds of the best rule so far; then at random."""
         witness, chance = self._current, random.Random(0)
         for at in range(len(witness.sizes)):
             for size in self._along(at, suspects):
                 self._fails(witness.resized(at, size))
+            for other in (each for each in suspects if each != at):
+                for size in (5, witness.sizes[at] + 3):
+                    self._fails(witness.resized((at, other), size))
+        confirmations = 0
         for turn in range(_ROUNDS):
-            rule = fit(self._space, verdicts := self._verdicts(suspects))
-            near = [
-                each for clause in rule.clauses for each in self._between(rule, clause, verdicts)
-            ]
-            for variation in near or [self._any(verdicts, chance) for _ in range(12)]:
+            rule = fit(self._space, before := self._verdicts(suspects))
+            near = [each for clause in rule.clauses for each in self._between(rule, clause, before)]
+            for variation in near or [self._any(before, chance) for _ in range(8)]:
                 self._fails(variation)
-            after = self._verdicts(suspects)
-            if not near and (
-                turn > 8 or all(rule.holds(s) == after[s] for s in after.keys() - verdicts)
-            ):
+            new = self._verdicts(suspects).items() - before.items()
+            is_confirmed = all(rule.holds(sizes) == fails for sizes, fails in new)
+            confirmations = (confirmations + (not near)) * is_confirmed
+            if confirmations > 1 or (not near and turn > _ROUNDS // 2):
                 break
         return fit(self._space, verdicts := self._verdicts(suspects)), verdicts
 
-    def _verdicts(self, suspects: list[int]) -> dict[Sizes, bool]:
+    def _verdicts(self, suspects: list[int]) -> Verdicts:
         alike = [each for each in self._seen if each.changes == self._current.changes]
         verdicts = {each.sizes: self._fails(each) for each in alike}
+
         # With one element to an axis, most kernels are right for want of anything to get wrong.
+        def is_telling(sizes: Sizes) -> bool:
+            return all(size > 1 or at in suspects for at, size in enumerate(sizes))
+
         return {
             sizes: fails
             for sizes, fails in verdicts.items()
-            if fails
-            or (fails is False and all(n > 1 or at in suspects for at, n in enumerate(sizes)))
+            if fails or (fails is False and is_telling(sizes))
         }
 
     def _along(self, at: int, suspects: list[int]) -> list[int]:
@@ -161,35 +179,33 @@ class Reduction:
             near += [1, 3, size - 1, size + 2, *blocks[-4:], 2 * blocks[-1], 2 * blocks[-1] + 1]
         return [each for each in near if each > 0]
 
-    def _between(
-        self, rule: Rule, clause: Clause, verdicts: dict[Sizes, bool]
-    ) -> Iterator[Variation]:
+    def _between(self, rule: Rule, clause: Clause, verdicts: Verdicts) -> Iterator[Variation]:
         """An input that would narrow the gap between a bound and the nearest passing size."""
         bound, passing = clause.least or clause.most, rule.nearest_passing(clause, verdicts)
-        if bound is None or passing is None or abs(bound - passing) < 2:
+        if bound is None or passing is None or self._tries_left <= 0:
             return
         low, high = sorted([bound, passing])
         rest, quantity = rule.without(clause), clause.quantity
-        edge = next(sizes for sizes in verdicts if verdicts[sizes] and quantity.of(sizes) == bound)
-        at = max(quantity.dimensions, key=lambda each: edge[each])
-        round_one = roundest(low, high)
-        for goal in (round_one, (low + high) // 2):
-            middle = edge[at] * goal // max(bound, 1)
+        sizes = next(each for each in verdicts if verdicts[each] and quantity.of(each) == bound)
+        edge, at = (
+            replace(self._current, sizes=sizes),
+            max(quantity.dimensions, key=sizes.__getitem__),
+        )
+        for goal in (roundest(low, high), (low + high) // 2):
+            middle = sizes[at] * goal // bound
             for size in (middle, middle + 1, middle - 1, middle + 2):
-                variation = self._space.settled(
-                    replace(self._current, sizes=edge).resized(at, size)
-                )
+                variation = self._space.settled(edge.resized(at, size))
                 is_inside = low < quantity.of(variation.sizes) < high
                 if is_inside and rest.holds(variation.sizes) and variation not in self._seen:
-                    yield from [variation] * (self._tries_left > 0)
+                    yield variation
                     return
 
-    def _any(self, verdicts: dict[Sizes, bool], chance: random.Random) -> Variation:
-        """A failing input with two of its sizes changed."""
-        sizes = chance.choice([each for each in verdicts if verdicts[each]])
+    def _any(self, verdicts: Verdicts, chance: random.Random) -> Variation:
+        """An input of either verdict, with one or two of its sizes changed."""
+        fails = chance.choice(sorted({*verdicts.values()}))
+        sizes = chance.choice([each for each in verdicts if verdicts[each] == fails])
         variation = replace(self._current, sizes=sizes)
-        for at in chance.choices(range(len(sizes)), k=2):
-            variation = variation.resized(
-                at, chance.randint(max(2, sizes[at] // 2), 2 * sizes[at] + 8)
-            )
+        for at in chance.choices(range(len(sizes)), k=chance.choice([1, 2])):
+            size = chance.randint(max(2, sizes[at] // 2), sizes[at] * 3 // 2 + 4)
+            variation = variation.resized(at, size)
         return variation

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from typing import Literal
+from uuid import UUID
 
 from trueport.check.messages import Task
 from trueport.check.search.space import Change, Space, Variation
@@ -14,9 +15,16 @@ Verdict = Literal["passed", "failed", "refused", "illegal"]
 
 
 @dataclass(frozen=True)
+class Start:
+    task: Task  # of any source
+    search: UUID  # by which a worker knows that it has the example already
+
+
+@dataclass(frozen=True)
 class Lesson:
-    start: Task  # of any source
+    start: Start
     seconds: float  # that a call may take
+    is_wanted: bool = True  # if not, the example is only named, and pins are only checked
     fatal_calls: tuple[int, ...] = ()  # those that have ended a process, by their numbers
 
 
@@ -33,10 +41,11 @@ class Learned:
 
 @dataclass(frozen=True)
 class Attempt:
-    start: Task
+    start: Start
     facts: bytes
     variation: Variation | None  # None is the example itself, held to the usual standard
     seconds: float
+    is_hasty: bool = False  # a fault is proven, so a gross error needs no further evidence
     earlier: tuple[Variation, ...] = ()  # the calls that a script is to make first
 
 

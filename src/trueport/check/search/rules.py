@@ -1,11 +1,13 @@
 """The simplest rule about sizes that tells the failing inputs from the passing ones."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations, permutations
 
 from trueport.check.search.space import Sizes, Space
+
+Verdicts = dict[Sizes, bool]  # true for the sizes that fail
 
 _BLOCKS = sorted({*(2**power for power in range(1, 17)), 3, 5, 6, 10, 12, 24, 48, 96, 100})
 _EXCEPTION = 2.2  # what a passing input costs a rule that it meets, beside a clause's cost
@@ -52,7 +54,7 @@ class Rule:
         quantities = (each for clause in self.clauses for each in (clause.quantity, clause.other))
         return {at for each in quantities if each for at in each.dimensions}
 
-    def nearest_passing(self, clause: Clause, verdicts: Mapping[Sizes, bool]) -> int | None:
+    def nearest_passing(self, clause: Clause, verdicts: Verdicts) -> int | None:
         """For a bound: the closest quantity beyond it that only this clause excuses."""
         rest = self.without(clause)
         beyond = [
@@ -62,7 +64,7 @@ class Rule:
         ]
         return (min if clause.least is None else max)(beyond, default=None)
 
-    def words(self, verdicts: Mapping[Sizes, bool]) -> list[str]:
+    def words(self, verdicts: Verdicts) -> list[str]:
         by_quantity: dict[str, list[str]] = {}
         for clause in self.clauses:
             words = clause.words or _bound(clause, self.nearest_passing(clause, verdicts))
@@ -70,8 +72,8 @@ class Rule:
         return [f"{name} is {' and '.join(each)}" for name, each in by_quantity.items()]
 
 
-def fit(space: Space, verdicts: Mapping[Sizes, bool]) -> Rule:
-    """`verdicts` are true for the failing sizes, all of which meet the rule."""
+def fit(space: Space, verdicts: Verdicts) -> Rule:
+    """All the failing sizes meet it."""
     failing = [sizes for sizes, fails in verdicts.items() if fails]
     passing = [sizes for sizes, fails in verdicts.items() if not fails]
     # Each clause with the passing inputs that it excuses, as bits. The cheapest serves for equals.

@@ -1,5 +1,6 @@
 """An input that is right in a fresh process and wrong after others: which earlier call did it."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -19,8 +20,8 @@ def find_relapse(
     """`history` is what the process had tried before. None if it does not happen again."""
 
     def relapse(earlier: Sequence[Variation], last: Variation) -> Relapse | None:
-        result = tester.afresh(last, earlier)
-        return Relapse(tuple(earlier), result) if result.error_with(symptom) else None
+        result, calls = tester.afresh(last, earlier), map(tester.learned.space.settled, earlier)
+        return Relapse(tuple(calls), result) if result.error_with(symptom) else None
 
     last = failure.variation
     plain = replace(last, changes=())
@@ -44,4 +45,14 @@ def find_relapse(
     for at, size in enumerate(home):
         first, second = found.earlier[0], found.result.variation
         found = simpler(first.resized(at, size), second.resized(at, size)) or found
+    for at in range(len(home)):
+        first, second = found.earlier[0], found.result.variation
+        # Both shrink by one factor, which keeps what the two have in common.
+        common = math.gcd(first.sizes[at], second.sizes[at])
+        pairs = (
+            [each.resized(at, each.sizes[at] // common * size) for each in (first, second)]
+            for size in (1, 2, 4, 8)
+            if size < common
+        )
+        found = next(filter(None, (simpler(*pair) for pair in pairs)), found)
     return found

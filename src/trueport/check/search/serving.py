@@ -9,6 +9,7 @@ from functools import lru_cache, partial
 from itertools import count
 from pathlib import Path
 from typing import Any
+from uuid import UUID
 
 from trueport.check.messages import Done, Observation, Send, Stage, Task
 from trueport.check.probes import run_probes
@@ -18,7 +19,16 @@ from trueport.check.search.evidence import VariedTrial
 from trueport.check.search.legal.example import Example, IllegalError
 from trueport.check.search.legal.facts import Facts
 from trueport.check.search.legal.learning import learn_facts
-from trueport.check.search.requests import Attempt, Built, Calling, Learned, Lesson, Script, Tried
+from trueport.check.search.requests import (
+    Attempt,
+    Built,
+    Calling,
+    Learned,
+    Lesson,
+    Script,
+    Start,
+    Tried,
+)
 from trueport.check.search.space import THOROUGH, Change, Variation
 from trueport.check.search.ways import build, changes_for, integers
 from trueport.check.search.ways.draft import Draft
@@ -31,7 +41,7 @@ from trueport.tensors.arguments import Slot, leaves_of
 from trueport.tensors.host import signature
 
 _facts_in: Callable[[bytes], Facts] = lru_cache(1)(pickle.loads)
-_started: dict[tuple[str, int], tuple[Example, Worker]] = {}  # the latest
+_started: dict[UUID, tuple[Example, Worker]] = {}  # the latest
 
 
 def learn(task: Task, worker: Worker) -> Done:
@@ -45,8 +55,8 @@ def learn(task: Task, worker: Worker) -> Done:
 
     if started := _start(lesson.start, worker):
         example = Example(started[0].problem, started[0].backend, may_call)
-        facts = learn_facts(example, worker.settings)
-        changes = changes_for(example, facts)
+        facts = learn_facts(example, worker.settings, lesson.is_wanted)
+        changes = changes_for(example, facts) if lesson.is_wanted else ()
         facts.space = replace(facts.space, changes=changes)
         worker.send(Learned(facts.space, pickle.dumps(facts)))
     return Done()
@@ -76,7 +86,8 @@ def attempt(task: Task, worker: Worker) -> Done:
     if not (variation and draft and isinstance(trial, VariedTrial)):
         trial.begin(problem.arguments.tensors)
         return run_probes(trial, False, lambda error: False)
-    trial.takes_nan = example.has_odd_answer
+    trial.takes_nan, trial.is_hasty = example.has_odd_answer, request.is_hasty
+    trial.names_precision = "values" not in variation.ways
     trial.setup = Setup(draft.layouts, hide_offset=not any(e.shift for e in draft.layouts.values()))
     worker.send(_try(trial, variation))
     return Done(tainted=trial.is_tainted)
@@ -108,6 +119,8 @@ def _try(trial: VariedTrial, variation: Variation) -> Tried:
         return Tried("refused", describe(trial.first.error))
     if THOROUGH in variation.changes or not problem.has_reference:
         run_probes(trial, False, lambda error: False)
+    elif trial.discrepancy and trial.is_hasty:
+        trial.report("wrong-values", trial.discrepancy.message, trial.discrepancy)
     elif trial.discrepancy:
         run_probes(trial, True, lambda error: False)
     else:
@@ -129,24 +142,25 @@ class _Capturing(Worker):
         return Done()
 
 
-def _start(start: Task, worker: Worker) -> tuple[Example, Worker] | None:
+def _start(start: Start, worker: Worker) -> tuple[Example, Worker] | None:
     """The example, and the worker as its source has set it up. None if the source skips it."""
-    if (key := (start.source, start.position)) not in _started:
+    if (key := start.search) not in _started:
         _started.clear()
         capturing = _Capturing(worker.settings, worker.code, worker.backend, worker.probes)
-        capturing.run(start)
+        capturing.run(start.task)
         for problem, ready in capturing.taken:
             _started[key] = Example(problem, ready.backend), ready
     return _started.get(key)
 
 
 def _limited(send: Send, seconds: float) -> Send:
-    """Also drops all but errors: the example has drawn the warnings."""
+    """No one input is worth a long comparison. Only errors pass: the example has its warnings."""
 
     def limited(message: object) -> None:
         if isinstance(message, Stage):
-            send(Stage(message.doing, message.is_timed, seconds))
-        elif not isinstance(message, Observation) or message.severity == "error":
+            is_comparing = message.doing.startswith("the comparison")
+            send(Stage(message.doing, message.is_timed or is_comparing, seconds))
+        elif not isinstance(message, Observation) or (message.severity == "error" and message.code != "crash"):
             send(message)
 
     return limited

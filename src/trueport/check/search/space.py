@@ -41,6 +41,10 @@ class Variation:
     changes: tuple[Change, ...] = ()
     seed: int = 0  # of the data that is drawn
 
+    @property
+    def ways(self) -> list[str]:
+        return [each.way for each in self.changes if each.way]
+
     def with_changes(self, more: Iterable[Change]) -> "Variation":
         by_knob = {each.knob: each for each in (*self.changes, *more)}
         return replace(self, changes=tuple(by_knob[knob] for knob in sorted(by_knob)))
@@ -48,8 +52,10 @@ class Variation:
     def without(self, changes: Sequence[Change]) -> "Variation":
         return replace(self, changes=tuple(each for each in self.changes if each not in changes))
 
-    def resized(self, dimension: int, size: int) -> "Variation":
-        return replace(self, sizes=(*self.sizes[:dimension], size, *self.sizes[dimension + 1 :]))
+    def resized(self, dimensions: int | Sequence[int], size: int) -> "Variation":
+        moved = [dimensions] if isinstance(dimensions, int) else dimensions
+        sizes = (size if at in moved else old for at, old in enumerate(self.sizes))
+        return replace(self, sizes=tuple(sizes))
 
 
 @dataclass(frozen=True)

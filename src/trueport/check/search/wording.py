@@ -21,17 +21,20 @@ _WAYS = {
 _SHOWN = 3  # values in a list
 
 
-def sentence(condition: Condition) -> str:
-    """Such as "wrong whenever `a.shape[1]` is not a multiple of 16; right for 16, 32 and 48"."""
+def explained(condition: Condition, message: str) -> str:
+    """After a sentence such as "wrong whenever `a.shape[1]` is odd; right for 2, 4 and 8"."""
     verb, rule = _VERBS.get(condition.symptom, "wrong"), condition.rule
-    if not (clauses := when(condition)):
-        is_everywhere = len(condition.verdicts) > 1 and all(condition.verdicts.values())
-        if REDRAWN in condition.smallest.variation.changes:
-            return f"{verb} for some data like the example's"
-        return f"{verb} at every size that was tried" if is_everywhere else f"{verb} at some sizes"
-    contrasts = [*filter(None, map(_contrast, condition.settings)), *_right_sizes(condition)]
-    conjunction = "whenever" if rule.clauses and rule.is_exact else "when"
-    return "; right ".join([f"{verb} {conjunction} {clauses}", *contrasts[-1:]])
+    if clauses := when(condition):
+        contrasts = [*filter(None, map(_contrast, condition.settings)), *_right_sizes(condition)]
+        conjunction = "whenever" if rule.clauses and rule.is_exact else "when"
+        sentence = "; right ".join([f"{verb} {conjunction} {clauses}", *contrasts[-1:]])
+    elif REDRAWN in condition.witness.changes:
+        sentence = f"{verb} for some data like the example's"
+    elif len(condition.verdicts) > 1 and THOROUGH not in condition.witness.changes:
+        sentence = f"{verb} at {'all' if rule.is_exact else 'most'} of the sizes that were tried"
+    else:
+        return message
+    return f"{sentence}: {message}"
 
 
 def when(condition: Condition) -> str:
@@ -119,7 +122,8 @@ def _values(changes: Sequence[Change], conjunction: str) -> str:
 
 def _contrast(setting: Setting) -> str:
     usual = setting.wrong[0].usual
-    if "{}" not in setting.wrong[0].words or not (setting.right or usual):
+    is_number = isinstance(setting.wrong[0].value, int | float)
+    if "{}" not in setting.wrong[0].words or not (usual or (setting.right and is_number)):
         return ""
     right = [_values([each], "") for each in setting.right[-_SHOWN:]]
     return f"for {_listed([usual] * bool(usual) + right[bool(usual) - _SHOWN :], 'and')}"
@@ -131,7 +135,7 @@ def _right_sizes(condition: Condition) -> list[str]:
     if len(quantities) != 1 or any(each.other for each in condition.rule.clauses):
         return []
     (quantity,) = quantities.values()
-    verdicts, near = condition.verdicts, quantity.of(condition.witness)
+    verdicts, near = condition.verdicts, quantity.of(condition.witness.sizes)
     right = {quantity.of(each) for each in verdicts if not verdicts[each]}
     right -= {quantity.of(each) for each in verdicts if verdicts[each]}
     # A power of two says more than its odd neighbours do.

@@ -11,7 +11,7 @@ from trueport.check.search.legal.floats import Domain
 from trueport.check.search.legal.integers import Role, role_of
 from trueport.check.search.legal.masks import Mask
 from trueport.check.search.legal.work import with_limits
-from trueport.check.search.space import Extent
+from trueport.check.search.space import Extent, Space
 from trueport.check.settings import ExploreSettings, Settings
 from trueport.errors import InputError
 from trueport.tensors.host import is_inexact, signature
@@ -23,11 +23,14 @@ _AXIS = re.compile(r"(.+)\.shape\[(-?\d{1,3})\]")
 _LONGEST = re.compile(r"max|longest", re.IGNORECASE)
 
 
-def learn_facts(example: Example, settings: Settings) -> Facts:
+def learn_facts(example: Example, settings: Settings, is_wanted: bool) -> Facts:
     """Raises InputError for a pin that names nothing."""
     own = settings if isinstance(settings, ExploreSettings) else ExploreSettings()
     pins, most_work = own.pin, _WORK_PER_INPUT * max(settings.budget, 20)
     fixed = {place for pin in pins for place in pinned_places(example, pin)}
+    fingerprint = " ".join([*example.callee_names, *map(signature, example.tensors)])
+    if not is_wanted:
+        return Facts({}, space=Space(fingerprint=fingerprint))
     contents = {slot: _contents(example, slot) for slot in range(len(example.tensors))}
     facts = Facts(contents, frozenset(pins), huge=HUGE * own.huge, most_memory=settings.max_memory)
     unread = {slot for _, slot, _ in facts.free(example) if not example.is_read(slot)}
@@ -54,7 +57,7 @@ def learn_facts(example: Example, settings: Settings) -> Facts:
         facts.space,
         dimensions=with_limits(example, facts, most_work),
         shapes=shapes,
-        fingerprint=" ".join([*example.callee_names, *map(signature, example.tensors)]),
+        fingerprint=fingerprint,
     )
     return facts
 

@@ -18,6 +18,7 @@ from trueport.torch_private import Intercept, Overload
 LONGEST = 1 << 17
 
 _PER_EVENT = 100  # a Python call or return costs as much as this many elements
+_REFERENCE_RUNS = 4  # a comparison that is not plain repeats it, and watches each step
 _FIRST, _GROWTH, _LAST = 32, 4, 512  # the lengths at which work is counted
 
 
@@ -85,6 +86,7 @@ def _work(example: Example, arguments: Arguments) -> _Work:
     sys.setprofile(count)
     try:
         example.ask(arguments)
+        events *= _REFERENCE_RUNS
         results = example.run_kernel(arguments, example.given.needs_gradient) or []
         ends = [each.float().sum() for each in results if each.grad_fn and not each.is_complex()]
         with tolerating("a backward pass that raises"):

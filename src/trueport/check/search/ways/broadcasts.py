@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from trueport.check.search.legal.example import Example
+from trueport.check.search.legal.example import BOUND, Example
 from trueport.check.search.legal.facts import Facts
 from trueport.check.search.legal.floats import Domain
 from trueport.check.search.space import Change
@@ -20,7 +20,8 @@ def options(example: Example, facts: Facts) -> Iterator[Change]:
         for axis in (at for at, size in enumerate(tensor.shape) if size > 1 and tensor.dim() > 1):
             narrow = example.with_tensors({slot: tensor.narrow(axis, 0, 1).clone()})
             answer, extent = example.ask(narrow), facts.extents.get((slot, axis))
-            is_shared = sum(each == extent for each in facts.extents.values()) > 1
+            places = [place for place, each in facts.extents.items() if each == extent]
+            is_shared = len(places) > 1 and all(at != BOUND for _, at in places)
             if is_shared and answer and usual == [each.shape for each in answer.outputs.values()]:
                 change = Change("broadcast", name, axis, f"`{name}` is broadcast along axis {{}}")
                 verdicts[change] = example.kernel_agrees(narrow)

@@ -1,6 +1,8 @@
 """Other dtypes: for all the floating arguments, or for one argument alone."""
 
+import re
 from collections.abc import Iterator
+from typing import Any
 
 import torch
 
@@ -9,10 +11,12 @@ from trueport.check.search.legal.example import Example, is_finite
 from trueport.check.search.legal.facts import Facts
 from trueport.check.search.space import EVERY, Change
 from trueport.check.search.ways.draft import Draft, require
-from trueport.tensors.host import dtype_name, widen
+from trueport.tensors.host import dtype_name, flatten, widen
+from trueport.torch_private import Intercept, Overload
 
 _FLOATS = torch.float32, torch.bfloat16, torch.float16, torch.float64
 _DTYPES = {dtype_name(each): each for each in (*_FLOATS, torch.int32, torch.int64)}
+_MOVES = re.compile(r"empty|zeros|clone|copy_|set_")
 _ALONE = {
     torch.float32: [torch.bfloat16],
     torch.bfloat16: [torch.float32, torch.float16],
@@ -27,14 +31,18 @@ def options(example: Example, facts: Facts) -> Iterator[Change]:
         cast = {slot: example.tensors[slot].to(dtype) for slot in slots}
         return is_finite(example.ask(example.with_tensors(cast))) or not is_finite(example.baseline)
 
+    def doubt(slots: list[int], dtype: torch.dtype) -> str:
+        is_new = dtype.itemsize == 2 and all(each.itemsize > 2 for each in _floats(example))
+        is_meant = not is_new or _provides_for(example, slots, dtype)
+        return "" if is_meant else "the kernel never widens them, so it may be meant for fp32 alone"
+
     main = _main(example)
     if main and not {example.operands[slot].name for slot in main} & facts.pinned:
         usual = example.tensors[main[0]].dtype
         subject = "the floating arguments are" if main[1:] else f"`{_name(example, main[0])}` is"
         for dtype in (each for each in _FLOATS if each != usual and is_taken(main, each)):
-            yield Change(
-                "dtype", EVERY, dtype_name(dtype), f"{subject} {{}}", "", dtype_name(usual)
-            )
+            words, why = f"{subject} {{}}", doubt(main, dtype)
+            yield Change("dtype", EVERY, dtype_name(dtype), words, why, dtype_name(usual))
     for name, slot, _ in facts.free(example):
         usual = example.tensors[slot].dtype
         for dtype in _ALONE.get(usual, ()) if [slot] != main else ():
@@ -58,12 +66,38 @@ def apply(draft: Draft, change: Change) -> None:
         draft.put(slot, new)
 
 
+def _floats(example: Example) -> list[torch.Tensor]:
+    return [each for each in example.tensors if each.is_floating_point()]
+
+
+def _provides_for(example: Example, slots: list[int], dtype: torch.dtype) -> bool:
+    """Code made of PyTorch's operators runs in any dtype, whether or not its author meant it to."""
+    made: list[torch.dtype] = []
+
+    def run(operator: Overload, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        result = operator(*args, **kwargs)
+        is_arithmetic = operator.namespace == "aten" and not operator.is_view
+        is_narrow = any(isinstance(each, torch.Tensor) and each.dtype == dtype for each in args)
+        if is_arithmetic and is_narrow and not _MOVES.search(operator.name()):
+            made.extend(each.dtype for each in flatten(result))
+        return result
+
+    narrow = example.with_tensors({slot: example.tensors[slot].to(dtype) for slot in slots})
+    with Intercept(run):
+        example.run_kernel(narrow)
+    return (
+        isinstance(example.problem.callees[0], Overload)
+        or torch.float32 in made
+        or dtype not in made
+    )
+
+
 def _name(example: Example, slot: int) -> str:
     return example.operands[slot].name
 
 
 def _main(example: Example) -> list[int]:
-    """The floats in the dtype of the first. Others, such as fp32 scales, have a reason to differ."""
+    """The floats in the first one's dtype. Others, such as fp32 scales, differ for a reason."""
     dtypes = [each.dtype for each in example.tensors]
     first = next((each for each in dtypes if each in _FLOATS), None)
     return [slot for slot, each in enumerate(dtypes) if each == first]

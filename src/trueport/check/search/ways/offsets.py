@@ -43,7 +43,7 @@ def options(example: Example, facts: Facts) -> Iterator[Change]:
 
 def apply(draft: Draft, change: Change) -> None:
     slots = _rows(draft.example, draft.facts)
-    assert isinstance(elements := change.value, int)
+    elements = draft.facts.huge
     require(len(draft.variation.changes) == 1 and draft.tensors[slots[0]].numel())
 
     def wrap(problem: Problem) -> Problem:

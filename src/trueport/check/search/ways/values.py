@@ -139,7 +139,7 @@ def _within(example: Example, name: str, slot: int, domain: Domain) -> Iterator[
     patterns += [*_ZEROS] * (not domain.sign or domain.has_zeros)
     patterns += [*_SIGNED] * (not domain.sign)
     is_elementwise = _is_elementwise(example, slot)
-    if domain.sign < 1 and not is_elementwise and _hides_minus_infinity(example, slot):
+    if not domain.sign and not is_elementwise and _hides_minus_infinity(example, slot):
         patterns += _HIDING
     yield from (_pattern(name, each) for each in patterns)
     if not domain.is_fraction and _is_wide(example):

@@ -1,0 +1,179 @@
+"""What becomes of a failing input: it is confirmed afresh, explained, and joined to its cause."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+from trueport.check.codes import severity_of
+from trueport.check.messages import Observation
+from trueport.check.search import wording
+from trueport.check.search.kept import Kept
+from trueport.check.search.plan import Plan
+from trueport.check.search.reduction import Condition, Reduction
+from trueport.check.search.sequences import find_relapse
+from trueport.check.search.space import REDRAWN, THOROUGH, Variation
+from trueport.check.search.tester import WRONG_OUTPUT, Result, Tester, symptom_of
+from trueport.errors import InputError, describe
+
+_PATIENCE = 4  # times as long, before a slow call counts as a hang
+_MOST_FAILURES = 24  # each takes a process, and many calls
+_MOST_MENTIONS = 2
+_REDRAWS = 4
+_BY_WAY = {"aliases": "wrong-when-aliased", "layouts": "layout-dependent"}
+_NOT_FINITE = {"nan", "inf", "-inf"}
+
+
+@dataclass
+class _Fault:
+    """One cause. With no calls, it is the example's own."""
+
+    observation: Observation
+    seen_as: str  # the code under which a worker reports it
+    calls: tuple[Variation, ...] = ()
+    conditions: list[Condition] = field(default_factory=list)
+
+    @property
+    def roots(self) -> set[str]:
+        return {root for each in self.conditions for root in each.roots}
+
+
+class Inquiry:
+    def __init__(self, tester: Tester, plan: Plan) -> None:
+        self.plan, self._tester, self._space = plan, tester, plan.space
+        self._faults: list[_Fault] = []
+        self._failures = 0
+        self.is_over = False  # other inputs could show nothing more
+
+    def begin_with(self, errors: Sequence[Observation], may_vary: bool) -> None:
+        """Takes the example's own errors."""
+        tester, home = self._tester, self.plan.home
+        for error in errors:
+            symptom = symptom_of(error)
+            is_new = may_vary and symptom not in ("timeout", "stateful", *tester.ignored)
+            tries = map(tester.afresh, [home, home.with_changes([THOROUGH])] * is_new)
+            if again := next((each for each in tries if each.error_with(symptom)), None):
+                self._explain(again, symptom, is_the_example=True)
+            else:
+                self._faults.append(_Fault(error, error.code))
+            tester.ignored.add(symptom)
+        self.is_over = bool({WRONG_OUTPUT, "stateful", "crash", "timeout"} & tester.ignored)
+
+    def is_open(self, variation: Variation) -> bool:
+        """Whether a failure there would be news."""
+        variation, ignored = self._space.settled(variation), self._tester.ignored
+        if "layout-dependent" in ignored and "layouts" in variation.ways:
+            return False
+        conditions = (each for fault in self._faults for each in fault.conditions)
+        return not any(each.covers(variation) for each in conditions if each.symptom not in ignored)
+
+    def examine(self, variation: Variation) -> Result:
+        """For an input that fails, the result is what a fresh process makes of it."""
+        tester, history, usual = self._tester, self._tester.history, self._tester.seconds
+        first = tester.run(variation)
+        if not first.errors or not self.is_open(variation.with_changes(first.implied)):
+            return first
+        symptom = symptom_of(first.errors[0])
+        tester.seconds *= _PATIENCE
+        again = tester.afresh(variation)
+        if symptom != "timeout" or again.errors:  # or else the kernel is merely slow
+            tester.seconds = usual
+        if again.errors:
+            self._explain(again, symptom_of(again.errors[0]))
+        elif again.verdict == "passed" and symptom != "timeout":
+            self._explain_state(first, symptom, history)
+        self._failures += 1
+        self.is_over |= self._failures >= _MOST_FAILURES or bool(again.error_with("timeout"))
+        return again
+
+    def observations(self, kept: Kept | None, is_whole: bool) -> list[Observation]:
+        """Unless the search was whole, the failures that were kept before stay."""
+        # A fault mostly shows on doubtful inputs too.
+        sure = [each for each in self._faults if each.observation.severity == "error"]
+        faults = sure or self._faults
+        found = [replace(each.observation, message=_with_mentions(each)) for each in faults]
+        try:
+            if kept and is_whole:
+                kept.write([each.calls for each in faults if each.calls])
+            for at, fault in enumerate(faults if kept else ()):
+                if kept and (script := self._tester.script(fault.calls, fault.seen_as)):
+                    saved = kept.save(script, f"{found[at].code} {found[at].cause}")
+                    found[at] = replace(found[at], saved=saved)
+        except (OSError, InputError) as error:
+            found.append(Observation.of("not-kept", f"failures were not kept: {describe(error)}"))
+        return found
+
+    def _explain(self, failure: Result, symptom: str, is_the_example: bool = False) -> None:
+        reduction = Reduction(self._tester, self.plan, failure, symptom)
+        condition = reduction.condition()
+        if known := self._with_the_cause_of(condition, failure):
+            known.conditions.append(condition)
+            return
+        is_rare = not is_the_example and self._is_accident(failure, symptom)
+        # The reduction was hasty, and has had one process for all its calls.
+        confirmed = map(self._tester.afresh, (reduction.smallest(condition), condition.witness))
+        result = next((each for each in confirmed if each.error_with(symptom)), failure)
+        error = result.error_with(symptom)
+        assert error
+        doubt = condition.doubt(self.plan.home.sizes) or result.doubt(error)
+        doubt = doubt or "it did not happen with other data" * is_rare
+        code = error.code
+        if doubt and not is_the_example:
+            code, error = "doubtful-input", replace(error, message=f"{error.message}; but {doubt}")
+        elif symptom in (WRONG_OUTPUT, "stateful"):
+            code = next((_BY_WAY[each] for each in result.variation.ways if each in _BY_WAY), code)
+        # The variants of a code go by its cause.
+        cause = error.cause if is_the_example or symptom in ("crash", "timeout") else ""
+        observation = replace(
+            error,
+            code=code,
+            severity=severity_of(code, cause),
+            message=wording.explained(condition, error.message),
+            cause=cause or ", ".join(sorted(condition.roots)) * (not is_the_example),
+            where=result.summary,
+        )
+        seen_as = result.errors[[*map(symptom_of, result.errors)].index(symptom)].code
+        fault = _Fault(observation, seen_as, (result.variation,), [condition])
+        if twins := [each for each in self._faults if each.observation.key == observation.key]:
+            twins[0].conditions.append(condition)
+        else:
+            self._faults.append(fault)
+
+    def _with_the_cause_of(self, condition: Condition, failure: Result) -> _Fault | None:
+        """Conditions about the same thing have one cause, and so have all NaNs and infinities."""
+        is_finite = not {each.actual for each in failure.errors} & _NOT_FINITE
+        for fault in self._faults:
+            error = fault.observation
+            is_alike = fault.roots & condition.roots or (
+                error.actual in _NOT_FINITE and not is_finite
+            )
+            if is_alike and error.severity == "error" and fault.conditions:
+                return fault
+        return None
+
+    def _is_accident(self, failure: Result, symptom: str) -> bool:
+        """A tie or a cancellation comes with one draw of the data, and a fault with others too."""
+        variation = failure.variation.with_changes([REDRAWN])
+        others = (replace(variation, seed=variation.seed + n) for n in range(1, _REDRAWS + 1))
+        is_numerical = symptom in (WRONG_OUTPUT, "wrong-gradient")
+        return is_numerical and not any(self._tester.run(e).error_with(symptom) for e in others)
+
+    def _explain_state(self, failure: Result, symptom: str, history: Sequence[Variation]) -> None:
+        relapse = find_relapse(self._tester, failure, symptom, history, self.plan.home.sizes)
+        if relapse and (error := relapse.result.error_with(symptom)):
+            after = wording.after(relapse, self._space)
+            observation = replace(
+                error,
+                code="crash" if symptom == "crash" else "stateful",
+                message=f"right in a fresh process, but wrong {after}: {error.message}",
+                cause="inherited",
+                where=relapse.result.summary,
+            )
+            calls = *relapse.earlier, relapse.result.variation
+            self._faults.append(_Fault(observation, error.code, calls))
+            self.is_over = True  # every later input would meet what the earlier ones have left
+
+
+def _with_mentions(fault: _Fault) -> str:
+    sure = [each for each in fault.conditions[1:] if not any(c.doubt for c in each.witness.changes)]
+    clauses = dict.fromkeys(map(wording.when, [*fault.conditions[:1], *sure]))
+    others = list(filter(None, list(clauses)[1:]))[:_MOST_MENTIONS]
+    return fault.observation.message + f". Also when {', and when '.join(others)}" * bool(others)
