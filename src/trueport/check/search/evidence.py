@@ -18,14 +18,14 @@ from trueport.tensors.host import is_inexact, same_bytes, signature, widen
 
 _MARGIN = 3  # times the error that the standard allows
 # Shares of an element's size. A fault of logic is far above the first on some input.
-_SLIGHT, _NOTABLE, _GROSS = 2.0**-10, 2.0**-14, 2.0**-6
+_SLIGHT, _NOTABLE, _GROSS = 2.0**-10, 2.0**-14, 2.0**-8
 
 
 class VariedTrial(Trial):
     is_suspicious = False
     is_hasty = False  # the fault is proven, and the question is only whether it shows here too
     takes_nan = False  # the example's answer has one
-    names_precision = True  # not where odd values have blown an error up to that size
+    negligible = 0.0  # an error that is nothing beside the example's outputs
 
     def ask(
         self, problem: Problem, inputs: Sequence[torch.Tensor], has_relatives: bool = True
@@ -46,10 +46,10 @@ class VariedTrial(Trial):
         if self.is_hasty and (gross := _gross(oracle, outputs)):
             return gross
         found = super().judge(oracle, outputs, standard)
-        if found and (found.excess <= _MARGIN or _is_slight(found)):
+        if found and (found.excess <= _MARGIN or _is_slight(found, self.negligible)):
             self.is_suspicious = True
             return None
-        return found.without_advice() if found and not self.names_precision else found
+        return found
 
     def _are_plainly_right(self, oracle: Oracle, outputs: Outputs) -> bool:
         for key, actual in outputs.items():
@@ -57,7 +57,10 @@ class VariedTrial(Trial):
                 continue
             if not _are_comparable(actual, wanted):
                 return False
-            worst, unit = float(_relative(actual, wanted).max()), _unit(oracle, key)
+            worst, unit = (
+                float(_relative(actual, wanted, self.negligible).max()),
+                _unit(oracle, key),
+            )
             if not worst <= max(_SLIGHT, 2 * unit):
                 return False
             self.is_suspicious |= worst > max(_NOTABLE, 2 * unit)
@@ -84,11 +87,11 @@ def _relative(actual: torch.Tensor, wanted: torch.Tensor, allowed: float = 0.0) 
     return ((widen(actual) - wanted).abs() - allowed) / sizes.add_(sizes.mean() + 1e-300)
 
 
-def _is_slight(found: Discrepancy) -> bool:
+def _is_slight(found: Discrepancy, negligible: float) -> bool:
     actual, expected, wrong = found.actual, found.expected, found.wrong
     if actual is None or expected is None or wrong is None or not is_inexact(actual):
         return False
-    return bool((_relative(actual, expected) <= _SLIGHT)[wrong].all())
+    return bool((_relative(actual, expected, negligible) <= _SLIGHT)[wrong].all())
 
 
 def _gross(oracle: Oracle, outputs: Outputs) -> Discrepancy | None:
@@ -101,7 +104,7 @@ def _gross(oracle: Oracle, outputs: Outputs) -> Discrepancy | None:
             and not oracle.draws_random_numbers
         ):
             own = float((widen(wanted) - widen(oracle.precision.precise(key))).abs().max())
-            limit = max(_GROSS, 32 * _unit(oracle, key))
+            limit = max(_GROSS, 16 * _unit(oracle, key))
             if (wrong := ~(_relative(actual, wanted, 16 * own) <= limit)).any():
                 return wrong_elements(oracle, key, actual, wrong)
     return None

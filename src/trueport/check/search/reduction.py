@@ -44,7 +44,8 @@ class Condition:
             if not (change.kind == "dtype" and is_long and self.symptom == WRONG_OUTPUT):
                 return change.doubt
         for at in (each for each in self.rule.dimensions if self.witness.sizes[each] == 1):
-            if {sizes[at] for sizes in self.verdicts} == {1, home[at]}:
+            line = (self.witness.resized(at, each[at]).sizes for each in self.verdicts)
+            if {each[at] for each in line if each in self.verdicts} == {1, home[at]}:
                 return "the kernel refuses other sizes there, and may take 1 by broadcasting"
         return ""
 
@@ -73,6 +74,8 @@ class Reduction:
         changes = [each for each in self._current.changes if each.way and each not in implied]
         settings = tuple(map(self._setting, changes))
         suspects = [at for at, size in enumerate(home) if size != self._current.sizes[at]]
+        if any(each.doubt for each in self._current.changes) and not suspects:
+            self._tries_left = 0  # it will only be a warning
         for at in suspects:
             self._shrink(at, 2 * (self._current.sizes[at] > 1), Rule())
         # With no change either, it is the example that fails, and any dimension may be why.
@@ -145,7 +148,8 @@ class Reduction:
         for turn in range(_ROUNDS):
             rule = fit(self._space, before := self._verdicts(suspects))
             near = [each for clause in rule.clauses for each in self._between(rule, clause, before)]
-            for variation in near or [self._any(before, chance) for _ in range(8)]:
+            far = [*self._challenges(rule, before), *(self._any(before, chance) for _ in range(6))]
+            for variation in near or far:
                 self._fails(variation)
             new = self._verdicts(suspects).items() - before.items()
             is_confirmed = all(rule.holds(sizes) == fails for sizes, fails in new)
@@ -199,6 +203,15 @@ class Reduction:
                 if is_inside and rest.holds(variation.sizes) and variation not in self._seen:
                     yield variation
                     return
+
+    def _challenges(self, rule: Rule, verdicts: Verdicts) -> Iterator[Variation]:
+        """Inputs that pass by one clause alone, with a size changed that it does not mention."""
+        for clause in rule.clauses:
+            rest = rule.without(clause)
+            excused = [each for each in verdicts if not verdicts[each] and rest.holds(each)]
+            for sizes in excused[:2]:
+                for at in set(range(len(sizes))) - Rule((clause,)).dimensions:
+                    yield replace(self._current, sizes=sizes).resized(at, sizes[at] + 1)
 
     def _any(self, verdicts: Verdicts, chance: random.Random) -> Variation:
         """An input of either verdict, with one or two of its sizes changed."""

@@ -87,7 +87,10 @@ def attempt(task: Task, worker: Worker) -> Done:
         trial.begin(problem.arguments.tensors)
         return run_probes(trial, False, lambda error: False)
     trial.takes_nan, trial.is_hasty = example.has_odd_answer, request.is_hasty
-    trial.names_precision = "values" not in variation.ways
+    if not any(each.kind in ("scale down", "edge", "value") for each in variation.changes):
+        trial.negligible = 2.0**-22 * min(1.0, example.least_output)
+    # Odd values can blow any error up to the size of a narrower type's.
+    trial.standard = Standard(advises=not (request.is_hasty or "values" in variation.ways))
     trial.setup = Setup(draft.layouts, hide_offset=not any(e.shift for e in draft.layouts.values()))
     worker.send(_try(trial, variation))
     return Done(tainted=trial.is_tainted)
@@ -154,13 +157,15 @@ def _start(start: Start, worker: Worker) -> tuple[Example, Worker] | None:
 
 
 def _limited(send: Send, seconds: float) -> Send:
-    """No one input is worth a long comparison. Only errors pass: the example has its warnings."""
+    """No input is worth a long comparison. Only errors pass: the example has had the warnings."""
 
     def limited(message: object) -> None:
         if isinstance(message, Stage):
             is_comparing = message.doing.startswith("the comparison")
             send(Stage(message.doing, message.is_timed or is_comparing, seconds))
-        elif not isinstance(message, Observation) or (message.severity == "error" and message.code != "crash"):
+        elif not isinstance(message, Observation) or (
+            message.severity == "error" and message.code != "crash"
+        ):
             send(message)
 
     return limited

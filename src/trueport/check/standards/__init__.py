@@ -25,6 +25,7 @@ class Standard:
     name: str = "default"
     rule: Rule = default.judge
     note: str | None = None
+    advises: bool = True  # it names the narrower type that would explain an error, at some cost
     is_plugin: bool = False  # then it judges equal and random outputs too
 
     def judge(self, actual: torch.Tensor, expected: Expected) -> Rejection | None:

@@ -116,7 +116,7 @@ def _judge(
     label = "" if standard.name == "default" else f" by {standard.name}"
     state = f"wrong{label}{rejection.reason and f': {rejection.reason}'}"
     precision = None
-    if is_default and is_inexact(actual):
+    if is_default and standard.advises and is_inexact(actual):
         precision = narrower_type(expected.masked(actual), expected)
     state += advice(precision) if precision else ""
     found = wrong_elements(oracle, key, actual, rejection.wrong, state)

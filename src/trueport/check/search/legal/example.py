@@ -97,6 +97,12 @@ class Example:
         return not is_finite(self.answer)
 
     @cached_property
+    def least_output(self) -> float:
+        """The mean size of an element, in the output where that is least."""
+        outputs = filter(is_inexact, self.answer.outputs.values())
+        return min((float(widen(each).abs().mean().nan_to_num(0)) for each in outputs), default=0)
+
+    @cached_property
     def sharing(self) -> Sharing:
         """The views of one memory that is written."""
         written = self.answer.written | self.problem.contract.writes | self.problem.scratch

@@ -115,18 +115,13 @@ def _overwrites(example: Example, facts: Facts, slot: int) -> bool:
     )
     if (answer := example.ask(repeating)) is None:
         return True
-    for at, tensor in enumerate(example.tensors):
-        for axis in (each for each, size in enumerate(tensor.shape) if size in index.shape):
-            if not is_inexact(tensor) or tensor.shape[axis] < 2:
-                continue
-            other = tensor.clone()
+    own = {facts.extents.get((slot, axis)) for axis in range(index.dim())}
+    for (at, axis), extent in facts.extents.items():
+        if isinstance(at, int) and extent in own and is_inexact(example.tensors[at]):
+            other = example.tensors[at].clone()
             other.select(axis, 0).copy_(list(disturbed(other.select(axis, 0)))[-1])
             before = example.ask(example.with_tensors({at: other}))
             after = example.ask(example.with_tensors({at: other}, repeating))
-            moves_with_it = facts.extents.get((at, axis)) in [
-                facts.extents.get((slot, each)) for each in range(index.dim())
-            ]
-            if moves_with_it and before and after and not agree(before, example.baseline):
-                if agree(after, answer):
-                    return True
+            if before and after and not agree(before, example.baseline) and agree(after, answer):
+                return True
     return False

@@ -48,7 +48,8 @@ def options(example: Example, facts: Facts) -> Iterator[Change]:
         for dtype in _ALONE.get(usual, ()) if [slot] != main else ():
             if slot not in example.sharing.slots and is_taken([slot], dtype):
                 words = f"`{name}` alone is {{}}"
-                yield Change("dtype", name, dtype_name(dtype), words, "", dtype_name(usual))
+                why = doubt([slot], dtype)
+                yield Change("dtype", name, dtype_name(dtype), words, why, dtype_name(usual))
 
 
 def apply(draft: Draft, change: Change) -> None:
@@ -72,24 +73,21 @@ def _floats(example: Example) -> list[torch.Tensor]:
 
 def _provides_for(example: Example, slots: list[int], dtype: torch.dtype) -> bool:
     """Code made of PyTorch's operators runs in any dtype, whether or not its author meant it to."""
-    made: list[torch.dtype] = []
+    made: set[tuple[bool, torch.dtype]] = set()  # from narrow tensors, and whether by a cast
 
     def run(operator: Overload, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         result = operator(*args, **kwargs)
         is_arithmetic = operator.namespace == "aten" and not operator.is_view
         is_narrow = any(isinstance(each, torch.Tensor) and each.dtype == dtype for each in args)
         if is_arithmetic and is_narrow and not _MOVES.search(operator.name()):
-            made.extend(each.dtype for each in flatten(result))
+            made.update(("_to_copy" in operator.name(), each.dtype) for each in flatten(result))
         return result
 
     narrow = example.with_tensors({slot: example.tensors[slot].to(dtype) for slot in slots})
     with Intercept(run):
         example.run_kernel(narrow)
-    return (
-        isinstance(example.problem.callees[0], Overload)
-        or torch.float32 in made
-        or dtype not in made
-    )
+    is_operator = isinstance(example.problem.callees[0], Overload)
+    return is_operator or (True, torch.float32) in made or (False, dtype) not in made
 
 
 def _name(example: Example, slot: int) -> str:

@@ -21,11 +21,10 @@ def options(example: Example, facts: Facts) -> Iterator[Change]:
             tensors = {slot: example.tensors[slot][: 1 if step < 0 else None] for slot in slots}
             others = {slot: _with_rank(tensor, step) for slot, tensor in tensors.items()}
             usual, other = (example.ask(example.with_tensors(each)) for each in (tensors, others))
-            if usual and other and others[slots[0]].dim():
-                if nearly_agree([*usual.outputs.values()], [*other.outputs.values()]):
-                    rank = others[slots[0]].dim()
-                    words = f"`{name}` has rank {{}}"
-                    yield Change("rank", name, rank, words, "", str(rank - step))
+            if not (usual and other and (rank := others[slots[0]].dim())):
+                continue
+            if nearly_agree([*usual.outputs.values()], [*other.outputs.values()]):
+                yield Change("rank", name, rank, f"`{name}` has rank {{}}", "", str(rank - step))
 
 
 def apply(draft: Draft, change: Change) -> None:
