@@ -12,6 +12,8 @@ from trueport.check.trial.compare import wrong_elements
 from trueport.check.trial.trial import Trial
 from trueport.tensors.host import dense, differing, fill, same_bytes
 
+REFILLED = "with new data in the tensors of an earlier call"
+
 
 def examine(trial: Trial) -> None:
     if not trial.can_vary():
@@ -62,6 +64,5 @@ def _call_on_the_same_tensors(trial: Trial, earlier: Call) -> None:
         return
     for operand, values in pairs:
         fill(operand.detach(), values)
-    when = "with new data in the tensors of an earlier call"
-    if discrepancy := trial.compare(trial.call(trial.oracle, when=when, placed=earlier.placed)):
-        trial.blame("stateful", f"{when}, {discrepancy.message}", discrepancy)
+    if discrepancy := trial.compare(trial.call(trial.oracle, when=REFILLED, placed=earlier.placed)):
+        trial.blame("stateful", f"{REFILLED}, {discrepancy.message}", discrepancy)

@@ -10,6 +10,7 @@ import torch
 
 from trueport.backends.base import Backend
 from trueport.check.codes import severity_of
+from trueport.check.probes.state import REFILLED
 from trueport.check.reference.oracle import Oracle
 from trueport.check.scripts.assertions import demonstration_for
 from trueport.check.scripts.callees import Callees
@@ -113,7 +114,8 @@ def _write_script(repro: Reproduction, callees: Callees, backend: Backend, messa
         lines.append(
             "torch.use_deterministic_algorithms(True, warn_only=True)  # new memory is NaN"
         )
-    if repro.code == "stateful" and repro.first and needs_reference:
+    is_refilled = REFILLED in message
+    if repro.code == "stateful" and repro.first and needs_reference and not is_refilled:
         earlier = (callees.tensor(each) + moved(backend) for each in repro.first.oracle.inputs)
         lines.append(f"kernel({', '.join(earlier)})  # an earlier call")
     for other in callees.earlier:
@@ -124,6 +126,11 @@ def _write_script(repro: Reproduction, callees: Callees, backend: Backend, messa
         f"{name} = {callees.tensor(each)}"
         for name, each in zip(names, repro.oracle.inputs, strict=True)
     ]
+    if is_refilled:
+        for name, each in zip(names, problem.arguments.draw(1), strict=True):
+            lines += [f"{name}_new, {name} = {name}, {callees.tensor(each)}{moved(backend)}"]
+        lines.append(f"kernel({listed})  # an earlier call")
+        lines += [f"{name}.copy_({name}_new)" for name in names]
     lines += _body(repro, callees, names, backend)
     loading = callees.loading()
     text = "\n".join([*[""] * bool(loading), *loading, *lines])

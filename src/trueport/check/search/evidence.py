@@ -17,6 +17,7 @@ from trueport.check.trial.trial import Trial
 from trueport.tensors.host import is_inexact, same_bytes, signature, widen
 
 _MARGIN = 3  # times the error that the standard allows
+_ROOMY = 256  # its square is past the largest fp16
 # Shares of an element's size. A fault of logic is far above the first on some input.
 _SLIGHT, _NOTABLE, _GROSS = 2.0**-10, 2.0**-14, 2.0**-8
 
@@ -25,6 +26,7 @@ class VariedTrial(Trial):
     is_suspicious = False
     is_hasty = False  # the fault is proven, and the question is only whether it shows here too
     takes_nan = False  # the example's answer has one
+    is_narrowed = False  # to fp16, from a dtype with more range
     negligible = 0.0  # an error that is nothing beside the example's outputs
 
     def ask(
@@ -42,6 +44,8 @@ class VariedTrial(Trial):
     ) -> Discrepancy | None:
         """The standard may run the reference dozens of times, so it sees only the open cases."""
         if self._are_plainly_right(oracle, outputs):
+            return None
+        if self.is_narrowed and _may_overflow(oracle, outputs):
             return None
         if self.is_hasty and (gross := _gross(oracle, outputs)):
             return gross
@@ -71,6 +75,12 @@ def _is_finite(tensor: torch.Tensor) -> bool:
     if not is_inexact(tensor) or (tensor.itemsize > 1 and tensor.sum().isfinite()):
         return True
     return bool(widen(tensor).isfinite().all())
+
+
+def _may_overflow(oracle: Oracle, outputs: Outputs) -> bool:
+    """Whether results are so large that a step before them may fairly exceed fp16."""
+    odd = (oracle.outputs[key] for key, actual in outputs.items() if not _is_finite(actual))
+    return any(each.numel() and widen(each).abs().max() > _ROOMY for each in odd)
 
 
 def _are_comparable(actual: torch.Tensor, wanted: torch.Tensor) -> bool:

@@ -19,6 +19,8 @@ _MOST_FAILURES = 24  # each takes a process, and many calls
 _MOST_MENTIONS = 2
 _REDRAWS = 4
 _BY_WAY = {"aliases": "wrong-when-aliased", "layouts": "layout-dependent"}
+# If the example has one of these, other inputs have no first call to build on.
+_EVERYWHERE = {WRONG_OUTPUT, "wrong-metadata", "stateful", "crash", "timeout"}
 _NOT_FINITE = {"nan", "inf", "-inf"}
 
 
@@ -48,14 +50,16 @@ class Inquiry:
         tester, home = self._tester, self.plan.home
         for error in errors:
             symptom = symptom_of(error)
-            is_new = may_vary and symptom not in ("timeout", "stateful", *tester.ignored)
+            # An error of precision has no condition, and is plainest where there is most data.
+            is_new = symptom not in ("timeout", "stateful", *tester.ignored)
+            is_new &= may_vary and "--precision" not in error.message
             tries = map(tester.afresh, [home, home.with_changes([THOROUGH])] * is_new)
             if again := next((each for each in tries if each.error_with(symptom)), None):
                 self._explain(again, symptom, is_the_example=True)
             else:
                 self._faults.append(_Fault(error, error.code))
             tester.ignored.add(symptom)
-        self.is_over = bool({WRONG_OUTPUT, "stateful", "crash", "timeout"} & tester.ignored)
+        self.is_over = bool(tester.ignored & _EVERYWHERE)
 
     def is_open(self, variation: Variation) -> bool:
         """Whether a failure there would be news."""
@@ -113,7 +117,7 @@ class Inquiry:
         result = next((each for each in confirmed if each.error_with(symptom)), failure)
         error = result.error_with(symptom)
         assert error
-        doubt = condition.doubt(self.plan.home.sizes) or result.doubt(error)
+        doubt = condition.doubt() or result.doubt(error)
         doubt = doubt or "it did not happen with other data" * is_rare
         code = error.code
         if doubt and not is_the_example:

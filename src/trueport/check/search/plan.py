@@ -4,7 +4,7 @@ import math
 import random
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator
-from itertools import chain, combinations, count, cycle, islice
+from itertools import chain, combinations, count, cycle, islice, product
 from typing import TypeVar
 
 from trueport.check.search.space import (
@@ -106,7 +106,9 @@ class Plan:
         near = size + step, 2 * size + 3 * step, 2 * size, 1, size - step, 0, size // 2
         sizes = (multiple(each, step) for each in (*near, *_FAMILIAR[:3], 3 * size, *rest))
         for other in (each for each in dict.fromkeys(sizes) if each != size and each >= 0):
-            if variation := self._with_size(group, other, _USUAL):
+            # A kernel that refuses all other sizes may take 1 only because its own code broadcasts.
+            is_apt = other > 1 or size == 1 or self._passing[group]
+            if is_apt and (variation := self._with_size(group, other, _USUAL)):
                 self._moves[variation] = group
                 yield variation
 
@@ -174,6 +176,11 @@ class Plan:
         """Where narrow offsets wrap, and narrow totals stop growing."""
         narrow = [each for each in self.space.options(("dtype", EVERY)) if "16" in str(each.value)]
         positive = [each for each in self.space.changes if each.kind == "is all positive"][-1:]
+        larger = [
+            each for each in self.space.changes if (each.kind, each.value) == ("scale up", 100)
+        ]
+        for changes in product(narrow, larger[-1:]):  # and where narrow squares overflow
+            yield self.home.with_changes(changes)
         stalling = [[each, *positive] for each in narrow if each not in self._unfit] or [positive]
         for length, options in ((_LONG, [[]]), (_MIDDLING, stalling)):
             for changes in options:

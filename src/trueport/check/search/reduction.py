@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from trueport.check.search.plan import Plan
 from trueport.check.search.rules import Clause, Rule, Verdicts, fit, roundest
-from trueport.check.search.space import EVERY, Change, Sizes, Variation, multiple
+from trueport.check.search.space import EVERY, REDRAWN, Change, Sizes, Variation, multiple
 from trueport.check.search.tester import WRONG_OUTPUT, Result, Tester
 
 # Faults in tails need a size just past a block, so those are tried beside the powers of two.
@@ -36,18 +36,15 @@ class Condition:
     verdicts: Verdicts
     roots: frozenset[str]  # the ways, scalars and dimensions that it is about
 
-    def doubt(self, home: Sizes) -> str:
+    def doubt(self) -> str:
         """Why the inputs that meet it may not be legal."""
         # A total that stalls is the kernel's own doing, in whichever dtype it was meant to run.
         is_long = any((each.least or 0) > _LONG for each in self.rule.clauses)
         for change in (each for each in self.witness.changes if each.doubt):
             if not (change.kind == "dtype" and is_long and self.symptom == WRONG_OUTPUT):
                 return change.doubt
-        for at in (each for each in self.rule.dimensions if self.witness.sizes[each] == 1):
-            line = (self.witness.resized(at, each[at]).sizes for each in self.verdicts)
-            if {each[at] for each in line if each in self.verdicts} == {1, home[at]}:
-                return "the kernel refuses other sizes there, and may take 1 by broadcasting"
-        return ""
+        is_empty = self.symptom == "wrong-metadata" and 0 in self.witness.sizes
+        return "libraries disagree on the shapes that empty tensors give" * is_empty
 
     def covers(self, variation: Variation) -> bool:
         knobs = {each.knob for each in variation.changes}
@@ -64,8 +61,12 @@ class Reduction:
 
     def condition(self) -> Condition:
         home = self._plan.home.sizes
+        # Other sizes bring other offsets and lengths, which may be all that it takes.
+        redraws = [[], *([each] for each in self._space.changes if each.kind == "redrawn")]
         for _ in range(2):
-            self._adopt(replace(self._current, sizes=home))
+            at_home = replace(self._current, sizes=home)
+            plainer = (at_home.without([REDRAWN]).with_changes(each) for each in redraws)
+            any(map(self._adopt, [*plainer, at_home]))
             for change in self._current.changes:
                 self._adopt(self._current.without([change]))
             for at, size in enumerate(home):
@@ -82,6 +83,8 @@ class Reduction:
         suspects = suspects or [at for at in range(len(home)) if not changes or self._needs(at)]
         rule, verdicts = self._rule(suspects) if suspects else (Rule(), {})
         roots = {each.target if each.way == "scalars" else each.way for each in changes}
+        if suspects and not changes and redraws[1:]:
+            roots.add("integers")
         roots |= {self._space.dimensions[at].name for at in rule.dimensions}
         return Condition(self._symptom, self._current, settings, rule, verdicts, frozenset(roots))
 
@@ -207,9 +210,7 @@ class Reduction:
     def _challenges(self, rule: Rule, verdicts: Verdicts) -> Iterator[Variation]:
         """Inputs that pass by one clause alone, with a size changed that it does not mention."""
         for clause in rule.clauses:
-            rest = rule.without(clause)
-            excused = [each for each in verdicts if not verdicts[each] and rest.holds(each)]
-            for sizes in excused[:2]:
+            for sizes in rule.excused_by(clause, verdicts)[:2]:
                 for at in set(range(len(sizes))) - Rule((clause,)).dimensions:
                     yield replace(self._current, sizes=sizes).resized(at, sizes[at] + 1)
 

@@ -89,8 +89,11 @@ def attempt(task: Task, worker: Worker) -> Done:
     trial.takes_nan, trial.is_hasty = example.has_odd_answer, request.is_hasty
     if not any(each.kind in ("scale down", "edge", "value") for each in variation.changes):
         trial.negligible = 2.0**-22 * min(1.0, example.least_output)
-    # Odd values can blow any error up to the size of a narrower type's.
-    trial.standard = Standard(advises=not (request.is_hasty or "values" in variation.ways))
+    # The example is exact enough, so only a narrower dtype or a long sum can be about precision.
+    is_long = not variation.ways and max(variation.sizes, default=0) > 1000
+    advises = not request.is_hasty and (is_long or variation.ways == ["dtypes"])
+    trial.standard = Standard(advises=advises)
+    trial.is_narrowed = any(each.value == "fp16" for each in variation.changes)
     trial.setup = Setup(draft.layouts, hide_offset=not any(e.shift for e in draft.layouts.values()))
     worker.send(_try(trial, variation))
     return Done(tainted=trial.is_tainted)
@@ -123,7 +126,8 @@ def _try(trial: VariedTrial, variation: Variation) -> Tried:
     if THOROUGH in variation.changes or not problem.has_reference:
         run_probes(trial, False, lambda error: False)
     elif trial.discrepancy and trial.is_hasty:
-        trial.report("wrong-values", trial.discrepancy.message, trial.discrepancy)
+        code = "wrong-metadata" if trial.discrepancy.wrong is None else "wrong-values"
+        trial.report(code, trial.discrepancy.message, trial.discrepancy)
     elif trial.discrepancy:
         run_probes(trial, True, lambda error: False)
     else:

@@ -20,7 +20,7 @@ from trueport.check.workers.runner import Runner
 
 WRONG_OUTPUT = "wrong-values"
 # One fault of indexing shows as any of these, as the sizes have it.
-_WRONG_OUTPUTS = WRONG_OUTPUT, "wrong-metadata", "unwritten-output", "out-of-bounds-read"
+_WRONG_OUTPUTS = WRONG_OUTPUT, "unwritten-output", "out-of-bounds-read"
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ does not make it free: it may broadcast the others, or ignore the surplus.
 """
 
 import math
+import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -19,6 +20,7 @@ from trueport.check.search.space import Dimension, Extent
 Tie = tuple[Place, ...]  # places of one length that change together
 
 _MOST_SUBSETS = 130  # of the axes of one length
+_KEYS = re.compile(r"(?<![a-z])k(ey)?(?=s?(?![a-z])|cache)")
 _STEPS = 1, 2, 3, 4, 8, 16, 32, 64, 128
 
 
@@ -72,13 +74,23 @@ class _Learner:
         yield from filter(_has_axis, (*found, rest))
 
     def _atoms(self, group: list[Place]) -> list[Tie]:
-        """Offsets end where the axes end that they share out."""
+        """Offsets end where the axes end that they share out, and each key has its value."""
         atoms: list[Tie] = [(each,) for each in group]
-        for slot, role in self.roles.items():
-            joined = {(slot, BOUND), *role.covers}
-            if role.covers and (members := [atom for atom in atoms if joined & set(atom)]):
+        bonds = [{(at, BOUND), *role.covers} for at, role in self.roles.items() if role.covers]
+        for bond in (*bonds, *self._keys_and_values()):
+            if members := [atom for atom in atoms if bond & set(atom)]:
                 atoms = [sum(members, ()), *(atom for atom in atoms if atom not in members)]
         return atoms
+
+    def _keys_and_values(self) -> Iterator[set[Place]]:
+        """References of attention take more heads or longer pages for one than for the other."""
+        slots, tensors = self.example.slots, self.example.tensors
+        for name, keys in slots.items():
+            twin = _KEYS.sub(lambda found: "value" if found[1] else "v", name)
+            if (values := slots.get(twin, keys)) != keys and tensors[keys].dim() == tensors[
+                values
+            ].dim():
+                yield from ({(keys, at), (values, at)} for at in range(tensors[keys].dim() - 1))
 
     def _is_free(self, places: Tie) -> bool:
         """Whether the reference takes them longer, and reads what was added."""
@@ -241,7 +253,8 @@ def _with_steps(learner: _Learner, dimensions: Sequence[Dimension]) -> tuple[Dim
             for to, other in enumerate(dimensions)
             if to != at and other.size >= size
         ]
-        for to, other in outer:
+        is_multiple = all(takes({at: factor * size}) for factor in (3, 5))
+        for to, other in [] if is_multiple else outer:
             if takes({at: 4 * size + 1, to: -(-(4 * size + 1) * other // size)}):
                 is_factor = other % size == 0 and not takes({to: other + 1})
                 found[at] = replace(each, divides=to) if is_factor else replace(each, within=to)

@@ -31,6 +31,7 @@ class Role:
     is_sorted: bool = False
     is_distinct: bool = False  # for segments: none is empty
     has_distinct_rows: bool = False
+    has_filler: bool = False  # such values only stand where some lengths say that nothing is read
     sentinel: int | None = None  # a value outside the bound that the example has, such as -100
 
     @staticmethod
@@ -125,15 +126,22 @@ def role_of(example: Example, slot: int) -> Role:
         return Role("permutation", role.bound, (own,), has_distinct_rows=True)
     chance = math.prod(1 - at / role.bound for at in range(rows.shape[1])) ** len(rows)
     is_distinct = len(inside.unique()) == len(inside) > 1
+    sentinel = int(outside[0]) if len(outside) == 1 and values.dim() else None
+    # The reference knows no such value if it refuses it first, or counts it from the end.
+    first, last = (
+        planted(example, example.given, slot, n) for n in (sentinel or 0, role.bound - 1)
+    )
+    has_filler = sentinel is not None and (not first or bool(last and agree(first, last)))
     return replace(
         role,
+        has_filler=has_filler and len(rows) > 1,
         # Rising indices with no repeat are an `arange`, and not a promise.
         is_sorted=is_sorted and not is_distinct,
         is_distinct=is_distinct,
         has_distinct_rows=values.dim() > 1
         and has_distinct_rows
         and (chance < 0.05 or bool(_CHOICES.search(name))),
-        sentinel=int(outside[0]) if len(outside) == 1 and values.dim() else None,
+        sentinel=None if has_filler else sentinel,
     )
 
 

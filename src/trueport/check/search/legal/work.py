@@ -42,7 +42,10 @@ def with_limits(example: Example, facts: Facts, most_work: float) -> tuple[Dimen
     def longest(at: int) -> int:
         length, works = multiple(_FIRST, small.sizes[at]), [_Work(0, 0)]
         while (length <= _LAST and works[-1].total < most_work / _GROWTH**2) or len(works) < 3:
-            works.append(_work(example, drawn(small.resized(at, length).sizes)))
+            arguments = drawn(small.resized(at, length).sizes)
+            if not example.ask(arguments):  # it has a limit of its own, and refusals are cheap
+                return max(space.dimensions[at].size, length)
+            works.append(_work(example, arguments))
             length *= _GROWTH
         before, last = works[-2:]
         factor = most_work / max((last.total - before.total) * _GROWTH / (_GROWTH - 1), 1)

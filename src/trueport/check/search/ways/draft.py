@@ -12,7 +12,7 @@ from trueport.check.search.legal.example import BOUND, Example, IllegalError
 from trueport.check.search.legal.facts import Facts
 from trueport.check.search.legal.integers import Role
 from trueport.check.search.space import EVERY, REDRAWN, Change, Variation
-from trueport.tensors.host import generator
+from trueport.tensors.host import generator, same_bytes
 from trueport.tensors.layouts import Layout
 
 
@@ -64,11 +64,21 @@ class Draft:
             and role.is_crowded(self.tensors[slot].shape, self.bound(slot))
         ]
 
+    def _replace_filler(self) -> None:
+        """Other lengths may reach the end of a table, where the example has no valid index."""
+        roles = {at: each for at, each in self.facts.contents.items() if isinstance(each, Role)}
+        lengths = [at for at, each in roles.items() if each.kind != "indices"]
+        if not all(same_bytes(self.tensors[at], self.example.tensors[at]) for at in lengths):
+            for slot in (at for at, each in roles.items() if each.has_filler):
+                table = self.tensors[slot]
+                self.put(slot, table.where((table >= 0) & (table < self.bound(slot)), 0))
+
     def problem(self) -> Problem:
         """Raises IllegalError, and what `with_arguments` does."""
         example, usual = self.example, self.example.problem
         if self.facts.overwritten.intersection(self.crowded()):
             raise IllegalError("two writes go to one place")
+        self._replace_filler()
         arguments = self.facts.with_longest(example, self.arguments, self.lengths)
         problem = usual.with_arguments(arguments)
         return self.wrap(replace(problem, precision=self.precision))

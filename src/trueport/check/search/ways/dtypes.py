@@ -34,7 +34,9 @@ def options(example: Example, facts: Facts) -> Iterator[Change]:
     def doubt(slots: list[int], dtype: torch.dtype) -> str:
         is_new = dtype.itemsize == 2 and all(each.itemsize > 2 for each in _floats(example))
         is_meant = not is_new or _provides_for(example, slots, dtype)
-        return "" if is_meant else "the kernel never widens them, so it may be meant for fp32 alone"
+        return (
+            "" if is_meant else "neither function widens them, so they may be meant for fp32 alone"
+        )
 
     main = _main(example)
     if main and not {example.operands[slot].name for slot in main} & facts.pinned:
@@ -43,8 +45,10 @@ def options(example: Example, facts: Facts) -> Iterator[Change]:
         for dtype in (each for each in _FLOATS if each != usual and is_taken(main, each)):
             words, why = f"{subject} {{}}", doubt(main, dtype)
             yield Change("dtype", EVERY, dtype_name(dtype), words, why, dtype_name(usual))
-    for name, slot, _ in facts.free(example):
-        usual = example.tensors[slot].dtype
+    for slot, operand in enumerate(example.operands):
+        name, usual = operand.name, example.tensors[slot].dtype
+        if operand.is_weight or {name, operand.argument} & facts.pinned:
+            continue
         for dtype in _ALONE.get(usual, ()) if [slot] != main else ():
             if slot not in example.sharing.slots and is_taken([slot], dtype):
                 words = f"`{name}` alone is {{}}"
@@ -86,8 +90,10 @@ def _provides_for(example: Example, slots: list[int], dtype: torch.dtype) -> boo
     narrow = example.with_tensors({slot: example.tensors[slot].to(dtype) for slot in slots})
     with Intercept(run):
         example.run_kernel(narrow)
+        is_opaque = (False, dtype) not in made
+        example.ask(narrow)
     is_operator = isinstance(example.problem.callees[0], Overload)
-    return is_operator or (True, torch.float32) in made or (False, dtype) not in made
+    return is_operator or is_opaque or any(is_cast and e.itemsize > 2 for is_cast, e in made)
 
 
 def _name(example: Example, slot: int) -> str:

@@ -23,6 +23,8 @@ def options(example: Example, facts: Facts) -> Iterator[Change]:
     for name, slot, role in facts.free(example):
         if not isinstance(role, Role):
             continue
+        if role.kind in ("indices", "permutation", "offsets", "counts", "lengths"):
+            yield Change("redrawn", name, "other", f"`{name}` holds other values, as valid")
         if role.kind == "indices":
             yield from _of_indices(example, facts, name, slot, role)
         elif role.kind in ("offsets", "counts"):
@@ -48,6 +50,9 @@ def apply(draft: Draft, change: Change) -> None:
     tensor, role, bound = draft.tensors[slot], draft.facts.contents[slot], draft.bound(slot)
     assert isinstance(role, Role)
     require(tensor.numel())
+    if change.kind == "redrawn":
+        draft.put(slot, role.draw(draft.example.tensors[slot], tensor.shape, bound, random))
+        return
     values = tensor.long().numpy().copy()
     flat = values.reshape(-1)
     some = np.union1d(np.flatnonzero(random.random(len(flat)) < 0.3), [len(flat) // 2])
@@ -108,6 +113,8 @@ def _of_indices(
                 words = f"`{parameter}` is {{}} and `{name}` holds that"
                 yield Change(f"ignored by {parameter}", name, other, words)
     last, wrapped = (planted(example, example.given, slot, each) for each in (role.bound - 1, -1))
+    if role.has_filler:
+        return
     if role.sentinel is not None:
         yield Change("ignored", name, role.sentinel, f"{holds} in other places")
     elif last and wrapped and agree(last, wrapped):

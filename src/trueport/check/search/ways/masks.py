@@ -26,11 +26,7 @@ def options(example: Example, facts: Facts) -> Iterator[Change]:
         for bit in (False, True):
             value = mask.filled(torch.tensor(bit), example.tensors[slot].dtype).item()
             for part in _PARTS:
-                # A kernel may take a causal mask for granted, or a padding mask for a length.
-                keeps_form = mask.form == "any" or (
-                    mask.form == "prefix" and ("start" not in part or bit == mask.starts_on)
-                )
-                doubt = "" if keeps_form else f"the example's `{name}` is a {mask.form} mask"
+                doubt = "a kernel may take a causal mask for granted" * (mask.form == "causal")
                 words = f"`{name}` is {value:g} {part}" if value is not bit else ""
                 words = words or f"`{name}` is {value} {part}"
                 yield Change(f"mask {bit}", name, part, words, doubt)

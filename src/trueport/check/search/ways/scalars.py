@@ -21,6 +21,9 @@ _FRACTION = re.compile(r"^p$|_p$|prob|drop|smooth|momentum|beta\d|betas|rho|damp
 _REAL = re.compile(r"scale|eps|cap|temp|clip|clamp|limit|rate|factor|divisor|^lr$")
 _TENSOR = re.compile(r"weight|bias|mask|resid|state|table|index|indices|out|lens|gamma|cache")
 _IGNORED = re.compile(r"ignore|pad\w*_(idx|id|index)|seed|device|stream|debug|verbose")
+_PROMISE = re.compile(
+    r"sorted|unique|assume|^is_|^has_|contig|align|safe|fast|approx|valid|inplace"
+)
 _WORDS = (
     ("mean", "sum", "none"),
     ("sum", "mean", "max", "min", "amax", "amin", "prod"),
@@ -47,19 +50,23 @@ def options(example: Example, facts: Facts) -> Iterator[Change]:
             if value != _plain(usual)
         }
         taken = {value: answer for value, answer in answers.items() if answer and is_finite(answer)}
-        # It may be a promise about the data, such as `is_sorted`, which another value breaks.
         is_ignored = all(agree(answer, example.baseline) for answer in taken.values())
-        if is_ignored and not isinstance(usual, bool | float) and not example.is_own_reference:
-            continue
+        is_ignored &= not example.is_own_reference
+        if is_ignored and not isinstance(usual, bool | float):
+            continue  # it tells the kernel something of the data, which must stay true
         for value in taken:
-            doubt = "" if not is_ignored or isinstance(usual, float) else "the reference ignores it"
-            doubt *= not example.is_own_reference
-            words, shown = f"`{name}` is {{}}", repr(usual)
-            yield Change("value", name, value, words, doubt or _doubt(name, usual, value), shown)
+            doubt = _doubt(name, value)
+            if is_ignored and _PROMISE.search(name):
+                doubt = "it may be a promise about the data"
+            yield Change("value", name, value, f"`{name}` is {{}}", doubt, _shown(usual))
 
 
 def apply(draft: Draft, change: Change) -> None:
     draft.give(change.target, _given(change.value, draft.example.values[change.target]))
+
+
+def _shown(value: Any) -> str:
+    return f"{value:g}" if isinstance(value, float) else repr(value)
 
 
 def _plain(value: Any) -> Any:
@@ -147,6 +154,6 @@ def _words(example: Example, name: str, usual: str, annotation: str) -> Iterator
             yield word
 
 
-def _doubt(name: str, usual: Any, value: Value) -> str:
+def _doubt(name: str, value: Value) -> str:
     is_zero = value == 0 and not isinstance(value, bool) and not is_axis(name)
     return "0 may not be meant for it" if is_zero and not _MAY_BE_ZERO.search(name) else ""
