@@ -36,6 +36,8 @@ def check_command(
     precision: options.Precision = None,
     overwrites: options.Overwrites = None,
     batched: options.Batched = None,
+    explore: options.Explore = False,
+    budget: options.Budget = Settings.budget,
     ids: Annotated[
         str | None, option("LIST", "Only these cases, such as 3,10-20. Ranges include both ends.")
     ] = None,
@@ -91,6 +93,8 @@ def check_command(
             precision=precision,
             overwrites=split(overwrites or ""),
             batched=split(batched or ""),
+            explore=explore,
+            budget=budget,
             ids=ids,
             dtypes=split(dtype or ""),
             sample=sample,

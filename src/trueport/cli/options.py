@@ -49,6 +49,10 @@ Overwrites = Annotated[
 Batched = Annotated[
     str | None, option("LIST", "The kernel's parameters whose rows must not affect each other.")
 ]
+Explore = Annotated[
+    bool, typer.Option("--explore", help="Also search around a call of each operator and dtype.")
+]
+Budget = Annotated[int, option("N", "How many other inputs a search tries.")]
 Jobs = Annotated[
     int | None,
     option(

@@ -5,7 +5,19 @@ from typing import Annotated
 
 from trueport.check import sweep
 from trueport.check.settings import SweepSettings
-from trueport.cli.options import Backend, Jobs, Load, Probes, Ray, Shrink, Timeout, option, split
+from trueport.cli.options import (
+    Backend,
+    Budget,
+    Explore,
+    Jobs,
+    Load,
+    Probes,
+    Ray,
+    Shrink,
+    Timeout,
+    option,
+    split,
+)
 from trueport.cli.output import LongRun, progress_display, reporting
 
 
@@ -29,6 +41,8 @@ def sweep_command(
     calls: Annotated[
         int, option("N", "The most calls to examine for an operator, besides an empty one.")
     ] = SweepSettings.calls,
+    explore: Explore = False,
+    budget: Budget = SweepSettings.budget,
     seed: Annotated[int, option("N", "Selects the input data.")] = SweepSettings.seed,
     jobs: Jobs = None,
     ray: Ray = None,
@@ -50,6 +64,8 @@ def sweep_command(
             probes=None if probes is None else split(probes),
             dtypes=split(dtype or ""),
             calls=calls,
+            explore=explore,
+            budget=budget,
             seed=seed,
             jobs=jobs,
             timeout=timeout,

@@ -12,8 +12,10 @@ from pathlib import Path
 from trueport.atk.window import window
 from trueport.check import sources
 from trueport.check.messages import Observation, Task
+from trueport.check.search.requests import ATTEMPT
 from trueport.check.settings import PathLike, Settings, as_names, cores
 from trueport.check.workers import open_pool
+from trueport.errors import InputError
 from trueport.report import Finding, Report
 
 
@@ -29,6 +31,8 @@ def check(
     precision: str | None = None,
     overwrites: Sequence[str] = (),
     batched: Sequence[str] = (),
+    explore: bool = False,
+    budget: int = Settings.budget,
     ids: str | None = None,
     dtypes: Sequence[str] = (),
     sample: int | None = None,
@@ -68,6 +72,8 @@ def check(
         precision=precision,
         overwrites=as_names(overwrites),
         batched=as_names(batched),
+        explore=explore,
+        budget=budget,
         seed=seed,
         timeout=timeout,
         max_memory=max_memory,
@@ -79,6 +85,9 @@ def check(
     )
     settings.validate(jobs=jobs, sample=sample)
 
+    if explore and load_data is not None:
+        raise InputError("--explore: other inputs need the reference, and not its saved answers")
+
     advance = progress or (lambda done, total: None)
     source = sources.CASE if load_data is None else sources.SAVED_CASE
     # Repeating a finding is not to save anything again.
@@ -86,7 +95,7 @@ def check(
     notes: list[Finding] = []
 
     with ExitStack() as stack:
-        pool = stack.enter_context(open_pool(settings, [source], jobs, ray))
+        pool = stack.enter_context(open_pool(settings, [source, *[ATTEMPT] * explore], jobs, ray))
         # Imported late, so that this happens while the fork server imports torch.
         from trueport.cases.selection import select_cases
         from trueport.check.known_faults import with_known_faults
@@ -95,12 +104,12 @@ def check(
         from trueport.check.sources.case.tasks import CaseTasks
         from trueport.check.sources.saved import run as saved
         from trueport.check.workers.journal import open_journal
-        from trueport.check.workers.runner import Runner
+        from trueport.check.workers.runner import Runner, counting
 
         builder = ReportBuilder(partial(_locate, repeated))
         log = stack.enter_context(open_journal(journal, resume))
-        if shrink is not None:
-            make_folder(Path(shrink))
+        if folder := None if shrink is None else Path(shrink):
+            make_folder(folder)
         try:
             part = window(start, end, white_list, black_list)
             chosen = select_cases(
@@ -123,14 +132,18 @@ def check(
             # A recording is replayed for the model's sake, so stock PyTorch's faults are notes.
             is_replay = tasks.has_recordings and not kernel
             torch_version = runner.load() if is_replay else ""
-            for done, outcome in enumerate(runner.run_confirmed(tasks, log), 1):
+            outcomes = counting(runner.run_confirmed(tasks, log), len(tasks), advance)
+            if explore:
+                from trueport.check.search.spreading import explored
+
+                outcomes = explored(outcomes, runner, folder, log, advance)
+            for outcome in outcomes:
                 if is_replay and outcome.task.item.origin:
                     outcome = with_known_faults(outcome, backend, torch_version)
                 builder.add(outcome)
-                advance(done, len(tasks))
-            if shrink is not None:
+            if folder:
                 pool.dismiss()
-                builder.save_errors(partial(save_shrunk, folder=Path(shrink), runner=runner))
+                builder.save_errors(partial(save_shrunk, folder=folder, runner=runner))
         except KeyboardInterrupt:
             return replace(builder.report(interrupted=True), stable_ids=True)
     return replace(builder.report(), stable_ids=True).with_findings(notes)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from trueport.check import sources
 from trueport.check.messages import Task
+from trueport.check.search.requests import ATTEMPT
 from trueport.check.settings import PathLike, SweepSettings, require_file
 from trueport.check.workers import open_pool
 from trueport.report import Report
@@ -22,6 +23,8 @@ def sweep(
     probes: Sequence[str] | None = None,
     dtypes: Sequence[str] = (),
     calls: int = SweepSettings.calls,
+    explore: bool = False,
+    budget: int = SweepSettings.budget,
     seed: int = SweepSettings.seed,
     jobs: int | None = None,
     timeout: float = SweepSettings.timeout,
@@ -45,6 +48,8 @@ def sweep(
         probes=None if probes is None else tuple(probes),
         dtype=chosen_dtypes(dtypes),
         calls=calls,
+        explore=explore,
+        budget=budget,
         seed=seed,
         timeout=timeout,
     )
@@ -55,17 +60,18 @@ def sweep(
     advance = progress or (lambda done, total: None)
 
     with ExitStack() as stack:
-        pool = stack.enter_context(open_pool(settings, [sources.SAMPLE, sources.CASE], jobs, ray))
+        needed = [sources.SAMPLE, sources.CASE, *[ATTEMPT] * explore]
+        pool = stack.enter_context(open_pool(settings, needed, jobs, ray))
         # Imported late, so that this happens while the fork server imports torch.
         from trueport.check.search.shrinking import make_folder
         from trueport.check.sources.sweep.reporting import SweepReportBuilder
         from trueport.check.sources.sweep.run import Collector, sample_task, save_sample
         from trueport.check.sources.sweep.samples import Scope, keys_of
         from trueport.check.workers.journal import open_journal
-        from trueport.check.workers.runner import Runner
+        from trueport.check.workers.runner import Runner, counting
 
-        if shrink is not None:
-            make_folder(Path(shrink))
+        if folder := None if shrink is None else Path(shrink):
+            make_folder(folder)
         runner, builder = Runner(pool, settings, pool.size), SweepReportBuilder(settings)
         log = stack.enter_context(open_journal(journal, resume))
         try:
@@ -80,12 +86,19 @@ def sweep(
             samples = Collector(runner, advance).samples(scope, settings.examples, calls)
             pool.dismiss()  # PyTorch's tables change its global settings
             tasks, keys = [sample_task(*each) for each in enumerate(samples)], keys_of(samples)
-            outcomes = runner.run_confirmed(tasks, log, lambda task: keys[task.position])
-            for done, outcome in enumerate(outcomes, 1):
+
+            def key(task: Task) -> str:
+                return keys[task.position]
+
+            outcomes = counting(runner.run_confirmed(tasks, log, key), len(tasks), advance)
+            if explore:
+                from trueport.check.search.spreading import explored
+
+                outcomes = explored(outcomes, runner, folder, log, advance, key)
+            for outcome in outcomes:
                 builder.add(outcome)
-                advance(done, len(samples))
-            if shrink is not None:
-                builder.save_errors(partial(save_sample, folder=Path(shrink), runner=runner))
+            if folder:
+                builder.save_errors(partial(save_sample, folder=folder, runner=runner))
         except KeyboardInterrupt:
             return builder.report(interrupted=True)
     return builder.report()

@@ -3,6 +3,7 @@
 Among hundreds of odd inputs, some land just beyond any standard by chance.
 """
 
+import math
 from collections.abc import Sequence
 
 import torch
@@ -26,6 +27,7 @@ class VariedTrial(Trial):
     is_suspicious = False
     is_hasty = False  # the fault is proven, and the question is only whether it shows here too
     takes_nan = False  # the example's answer has one
+    is_magnified = False  # by a scale or an offset
     is_narrowed = False  # to fp16, from a dtype with more range
     negligible = 0.0  # an error that is nothing beside the example's outputs
 
@@ -50,7 +52,8 @@ class VariedTrial(Trial):
         if self.is_hasty and (gross := _gross(oracle, outputs)):
             return gross
         found = super().judge(oracle, outputs, standard)
-        if found and (found.excess <= _MARGIN or _is_slight(found, self.negligible)):
+        is_weak = found and (found.excess <= _MARGIN or _is_slight(found, self.negligible))
+        if found and (is_weak or (self.is_magnified and _is_at_a_bend(oracle, found))):
             self.is_suspicious = True
             return None
         return found
@@ -102,6 +105,14 @@ def _is_slight(found: Discrepancy, negligible: float) -> bool:
     if actual is None or expected is None or wrong is None or not is_inexact(actual):
         return False
     return bool((_relative(actual, expected, negligible) <= _SLIGHT)[wrong].all())
+
+
+def _is_at_a_bend(oracle: Oracle, found: Discrepancy) -> bool:
+    """At large values an activation bends like a kink, and a coarse rounding can cross that."""
+    if not oracle.problem.is_gradient or found.key is None or found.wrong is None:
+        return False
+    is_coarse = is_inexact(oracle.outputs[found.key]) and _unit(oracle, found.key) > _NOTABLE
+    return is_coarse and math.isfinite(found.excess) and found.wrong.float().mean().item() < 0.25
 
 
 def _gross(oracle: Oracle, outputs: Outputs) -> Discrepancy | None:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from trueport.check.codes import severity_of
-from trueport.check.messages import Observation
+from trueport.check.messages import OUTSIDE_THE_KERNEL, Observation
 from trueport.check.search import wording
 from trueport.check.search.kept import Kept
 from trueport.check.search.plan import Plan
@@ -118,6 +118,8 @@ class Inquiry:
         error = result.error_with(symptom)
         assert error
         doubt = condition.doubt() or result.doubt(error)
+        if error.cause == OUTSIDE_THE_KERNEL and self._tester.learned.is_own_reference:
+            doubt = "the operator is its own reference, so nothing shows that the input is legal"
         doubt = doubt or "it did not happen with other data" * is_rare
         code = error.code
         if doubt and not is_the_example:
@@ -149,6 +151,11 @@ class Inquiry:
             is_alike = fault.roots & condition.roots or (
                 error.actual in _NOT_FINITE and not is_finite
             )
+            # A factor or a bound among the scalars moves the range of values that goes wrong.
+            every = [*fault.conditions, condition]
+            is_alike = is_alike or (
+                "values" in fault.roots | condition.roots and all(map(_is_about_range, every))
+            )
             if is_alike and error.severity == "error" and fault.conditions:
                 return fault
         return None
@@ -176,8 +183,16 @@ class Inquiry:
             self.is_over = True  # every later input would meet what the earlier ones have left
 
 
+def _is_about_range(condition: Condition) -> bool:
+    changes = [each.wrong[0] for each in condition.settings]
+    numbers = (each.way == "scalars" and type(each.value) in (int, float) for each in changes)
+    return "values" in condition.roots or (bool(changes) and all(numbers))
+
+
 def _with_mentions(fault: _Fault) -> str:
-    sure = [each for each in fault.conditions[1:] if not any(c.doubt for c in each.witness.changes)]
+    sure = [
+        each for each in fault.conditions[1:] if not each.doubt() and len(each.rule.clauses) < 3
+    ]
     clauses = dict.fromkeys(map(wording.when, [*fault.conditions[:1], *sure]))
     others = list(filter(None, list(clauses)[1:]))[:_MOST_MENTIONS]
     return fault.observation.message + f". Also when {', and when '.join(others)}" * bool(others)

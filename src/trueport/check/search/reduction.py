@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from trueport.check.search.plan import Plan
 from trueport.check.search.rules import Clause, Rule, Verdicts, fit, roundest
-from trueport.check.search.space import EVERY, REDRAWN, Change, Sizes, Variation, multiple
+from trueport.check.search.space import EVERY, REDRAWN, THOROUGH, Change, Sizes, Variation, multiple
 from trueport.check.search.tester import WRONG_OUTPUT, Result, Tester
 
 # Faults in tails need a size just past a block, so those are tried beside the powers of two.
@@ -81,6 +81,8 @@ class Reduction:
             self._shrink(at, 2 * (self._current.sizes[at] > 1), Rule())
         # With no change either, it is the example that fails, and any dimension may be why.
         suspects = suspects or [at for at in range(len(home)) if not changes or self._needs(at)]
+        if not changes and THOROUGH in self._current.changes and self._current.sizes == home:
+            suspects = []  # a probe has named the condition
         rule, verdicts = self._rule(suspects) if suspects else (Rule(), {})
         roots = {each.target if each.way == "scalars" else each.way for each in changes}
         if suspects and not changes and redraws[1:]:

@@ -36,6 +36,7 @@ class Calling:
 @dataclass(frozen=True)
 class Learned:
     space: Space
+    is_own_reference: bool
     facts: bytes  # pickled, and only for a worker to read
 
 

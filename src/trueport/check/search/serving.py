@@ -29,7 +29,7 @@ from trueport.check.search.requests import (
     Start,
     Tried,
 )
-from trueport.check.search.space import THOROUGH, Change, Variation
+from trueport.check.search.space import THOROUGH, Change
 from trueport.check.search.ways import build, changes_for, integers
 from trueport.check.search.ways.draft import Draft
 from trueport.check.standards import Standard
@@ -58,7 +58,7 @@ def learn(task: Task, worker: Worker) -> Done:
         facts = learn_facts(example, worker.settings, lesson.is_wanted)
         changes = changes_for(example, facts) if lesson.is_wanted else ()
         facts.space = replace(facts.space, changes=changes)
-        worker.send(Learned(facts.space, pickle.dumps(facts)))
+        worker.send(Learned(facts.space, example.is_own_reference, pickle.dumps(facts)))
     return Done()
 
 
@@ -93,9 +93,12 @@ def attempt(task: Task, worker: Worker) -> Done:
     is_long = not variation.ways and max(variation.sizes, default=0) > 1000
     advises = not request.is_hasty and (is_long or variation.ways == ["dtypes"])
     trial.standard = Standard(advises=advises)
+    trial.is_magnified = any(
+        each.kind.startswith(("scale up", "offset")) for each in variation.changes
+    )
     trial.is_narrowed = any(each.value == "fp16" for each in variation.changes)
     trial.setup = Setup(draft.layouts, hide_offset=not any(e.shift for e in draft.layouts.values()))
-    worker.send(_try(trial, variation))
+    worker.send(_try(trial, THOROUGH in variation.changes or example.is_own_reference))
     return Done(tainted=trial.is_tainted)
 
 
@@ -115,7 +118,7 @@ def run_script(task: Task, worker: Worker) -> Done:
     return Done(tainted=True)
 
 
-def _try(trial: VariedTrial, variation: Variation) -> Tried:
+def _try(trial: VariedTrial, is_thorough: bool) -> Tried:
     problem = trial.problem
     try:
         trial.begin(problem.arguments.tensors)
@@ -123,7 +126,7 @@ def _try(trial: VariedTrial, variation: Variation) -> Tried:
         return Tried("illegal" if problem.has_reference else "refused", str(error))
     if trial.first.error:
         return Tried("refused", describe(trial.first.error))
-    if THOROUGH in variation.changes or not problem.has_reference:
+    if is_thorough:
         run_probes(trial, False, lambda error: False)
     elif trial.discrepancy and trial.is_hasty:
         code = "wrong-metadata" if trial.discrepancy.wrong is None else "wrong-values"
@@ -167,12 +170,16 @@ def _limited(send: Send, seconds: float) -> Send:
         if isinstance(message, Stage):
             is_comparing = message.doing.startswith("the comparison")
             send(Stage(message.doing, message.is_timed or is_comparing, seconds))
-        elif not isinstance(message, Observation) or (
-            message.severity == "error" and message.code != "crash"
-        ):
+        elif not isinstance(message, Observation) or _counts(message):
             send(message)
 
     return limited
+
+
+def _counts(error: Observation) -> bool:
+    """An exception is a refusal. Odd values can hide that the reference writes a tensor too."""
+    is_idle_write = error.code == "undeclared-write" and error.index is None
+    return error.severity == "error" and error.code != "crash" and not is_idle_write
 
 
 def _summary(problem: Problem) -> str:

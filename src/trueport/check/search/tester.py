@@ -65,7 +65,7 @@ class Tester:
         (built,) = outcome.all_of(Built) or [Built("")]
         (tried,) = outcome.all_of(Tried) or [Tried("passed")]
         errors = tuple(each for each in outcome.errors if symptom_of(each) not in self.ignored)
-        if errors and _is_not_the_kernels(errors[0], outcome):
+        if errors and self._is_not_the_kernels(errors[0], outcome):
             return Result(variation, "illegal", reason=errors[0].message)
         verdict = "failed" if errors else "passed" if tried.verdict == "failed" else tried.verdict
         result = Result(variation, verdict, errors, built.summary, tried.reason)
@@ -94,6 +94,12 @@ class Tester:
         ran = self.runner.run_one(Task(RUN_SCRIPT, script, name="script"))
         return script if (ran.errors if code == "crash" else ran.all_of(bool)) else None
 
+    def _is_not_the_kernels(self, error: Observation, outcome: Outcome) -> bool:
+        """The reference is too slow, or has crashed before a kernel could damage the process."""
+        is_first_step = outcome.is_first and error.message.endswith("in the reference")
+        is_references = is_first_step and not self.learned.is_own_reference
+        return error.cause == OUTSIDE_THE_KERNEL and (error.code == "timeout" or is_references)
+
     def _begin_with(self, calls: Sequence[Variation]) -> None:
         self.runner.pool.dismiss()
         for each in calls:
@@ -105,9 +111,3 @@ class Tester:
 
 def symptom_of(error: Observation) -> str:
     return WRONG_OUTPUT if error.code in _WRONG_OUTPUTS else error.code
-
-
-def _is_not_the_kernels(error: Observation, outcome: Outcome) -> bool:
-    """The reference is too slow, or has crashed before any kernel could damage the process."""
-    is_first_step = outcome.is_first and error.message.endswith("in the reference")
-    return error.cause == OUTSIDE_THE_KERNEL and (error.code == "timeout" or is_first_step)

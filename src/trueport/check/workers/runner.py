@@ -84,6 +84,14 @@ class Runner:
         return self.run_one(Task(f"{__package__}.worker:{question}", dry=True))
 
 
+def counting(
+    outcomes: Iterable[Outcome], total: int, advance: Callable[[int, int], None]
+) -> Iterator[Outcome]:
+    for done, outcome in enumerate(outcomes, 1):
+        yield outcome
+        advance(done, total)
+
+
 class _Triage:
     """Tells a task's own fault from one that an earlier call left behind in the process.
 

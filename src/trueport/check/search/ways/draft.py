@@ -12,7 +12,7 @@ from trueport.check.search.legal.example import BOUND, Example, IllegalError
 from trueport.check.search.legal.facts import Facts
 from trueport.check.search.legal.integers import Role
 from trueport.check.search.space import EVERY, REDRAWN, Change, Variation
-from trueport.tensors.host import generator, same_bytes
+from trueport.tensors.host import generator
 from trueport.tensors.layouts import Layout
 
 
@@ -68,7 +68,7 @@ class Draft:
         """Other lengths may reach the end of a table, where the example has no valid index."""
         roles = {at: each for at, each in self.facts.contents.items() if isinstance(each, Role)}
         lengths = [at for at, each in roles.items() if each.kind != "indices"]
-        if not all(same_bytes(self.tensors[at], self.example.tensors[at]) for at in lengths):
+        if any(self.tensors[at].tolist() != self.example.tensors[at].tolist() for at in lengths):
             for slot in (at for at, each in roles.items() if each.has_filler):
                 table = self.tensors[slot]
                 self.put(slot, table.where((table >= 0) & (table < self.bound(slot)), 0))

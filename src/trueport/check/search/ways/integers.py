@@ -73,13 +73,14 @@ def apply(draft: Draft, change: Change) -> None:
         flat[len(flat) // 2] = value
     elif change.kind == "wrapped":
         flat[some] -= bound
+    elif change.kind == "large" and isinstance(value, int):
+        flat[:] = value + flat % 128  # neighbours, of which a float holds only every other one
     elif change.kind == "signs":
         flat[some] = -flat[some] - 1
     elif isinstance(value, int):
         if change.kind.startswith("ignored by "):
             draft.give(change.kind.removeprefix("ignored by "), value)
-        # Odd neighbours, of which a float can hold only every other one.
-        flat[some] = value + (flat[some] % 64 if change.kind == "large" else 0)
+        flat[some] = value
     if role.is_sorted and role.kind == "indices":
         values.sort()
     draft.put(slot, torch.from_numpy(np.asarray(values)).to(tensor.dtype))
@@ -142,9 +143,9 @@ def _of_data(example: Example, name: str, slot: int) -> Iterator[Change]:
         doubt = "" if is_full else f"the example's `{name}` is far from the ends of its dtype"
         yield from (Change("edge", name, each, holds, doubt) for each in (limits.max, limits.min))
         return
-    # A float that is computed from such a value has no claim to its last digits.
+    # An angle that is computed from such a position has no claim to its last digits.
     is_exact = not all(map(is_inexact, example.baseline.outputs.values()))
-    for power in (8, 11, 15, 24, 31, 53)[: None if is_exact else 3]:
+    for power in (8, 11, 15, 24, 31, 53)[: None if is_exact else 3 if is_count else 4]:
         if 2**power < limits.max // 4 and tensor.numel() and 2**power > tensor.max():
             yield Change("large", name, 2**power + 1, f"`{name}` holds values from {{}} on")
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 
+from trueport.check.reference.oracle import Oracle
 from trueport.check.search.legal.example import Example, agree, is_axis, is_finite
 from trueport.check.search.legal.facts import Facts
 from trueport.check.search.space import Change, Value
@@ -49,7 +50,11 @@ def options(example: Example, facts: Facts) -> Iterator[Change]:
             for value in _candidates(example, name, usual)
             if value != _plain(usual)
         }
-        taken = {value: answer for value, answer in answers.items() if answer and is_finite(answer)}
+        taken = {
+            value: answer
+            for value, answer in answers.items()
+            if answer and is_finite(answer) and _size(answer) <= 16 * _size(example.baseline) + 4096
+        }
         is_ignored = all(agree(answer, example.baseline) for answer in taken.values())
         is_ignored &= not example.is_own_reference
         if is_ignored and not isinstance(usual, bool | float):
@@ -63,6 +68,11 @@ def options(example: Example, facts: Facts) -> Iterator[Change]:
 
 def apply(draft: Draft, change: Change) -> None:
     draft.give(change.target, _given(change.value, draft.example.values[change.target]))
+
+
+def _size(answer: Oracle) -> int:
+    """A padding or a factor can make any number of elements."""
+    return sum(each.numel() for each in answer.outputs.values())
 
 
 def _shown(value: Any) -> str:

@@ -15,6 +15,7 @@ from trueport.report import CaseResult, Finding, Report
 from trueport.report.model import Status
 from trueport.report.text import counted
 
+_COMMON = "unsupported", "explored"
 _MOST_NAMES = 250  # in one message; the results hold them all
 
 
@@ -22,6 +23,8 @@ class SweepReportBuilder(ReportBuilder):
     def __init__(self, settings: SweepSettings) -> None:
         super().__init__(partial(_locate, settings))
         self.operators: Sequence[str] = ()
+        self._budget = settings.budget
+        self._explored: set[str] = set()
         self._backend = settings.backend
         self._unsupported: dict[str, set[str]] = defaultdict(set)  # operators, by cause
 
@@ -33,7 +36,9 @@ class SweepReportBuilder(ReportBuilder):
         for each in outcome.observations:
             if each.code == "unsupported":
                 self._unsupported[each.cause].add(outcome.subject)
-        rest = [each for each in outcome.observations if each.code != "unsupported"]
+            elif each.code == "explored" and each.severity == "note":
+                self._explored.add(outcome.subject)
+        rest = [each for each in outcome.observations if each.code not in _COMMON]
         super().add(replace(outcome, observations=rest))
 
     def report(self, interrupted: bool = False) -> Report:
@@ -54,6 +59,7 @@ class SweepReportBuilder(ReportBuilder):
             (uncalled, "no-valid-call", "no valid call was found for"),
             (lacking, "unsupported/operators", f"{self._backend} does not implement"),
             (refusing, "unsupported/layouts", "some layout is refused with an error by"),
+            (self._explored, "explored", f"up to {self._budget:,} other inputs were tried on"),
         ):
             for name in names:
                 positions[name].add(len(findings))
