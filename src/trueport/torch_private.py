@@ -2,7 +2,7 @@
 
 import re
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
@@ -130,6 +130,17 @@ def backward_step() -> int | None:
     """The number of the node whose backward is running."""
     node = torch._C._current_autograd_node()
     return None if node is None else node._sequence_nr()
+
+
+def gradients_of(
+    ends: Sequence[torch.Tensor], leaves: Sequence[torch.Tensor], upstreams: Sequence[torch.Tensor]
+) -> list[torch.Tensor]:
+    """As `torch.autograd.grad` gives them, which first takes a second to import SymPy."""
+    found = torch.autograd.graph._engine_run_backward(
+        tuple(ends), tuple(upstreams), False, False, tuple(leaves), True, accumulate_grad=False
+    )
+    pairs = zip(found, leaves, strict=True)
+    return [torch.zeros_like(leaf) if each is None else each for each, leaf in pairs]
 
 
 def has_custom_backward(node: torch.autograd.graph.Node) -> bool:

@@ -34,6 +34,7 @@ class Task:
 
     dry: bool = False  # only see that it can be understood; a crash then ends the run
     first_draw: int = 0  # which of the problem's data sets comes first
+    is_varied: bool = False  # a search will call its two functions on other arguments
     script_for: str | None = None  # the code of a finding that is to be written down
 
 

@@ -54,8 +54,8 @@ class Objects:
             self._stored.setdefault(id(value), value)
             return f"data[{list(self._stored).index(id(value))}]"
         if isinstance(value, functools.partial):
-            parts = value.func, value.args, value.keywords
-            return "functools.partial({}, *{}, **{})".format(*map(self.spell, parts))
+            spelled = map(self.spell, (value.func, value.args, value.keywords))
+            return "functools.partial({}, *{}, **{})".format(*spelled)
         if isinstance(value, ModuleType):
             return self._module(value)
         return self._imported(value) or self._defined(value)

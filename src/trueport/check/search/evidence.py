@@ -4,7 +4,7 @@ Among hundreds of odd inputs, some land just beyond any standard by chance.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import torch
 
@@ -26,6 +26,7 @@ _SLIGHT, _NOTABLE, _GROSS = 2.0**-10, 2.0**-14, 2.0**-8
 class VariedTrial(Trial):
     is_suspicious = False
     is_hasty = False  # the fault is proven, and the question is only whether it shows here too
+    resizes: Collection[int] = ()  # the operands that the reference resizes in the example
     takes_nan = False  # the example's answer has one
     is_magnified = False  # by a scale or an offset
     is_narrowed = False  # to fp16, from a dtype with more range
@@ -36,6 +37,8 @@ class VariedTrial(Trial):
     ) -> Oracle:
         """The reference takes many inputs only to answer with NaN, or to overflow."""
         oracle = super().ask(problem, inputs, has_relatives)
+        if oracle.reshaped.difference(self.resizes):
+            raise RefusedError("a destination has another shape than its result")
         odd = [each for each in oracle.outputs.values() if not (self.takes_nan or _is_finite(each))]
         if odd and (any(widen(each).isnan().any() for each in odd) or all(map(_is_finite, inputs))):
             raise RefusedError("its answer is not finite")

@@ -11,7 +11,7 @@ from trueport.check.messages import Observation, Outcome, Task
 from trueport.check.search.inquiry import Inquiry
 from trueport.check.search.kept import Kept
 from trueport.check.search.plan import Plan
-from trueport.check.search.requests import LEARN, Calling, Learned, Lesson, Start
+from trueport.check.search.requests import CALL, LEARN, Learned, Lesson, Start
 from trueport.check.search.space import Variation
 from trueport.check.search.tester import Result, Tester
 from trueport.check.search.wording import coverage
@@ -40,7 +40,7 @@ def search(
     limit = max(_LEAST_SECONDS, 3 * (time.monotonic() - began))
     tester = Tester(runner, start, learned, limit)
     inquiry = Inquiry(tester, plan := Plan(learned.space, budget, runner.settings.seed))
-    kept = folder and Kept(folder, example.subject, learned.space)
+    kept = Kept(folder, example.subject, learned.space) if folder else None
     first = list(chain(*kept.read())) if kept and budget else []
     inquiry.begin_with(example.errors, may_vary=budget > 0)
     results = _try_all(chain(first, plan), inquiry, budget, advance)
@@ -57,10 +57,10 @@ def _learn(runner: Runner, lesson: Lesson) -> Learned | None:
     """A call that ends one process is passed over in the next."""
     while len(lesson.fatal_calls) < _MOST_FATAL_CALLS:
         outcome = runner.run_one(Task(LEARN, lesson, name="lesson"))
-        calls = outcome.all_of(Calling)
-        if outcome.all_of(Learned) or not (calls and outcome.errors):
+        fatal = [int(e.message.rpartition(CALL)[2]) for e in outcome.errors if CALL in e.message]
+        if not fatal:
             return next(iter(outcome.all_of(Learned)), None)
-        lesson = replace(lesson, fatal_calls=(*lesson.fatal_calls, calls[-1].number))
+        lesson = replace(lesson, fatal_calls=(*lesson.fatal_calls, *fatal))
     return None
 
 

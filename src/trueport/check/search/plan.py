@@ -173,14 +173,13 @@ class Plan:
             yield from (self.home, second)
 
     def _long(self) -> Iterator[Variation]:
-        """Where narrow offsets wrap, and narrow totals stop growing."""
+        """Where narrow squares overflow, narrow offsets wrap and narrow totals stop growing."""
         narrow = [each for each in self.space.options(("dtype", EVERY)) if "16" in str(each.value)]
         positive = [each for each in self.space.changes if each.kind == "is all positive"][-1:]
         larger = [
             each for each in self.space.changes if (each.kind, each.value) == ("scale up", 100)
         ]
-        for changes in product(narrow, larger[-1:]):  # and where narrow squares overflow
-            yield self.home.with_changes(changes)
+        yield from map(self.home.with_changes, product(narrow, larger[-1:]))
         stalling = [[each, *positive] for each in narrow if each not in self._unfit] or [positive]
         for length, options in ((_LONG, [[]]), (_MIDDLING, stalling)):
             for changes in options:

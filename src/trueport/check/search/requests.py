@@ -11,6 +11,8 @@ LEARN = f"{__package__}.serving:learn"  # a Lesson
 ATTEMPT = f"{__package__}.serving:attempt"  # an Attempt
 RUN_SCRIPT = f"{__package__}.serving:run_script"  # a Script
 
+CALL = "call number "  # the stage of a lesson, which a message about a crash or a hang ends with
+
 Verdict = Literal["passed", "failed", "refused", "illegal"]
 
 
@@ -26,11 +28,6 @@ class Lesson:
     seconds: float  # that a call may take
     is_wanted: bool = True  # if not, the example is only named, and pins are only checked
     fatal_calls: tuple[int, ...] = ()  # those that have ended a process, by their numbers
-
-
-@dataclass(frozen=True)
-class Calling:
-    number: int
 
 
 @dataclass(frozen=True)

@@ -20,9 +20,9 @@ from trueport.check.search.legal.example import Example, IllegalError
 from trueport.check.search.legal.facts import Facts
 from trueport.check.search.legal.learning import learn_facts
 from trueport.check.search.requests import (
+    CALL,
     Attempt,
     Built,
-    Calling,
     Learned,
     Lesson,
     Script,
@@ -35,22 +35,24 @@ from trueport.check.search.ways.draft import Draft
 from trueport.check.standards import Standard
 from trueport.check.trial.call import Setup
 from trueport.check.trial.trial import Trial
-from trueport.check.workers.worker import Worker
+from trueport.check.workers.worker import Worker, silenced
 from trueport.errors import describe, log_error, tolerating
 from trueport.tensors.arguments import Slot, leaves_of
 from trueport.tensors.host import signature
+
+_SMALL = 1 << 12  # elements
 
 _facts_in: Callable[[bytes], Facts] = lru_cache(1)(pickle.loads)
 _started: dict[UUID, tuple[Example, Worker]] = {}  # the latest
 
 
+@silenced()
 def learn(task: Task, worker: Worker) -> Done:
     lesson: Lesson = task.item
     numbers, send = count(), _limited(worker.send, lesson.seconds)
 
     def may_call() -> bool:
-        send(Calling(number := next(numbers)))
-        send(Stage("a call that shows what is legal"))
+        send(Stage(f"{CALL}{(number := next(numbers))}"))
         return number not in lesson.fatal_calls
 
     if started := _start(lesson.start, worker):
@@ -62,6 +64,7 @@ def learn(task: Task, worker: Worker) -> Done:
     return Done()
 
 
+@silenced()
 def attempt(task: Task, worker: Worker) -> Done:
     request: Attempt = task.item
     started = _start(request.start, worker)
@@ -93,15 +96,20 @@ def attempt(task: Task, worker: Worker) -> Done:
     is_long = not variation.ways and max(variation.sizes, default=0) > 1000
     advises = not request.is_hasty and (is_long or variation.ways == ["dtypes"])
     trial.standard = Standard(advises=advises)
+    trial.resizes = example.answer.reshaped
     trial.is_magnified = any(
         each.kind.startswith(("scale up", "offset")) for each in variation.changes
     )
     trial.is_narrowed = any(each.value == "fp16" for each in variation.changes)
     trial.setup = Setup(draft.layouts, hide_offset=not any(e.shift for e in draft.layouts.values()))
-    worker.send(_try(trial, THOROUGH in variation.changes or example.is_own_reference))
+    # An operator that is its own reference can only differ from itself under the probes.
+    is_small = sum(each.numel() for each in problem.arguments.tensors) <= _SMALL
+    is_thorough = THOROUGH in variation.changes or (example.is_own_reference and is_small)
+    worker.send(_try(trial, is_thorough, example.is_own_reference))
     return Done(tainted=trial.is_tainted)
 
 
+@silenced()
 def run_script(task: Task, worker: Worker) -> Done:
     """Sends whether it fails by its assertion, and not by a flaw of its own."""
     script: Script = task.item
@@ -118,7 +126,7 @@ def run_script(task: Task, worker: Worker) -> Done:
     return Done(tainted=True)
 
 
-def _try(trial: VariedTrial, is_thorough: bool) -> Tried:
+def _try(trial: VariedTrial, is_thorough: bool, is_own_reference: bool) -> Tried:
     problem = trial.problem
     try:
         trial.begin(problem.arguments.tensors)
@@ -126,7 +134,7 @@ def _try(trial: VariedTrial, is_thorough: bool) -> Tried:
         return Tried("illegal" if problem.has_reference else "refused", str(error))
     if trial.first.error:
         return Tried("refused", describe(trial.first.error))
-    if is_thorough:
+    if is_thorough or (trial.discrepancy and not problem.has_reference):
         run_probes(trial, False, lambda error: False)
     elif trial.discrepancy and trial.is_hasty:
         code = "wrong-metadata" if trial.discrepancy.wrong is None else "wrong-values"
@@ -135,7 +143,7 @@ def _try(trial: VariedTrial, is_thorough: bool) -> Tried:
         run_probes(trial, True, lambda error: False)
     else:
         trial.is_brief = True
-        names = ["gradients", *["contract"] * bool(problem.batched)]
+        names = ["memory"] * is_own_reference + ["gradients"] + ["contract"] * bool(problem.batched)
         for probe in filter(None, map(trial.probes.get, names)):
             probe.examine(trial)
     return Tried("failed" if trial.has_failed else "passed", is_suspicious=trial.is_suspicious)
@@ -157,7 +165,7 @@ def _start(start: Start, worker: Worker) -> tuple[Example, Worker] | None:
     if (key := start.search) not in _started:
         _started.clear()
         capturing = _Capturing(worker.settings, worker.code, worker.backend, worker.probes)
-        capturing.run(start.task)
+        capturing.run(replace(start.task, is_varied=True))
         for problem, ready in capturing.taken:
             _started[key] = Example(problem, ready.backend), ready
     return _started.get(key)
@@ -205,4 +213,4 @@ def _scripting(task: Task, example: Example, problem: Problem, worker: Worker) -
     earlier = [build(example, facts, each).problem() for each in request.earlier]
     callees = Callees.of(worker.settings, problem, earlier)
     kind = ScriptingVariedTrial if request.variation else ScriptingTrial
-    return partial(kind, wanted=task.script_for, callees=callees)
+    return partial(kind, wanted=task.script_for or "", callees=callees)

@@ -27,7 +27,7 @@ def examine_named(task: Task, worker: Worker) -> Done:
     settings, code = worker.settings, worker.code
     assert isinstance(settings, ExploreSettings)
 
-    def made(flag: str, spec: str | None, make: Callable[[], Any]) -> Any:
+    def made(flag: str, spec: str | None, make: Any) -> Any:
         worker.send(Stage(f"{flag} {spec}", is_timed=False))
         seed_host(settings.seed % 2**32)  # every worker must get the same
         try:

@@ -12,6 +12,7 @@ from trueport.check.problem import Operand, Problem
 from trueport.check.trial.trial import Trial
 from trueport.tensors.host import Function, flatten, generator, is_inexact
 from trueport.tensors.sharing import untracked
+from trueport.torch_private import gradients_of
 
 UNCONNECTED = "no output is connected to the inputs by autograd"
 
@@ -76,7 +77,7 @@ class Backward:
             self.has_begun = True
             ends = [outputs[key] for key in self.connected]
             upstreams = [tensors[given + self.keys.index(key)] for key in self.connected]
-            return list(torch.autograd.grad(ends, leaves, upstreams, materialize_grads=True))
+            return gradients_of(ends, leaves, upstreams)
 
         return run
 

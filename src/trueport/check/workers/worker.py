@@ -1,9 +1,12 @@
 """What every worker does with a task: ask its source for a problem, and run the probes on that."""
 
+import os
 import pkgutil
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cache
+from pathlib import Path
 from typing import Self
 
 import torch
@@ -106,6 +109,21 @@ class Worker:
     def skip(self, reason: str, cause: str = "", code: str = "unsupported") -> Done:
         self.send(Observation.of(code, f"skipped: {reason}", cause))
         return Done(skipped=True)
+
+
+@contextmanager
+def silenced() -> Iterator[None]:
+    """Thousands of odd calls draw thousands of warnings, many from C++."""
+    saved = [os.dup(stream) for stream in (1, 2)]
+    with Path(os.devnull).open("w") as nowhere:
+        for stream in (1, 2):
+            os.dup2(nowhere.fileno(), stream)
+    try:
+        yield
+    finally:
+        for stream, original in enumerate(saved, 1):
+            os.dup2(original, stream)
+            os.close(original)
 
 
 def tell_version(task: Task, worker: Worker) -> Done:

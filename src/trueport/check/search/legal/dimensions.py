@@ -90,7 +90,8 @@ class _Learner:
             if (values := slots.get(twin, keys)) != keys and tensors[keys].dim() == tensors[
                 values
             ].dim():
-                yield from ({(keys, at), (values, at)} for at in range(tensors[keys].dim() - 1))
+                for axis in range(tensors[keys].dim() - 1):
+                    yield {(keys, axis), (values, axis)}
 
     def _is_free(self, places: Tie) -> bool:
         """Whether the reference takes them longer, and reads what was added."""

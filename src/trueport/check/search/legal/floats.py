@@ -83,8 +83,9 @@ class Domain:
             return torch.complex(*parts)
         flat = _finite(like).view(-1).numpy() if like.numel() else random.normal(size=_QUANTILES)
         known = np.sort(flat[:: len(flat) // (16 * _QUANTILES) + 1])
-        at = random.uniform(0, len(known) - 1, shape)
-        drawn = torch.from_numpy(np.asarray(np.interp(at, np.arange(len(known)), known)))
+        at = np.asarray(random.uniform(0, len(known) - 1, shape))
+        below, steps = at.astype(np.int64), np.diff(known, append=known[-1])
+        drawn = torch.from_numpy(np.asarray(known[below] + (at - below) * steps[below]))
         return self.conformed(drawn).to(like.dtype)
 
     def conformed(self, x: torch.Tensor) -> torch.Tensor:
@@ -116,4 +117,4 @@ def _two_of_four(x: torch.Tensor) -> torch.Tensor:
     if x.shape[-1] % 4:
         return x * 0
     groups = x.unflatten(-1, (-1, 4))
-    return groups.scatter(-1, groups.abs().argsort(-1)[..., :2], 0).flatten(-2)
+    return torch.scatter(groups, -1, groups.abs().argsort(-1)[..., :2], 0).flatten(-2)

@@ -93,7 +93,8 @@ class Role:
         if self.kind in ("data", "unknown"):
             if self.kind == "unknown" or not like.numel():
                 return np.asarray(random.choice(like.reshape(-1).tolist() or [0], shape))
-            return random.integers(*map(int, like.long().aminmax()), shape, endpoint=True)
+            low, high = map(int, like.long().aminmax())
+            return random.integers(low, high, shape, endpoint=True)
         if self.is_distinct and count <= bound:
             return random.choice(bound, shape, replace=False)
         if self.has_distinct_rows and shape[-1] <= bound:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
+from trueport.check.problem import OfTensors
 from trueport.check.search.legal.dimensions import learn_dimensions
 from trueport.check.search.legal.example import BOUND, Example, Place, agree, disturbed
 from trueport.check.search.legal.facts import Contents, Facts, longest_segment
@@ -42,6 +43,10 @@ def learn_facts(example: Example, settings: Settings, is_wanted: bool) -> Facts:
         facts.remark(f"the tensors stay as they are, since only the kernel reads `{name}`")
         facts.pinned |= {each.name for each in example.operands}
         fixed |= example.lengths.keys()
+    if any(isinstance(each, OfTensors) for each in example.problem.callees):
+        facts.remark("only values were varied, since a plugin makes the call")
+        facts.pinned |= {name for name in example.values if not example.slots_of(name)}
+        fixed |= example.lengths.keys()
     fixed |= {place for place in example.lengths if place[0] in example.sharing.slots}
     facts.unread, facts.longest_of = frozenset(unread), dict(_longest(example, facts))
     learn_dimensions(example, facts, fixed)
@@ -53,12 +58,8 @@ def learn_facts(example: Example, settings: Settings, is_wanted: bool) -> Facts:
         for slot, tensor in enumerate(example.tensors)
         if not example.operands[slot].is_weight
     }
-    facts.space = replace(
-        facts.space,
-        dimensions=with_limits(example, facts, most_work),
-        shapes=shapes,
-        fingerprint=fingerprint,
-    )
+    facts.space = replace(facts.space, shapes=shapes, fingerprint=fingerprint)
+    facts.space = replace(facts.space, dimensions=with_limits(example, facts, most_work))
     return facts
 
 

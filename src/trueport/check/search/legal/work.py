@@ -19,6 +19,7 @@ LONGEST = 1 << 17
 
 _PER_EVENT = 100  # a Python call or return costs as much as this many elements
 _REFERENCE_RUNS = 4  # a comparison that is not plain repeats it, and watches each step
+_LARGE = 1 << 17  # elements, which a length that drags others along soon reaches
 _FIRST, _GROWTH, _LAST = 32, 4, 512  # the lengths at which work is counted
 
 
@@ -42,9 +43,10 @@ def with_limits(example: Example, facts: Facts, most_work: float) -> tuple[Dimen
     def longest(at: int) -> int:
         length, works = multiple(_FIRST, small.sizes[at]), [_Work(0, 0)]
         while (length <= _LAST and works[-1].total < most_work / _GROWTH**2) or len(works) < 3:
-            arguments = drawn(small.resized(at, length).sizes)
-            if not example.ask(arguments):  # it has a limit of its own, and refusals are cheap
-                return max(space.dimensions[at].size, length)
+            sizes = space.settled(small.resized(at, length)).sizes
+            is_large = space.elements(sizes) > max(_LARGE, 4 * space.elements(space.example))
+            if is_large or not example.ask(arguments := drawn(sizes)):
+                return max(space.dimensions[at].size, length // _GROWTH)
             works.append(_work(example, arguments))
             length *= _GROWTH
         before, last = works[-2:]

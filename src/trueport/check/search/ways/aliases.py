@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import permutations
 
+from trueport.check.problem import OfTensors
 from trueport.check.search.legal.example import Example, nearly_agree
 from trueport.check.search.legal.facts import Facts
 from trueport.check.search.legal.floats import Domain
@@ -15,6 +16,8 @@ _MOST_PAIRS = 6  # of two inputs
 
 
 def options(example: Example, facts: Facts) -> Iterator[Change]:
+    if any(isinstance(each, OfTensors) for each in example.problem.callees):
+        return  # it takes the tensors by their slots
     written, pairs = example.answer.written, 0
     apart = example.problem.scratch | example.sharing.slots
     slots = [

@@ -184,7 +184,7 @@ def _with_first(example: Example, slot: int, value: float) -> list[torch.Tensor]
     tensor = widen(example.tensors[slot]).clone()
     tensor.view(-1)[:1] = value
     answer = example.ask(example.with_tensors({slot: tensor.to(example.tensors[slot].dtype)}))
-    return answer and list(answer.outputs.values())
+    return list(answer.outputs.values()) if answer else None
 
 
 def _is_elementwise(example: Example, slot: int) -> bool:

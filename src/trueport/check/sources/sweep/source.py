@@ -1,10 +1,8 @@
 """A worker's part in a sweep: it lists operators, collects samples, and examines each."""
 
-import os
 import pickle
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from fnmatch import fnmatchcase
 from functools import cache, partial
 from pathlib import Path
@@ -28,7 +26,7 @@ from trueport.check.sources.sweep.recorder import Recorder
 from trueport.check.sources.sweep.samples import Origin, Sample, Scope
 from trueport.check.sources.sweep.variants import as_variant
 from trueport.check.workers.user_code import UserCode
-from trueport.check.workers.worker import Worker
+from trueport.check.workers.worker import Worker, silenced
 from trueport.errors import InputError, describe, tolerating
 from trueport.tensors.arguments import UnfitError
 from trueport.tensors.host import HOST, Function
@@ -55,7 +53,7 @@ def collect_samples(task: Task, worker: Worker) -> Done:
         if origin.kind == "script":
             _run_script(origin.name, recorder, worker)
             return Done(tainted=True)
-        with _silenced():
+        with silenced():
             (_run_table if origin.kind == "table" else _guess)(origin, recorder, worker)
     return Done(tainted=origin.kind == "schema" and worker.backend.is_host)
 
@@ -67,13 +65,14 @@ def examine(task: Task, worker: Worker) -> Done:
         return lacks_support(error) or bool(names_host and not worker.backend.is_host)
 
     worker.send(Stage("the dense call"))
-    with _silenced():
+    with silenced():
         try:
             call, functional = _call_of(task.item, worker)
             # A variant may refuse what its sibling takes.
             if task.item.sibling and runs_on_host(call.operator):
                 OnCopies(call.bound(), HOST)([each.clone() for each in call.tensors])
-            problem = problem_of(call, worker, functional)
+            # The functional form is bound to this call's scalars.
+            problem = problem_of(call, worker, None if task.is_varied else functional)
         except Exception as error:
             raise RefusedError(describe(error)) from None
         # Where a stray write has been seen, the unguarded runs may have made one too.
@@ -161,18 +160,3 @@ def _matches(name: str, pattern: str) -> bool:
     """`gelu` means every overload, and `gelu.default` the one with no name."""
     packet, _, overload = (name if "::" in pattern else name.partition("::")[2]).partition(".")
     return fnmatchcase(f"{packet}.{overload or 'default'}" if "." in pattern else packet, pattern)
-
-
-@contextmanager
-def _silenced() -> Iterator[None]:
-    """Thousands of odd calls draw thousands of warnings, many from C++."""
-    saved = [os.dup(stream) for stream in (1, 2)]
-    with Path(os.devnull).open("w") as nowhere:
-        for stream in (1, 2):
-            os.dup2(nowhere.fileno(), stream)
-    try:
-        yield
-    finally:
-        for stream, original in enumerate(saved, 1):
-            os.dup2(original, stream)
-            os.close(original)
