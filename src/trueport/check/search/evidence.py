@@ -15,7 +15,8 @@ from trueport.check.standards import Standard
 from trueport.check.standards.errors import unit_of
 from trueport.check.trial.compare import Discrepancy, wrong_elements
 from trueport.check.trial.trial import Trial
-from trueport.tensors.host import is_inexact, same_bytes, signature, widen
+from trueport.tensors.host import differing, filled_like, is_inexact, same_bytes, signature, widen
+from trueport.tensors.placement import POISONS
 
 _MARGIN = 3  # times the error that the standard allows
 _ROOMY = 256  # its square is past the largest fp16
@@ -41,7 +42,8 @@ class VariedTrial(Trial):
             raise RefusedError("a destination has another shape than its result")
         odd = [each for each in oracle.outputs.values() if not (self.takes_nan or _is_finite(each))]
         if odd and (any(widen(each).isnan().any() for each in odd) or all(map(_is_finite, inputs))):
-            raise RefusedError("its answer is not finite")
+            if problem.has_reference or not any(map(_holds_poison, odd)):
+                raise RefusedError("its answer is not finite")
         return oracle
 
     def judge(
@@ -81,6 +83,11 @@ def _is_finite(tensor: torch.Tensor) -> bool:
     if not is_inexact(tensor) or (tensor.itemsize > 1 and tensor.sum().isfinite()):
         return True
     return bool(widen(tensor).isfinite().all())
+
+
+def _holds_poison(tensor: torch.Tensor) -> bool:
+    """Then its NaN may be memory that was never written."""
+    return not differing(tensor, filled_like(tensor, POISONS[0])).all()
 
 
 def _may_overflow(oracle: Oracle, outputs: Outputs) -> bool:
