@@ -57,6 +57,8 @@ class Reduction:
         self._tester, self._plan, self._symptom = tester, plan, symptom
         self._space, self._current = plan.space, failure.variation.with_changes(failure.implied)
         self._tries_left = _MOST_TRIES.get(symptom, _USUAL_TRIES)
+        if "offsets" in self._current.ways:  # each try is slow, and the tensor stays as huge
+            self._tries_left = 0
         self._seen = {self._current: failure}
 
     def condition(self) -> Condition:
