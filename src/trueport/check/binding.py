@@ -1,5 +1,6 @@
 """Pairing a call's arguments with a function's parameters: by name, and the rest by position."""
 
+import functools
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -172,8 +173,14 @@ def is_module(function: Any) -> bool:
 def name_of(function: Any) -> str:
     if isinstance(function, Overload):
         return str(function.name())
-    named = type(function) if isinstance(function, torch.nn.Module) else function
-    return str(getattr(named, "__qualname__", named))
+    if isinstance(function, functools.partial):
+        return name_of(function.func)
+    if inspect.ismethod(function):  # every autograd function inherits one `apply`
+        return f"{name_of(function.__self__)}.{function.__name__}"
+    # An object's own text may hold its address, which differs from run to run.
+    if isinstance(function, torch.nn.Module) or type(function).__repr__ is object.__repr__:
+        return str(getattr(function, "__qualname__", type(function).__qualname__))
+    return str(getattr(function, "__qualname__", function))
 
 
 def signature_of(function: Any) -> inspect.Signature | None:
