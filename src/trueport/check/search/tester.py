@@ -58,9 +58,9 @@ class Tester:
 
     def run(self, variation: Variation, is_hasty: bool = False) -> Result:
         variation = self.learned.space.settled(variation)
-        outcome = self._ask(
-            Attempt(self.start, self.learned.facts, variation, self.seconds, is_hasty)
-        )
+        # The example's time says nothing of a huge input's.
+        seconds = self.runner.settings.timeout if "offsets" in variation.ways else self.seconds
+        outcome = self._ask(Attempt(self.start, self.learned.facts, variation, seconds, is_hasty))
         self.history = [*self.history * (not outcome.is_first), variation]
         (built,) = outcome.all_of(Built) or [Built("")]
         (tried,) = outcome.all_of(Tried) or [Tried("passed")]

@@ -44,7 +44,7 @@ def options(example: Example, facts: Facts) -> Iterator[Change]:
 def apply(draft: Draft, change: Change) -> None:
     slots = _rows(draft.example, draft.facts)
     elements = draft.facts.huge
-    require(len(draft.variation.changes) == 1 and draft.tensors[slots[0]].numel())
+    require(len(draft.variation.ways) == 1 and draft.tensors[slots[0]].numel())
 
     def wrap(problem: Problem) -> Problem:
         def kernel(tensors: Sequence[torch.Tensor]) -> list[torch.Tensor]:
