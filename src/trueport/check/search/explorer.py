@@ -40,12 +40,15 @@ def search(
     limit = max(_LEAST_SECONDS, 3 * (time.monotonic() - began))
     tester = Tester(runner, start, learned, limit)
     inquiry = Inquiry(tester, plan := Plan(learned.space, budget, runner.settings.seed))
-    kept = Kept(folder, example.subject, learned.space) if folder else None
+    kept = Kept(folder, example.subject, example.task.id, learned.space) if folder else None
     first = list(chain(*kept.read())) if kept and budget else []
     inquiry.begin_with(example.errors, may_vary=budget > 0)
-    results = _try_all(chain(first, plan), inquiry, budget, advance)
+    # Kept failures come on top of the budget: one that is not tried would be forgotten.
+    results = _try_all(first, inquiry, len(first), lambda done: None)
+    is_whole = budget > 0 and not (first and inquiry.is_over)
+    results += _try_all(plan, inquiry, budget, advance)
     observations = [each for each in example.observations if each.severity != "error"]
-    observations += inquiry.observations(kept, is_whole=budget > 0)
+    observations += inquiry.observations(kept, is_whole)
     if any(each.verdict in ("passed", "failed") for each in results[1:]):
         observations.append(Observation.of("explored", coverage(learned.space, results)))
     elif budget and not inquiry.is_over:

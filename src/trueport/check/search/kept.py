@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -35,15 +36,17 @@ class _File:
 class Kept:
     """For one kernel, reference and example."""
 
-    def __init__(self, folder: Path, subject: str, space: Space) -> None:
+    def __init__(self, folder: Path, subject: str, example: int, space: Space) -> None:
         self._folder, self._space = folder, space
-        digest = hashlib.sha256(space.fingerprint.encode(errors="replace")).hexdigest()[:8]
+        # Tests of two lambdas, or of two scalars, would otherwise erase each other's failures.
+        owner = f"{space.fingerprint} {example} {os.environ.get('PYTEST_CURRENT_TEST', '')}"
+        digest = hashlib.sha256(owner.encode(errors="replace")).hexdigest()[:8]
         self._stem = f"{_plain(subject)[-60:]}_{digest}"
         self._file = folder / f"{self._stem}.json"
 
     def read(self) -> list[list[Variation]]:
         """Those that still make sense. Raises InputError for a file that is not ours."""
-        if not self._file.exists():
+        if not os.access(self._file, os.F_OK):  # `exists` raises for a folder that is closed
             return []
         from pydantic import TypeAdapter
 
@@ -59,13 +62,14 @@ class Kept:
 
     def write(self, failures: Sequence[Sequence[Variation]]) -> None:
         """In place of the earlier ones, whose scripts go too."""
-        for stale in (self._file, *self._folder.glob(f"{self._stem}_*.p[yt]")):
-            stale.unlink(missing_ok=True)
         if failures:
             self._make_folder()
             written = [[self._spelled(each) for each in calls] for calls in failures]
             with replacing(self._file) as file:
                 file.write(json.dumps({"format": FORMAT, "failures": written}) + "\n")
+        for stale in self._folder.glob(f"{self._stem}*"):
+            if stale.suffix in (".py", ".pt") or (stale == self._file and not failures):
+                stale.unlink(missing_ok=True)
 
     def save(self, script: Script, name: str) -> tuple[str, ...]:
         self._make_folder()
