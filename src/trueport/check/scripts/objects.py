@@ -7,6 +7,7 @@ import io
 import sys
 import textwrap
 from collections.abc import Iterator
+from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
@@ -15,6 +16,7 @@ import torch
 from trueport.check.scripts.literals import UnspellableError, dotted, file_of, literal, loading
 
 _PLAIN = bool | int | float | complex | str | bytes | torch.dtype | torch.device | None
+_Definition = ast.FunctionDef | ast.ClassDef | ast.Lambda
 
 
 class Objects:
@@ -50,12 +52,14 @@ class Objects:
             return f"dict({self.spell(list(value.items()))})"
         if isinstance(value, torch.Tensor | torch.nn.Module):
             parts = value.modules() if isinstance(value, torch.nn.Module) else ()
-            self._classes |= dict.fromkeys(self.spell(type(each)) for each in parts)
+            self._classes |= dict.fromkeys(self._loadable(type(each)) for each in parts)
             self._stored.setdefault(id(value), value)
             return f"data[{list(self._stored).index(id(value))}]"
         if isinstance(value, functools.partial):
             spelled = map(self.spell, (value.func, value.args, value.keywords))
             return "functools.partial({}, *{}, **{})".format(*spelled)
+        if inspect.ismethod(value):  # such as `apply`, of an autograd function
+            return f"{self.spell(value.__self__)}.{dotted(value.__name__)}"
         if isinstance(value, ModuleType):
             return self._module(value)
         return self._imported(value) or self._defined(value)
@@ -66,7 +70,8 @@ class Objects:
         top = module.__name__.partition(".")[0]
         if top not in ("torch", *sys.stdlib_module_names):
             lines = loading(file_of(module) or module.__name__)
-            self._imports += lines[:1]
+            others = [each for each in _search_path() if repr(each) not in lines[0]]
+            self._imports += [lines[0], *(f"sys.path.append({each!r})" for each in others)]
             return lines[-1]
         return (
             module.__name__ if top == "torch" else f"importlib.import_module({module.__name__!r})"
@@ -84,56 +89,99 @@ class Objects:
             return None
         return f"{self._module(module)}.{dotted(name)}"
 
-    def _defined(self, function: Any) -> str:
-        """Inside a function of its own, with the names that it uses."""
-        if not isinstance(function, FunctionType):
-            raise UnspellableError
-        if id(function) not in self._definitions:
+    def _defined(self, value: Any) -> str:
+        """A function or a class, inside a function of its own with the names that it uses."""
+        if id(value) not in self._definitions:
             maker = f"make_{len(self._definitions)}"
-            self._definitions[id(function)] = maker, ""
-            cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
-            used = {
-                name: function.__globals__[name]
-                for name in _names(function.__code__)
-                if name in function.__globals__
-            }
-            used |= {name: cell.cell_contents for name, cell in cells}
+            self._definitions[id(value)] = maker, ""
+            node, scope = _definition(value)
+            names = dict.fromkeys(each.id for each in ast.walk(node) if isinstance(each, ast.Name))
             lines = [
-                f"{name} = {self.spell(each)}"
-                for name, each in used.items()
-                if each is not function and (name, each) != ("torch", torch)
+                f"{name} = {self.spell(scope[name])}"
+                for name in names
+                if name in scope and scope[name] is not value
+                if name != "torch" or scope[name] is not torch
             ]
-            body = "\n".join([*lines, *_source(function)])
-            text = f"@functools.cache\ndef {maker}():\n{textwrap.indent(body, '    ')}"
-            self._definitions[id(function)] = maker, text
-        return f"{self._definitions[id(function)][0]}()"
+            if isinstance(node, ast.Lambda):
+                lines.append(f"return {ast.unparse(node)}")
+            else:
+                lines += [ast.unparse(node), f"return {node.name}"]
+            body = textwrap.indent("\n".join(lines), "    ")
+            self._definitions[id(value)] = maker, f"@functools.cache\ndef {maker}():\n{body}"
+        return f"{self._definitions[id(value)][0]}()"
+
+    def _loadable(self, kind: type) -> str:
+        """The stored file knows a class that the script defines under its old name."""
+        spelled, name = self.spell(kind), f"__main__.{kind.__qualname__}"
+        return f"({spelled}, {name!r})" if kind.__module__ == "__main__" else spelled
 
 
-def _names(code: CodeType) -> Iterator[str]:
-    yield from code.co_names
+def _definition(value: Any) -> tuple[_Definition, dict[str, Any]]:
+    """Its syntax, and the values of the names around it."""
+    if isinstance(value, type):
+        members = (getattr(each, "__func__", each) for each in vars(value).values())
+        methods = [each for each in map(inspect.unwrap, members) if isinstance(each, FunctionType)]
+        return _syntax(value), _scope(vars(sys.modules[value.__module__]), methods)
+    # Decorators make the wrapper again.
+    inner = inspect.unwrap(value)
+    function = inner if getattr(_syntax(inner), "decorator_list", ()) else value
+    node = _syntax(function)
+    return node, _scope(function.__globals__, [function])
+
+
+def _scope(module: dict[str, Any], functions: list[FunctionType]) -> dict[str, Any]:
+    """A global that has the name of a parameter or a local is none of the definition's business."""
+    codes = [inner for each in functions for inner in _codes(each.__code__)]
+    local = {name for each in codes for name in (*each.co_varnames, *each.co_cellvars)}
+    local -= {name for each in codes for name in each.co_names}
+    scope = {name: each for name, each in module.items() if name not in local}
+    for function in functions:
+        cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
+        scope |= {name: cell.cell_contents for name, cell in cells}
+    return scope
+
+
+def _codes(code: CodeType) -> Iterator[CodeType]:
+    yield code
     for inner in (each for each in code.co_consts if isinstance(each, CodeType)):
-        yield from _names(inner)
+        yield from _codes(inner)
 
 
-def _source(function: FunctionType) -> list[str]:
-    """Its definition, and the line that returns it."""
-    code = function.__code__
+def _syntax(value: Any) -> _Definition:
+    """Without annotations, whose names the script may lack."""
+    if not isinstance(value, FunctionType | type):
+        raise UnspellableError
     try:
-        tree = ast.parse("".join(inspect.findsource(function)[0]))
-    except (OSError, SyntaxError):
+        lines, start = inspect.findsource(value)
+        tree = ast.parse("".join(lines))
+    except (OSError, SyntaxError, TypeError):
         raise UnspellableError from None
-    # Lambdas may share a line, but not the columns of their bodies.
-    starts = {(line, column) for line, _, column, _ in code.co_positions()}
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Lambda) and node.lineno == code.co_firstlineno:
-            if code.co_name == "<lambda>" and (node.body.lineno, node.body.col_offset) in starts:
-                return [f"return {ast.unparse(node)}"]
-        elif isinstance(node, ast.FunctionDef) and (node.name, node.lineno) == (
-            code.co_name,
-            code.co_firstlineno,
-        ):
+    found = next((each for each in ast.walk(tree) if _defines(each, value, start + 1)), None)
+    if not isinstance(found, _Definition):
+        raise UnspellableError
+    for node in ast.walk(found):
+        if isinstance(node, ast.FunctionDef):
             node.returns = None
-            for parameter in (each for each in ast.walk(node) if isinstance(each, ast.arg)):
-                parameter.annotation = None
-            return [ast.unparse(node), f"return {node.name}"]
-    raise UnspellableError
+        elif isinstance(node, ast.arg):
+            node.annotation = None
+    return found
+
+
+def _defines(node: ast.AST, value: FunctionType | type, line: int) -> bool:
+    if isinstance(node, ast.FunctionDef | ast.ClassDef):
+        name = value.__name__ if isinstance(value, type) else value.__code__.co_name
+        return node.name == name and line in [each.lineno for each in (node, *node.decorator_list)]
+    if isinstance(node, ast.Lambda) and isinstance(value, FunctionType):
+        # Lambdas may share a line, but not the columns of their bodies.
+        code, body = value.__code__, (node.body.lineno, node.body.col_offset)
+        starts = {(row, column) for row, _, column, _ in code.co_positions()}
+        return (code.co_name, code.co_firstlineno) == ("<lambda>", node.lineno) and body in starts
+    return False
+
+
+def _search_path() -> list[str]:
+    """The folders that pytest or PYTHONPATH has added, and that the user's imports may need."""
+    folders = dict.fromkeys(Path(each).resolve() for each in sys.path)
+    usual = [Path(each).resolve() for each in (sys.prefix, sys.base_prefix)]
+    added = (each for each in folders if not any(map(each.is_relative_to, usual)))
+    return [str(each) for each in added if each.is_dir() and not (each / "trueport").is_dir()]
