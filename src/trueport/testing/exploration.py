@@ -13,6 +13,7 @@ from trueport.check.settings import ExploreSettings
 from trueport.check.sources.example import device_in
 from trueport.check.sources.explored import Call
 from trueport.check.workers.inheriting import pool_holding
+from trueport.errors import InputError
 from trueport.report import Report
 from trueport.report.text import as_text
 
@@ -24,6 +25,8 @@ def report_of(
     where: Callable[..., object] | None,
     settings: ExploreSettings,
 ) -> Report:
+    if not callable(kernel):
+        raise InputError(f"kernel: give a function or a module, not {type(kernel).__name__}")
     settings = replace(settings, backend=device_in(kernel, *calls[0]))
     settings.validate()
     held, needed = (kernel, reference, where, calls), [sources.HELD_EXAMPLE, requests.ATTEMPT]

@@ -1,6 +1,7 @@
 """`explore`: from a kernel, a reference and one example to a report."""
 
 import os
+import re
 import shlex
 import time
 from collections.abc import Callable, Sequence
@@ -91,6 +92,7 @@ def explore_tasks(
         Path(settings.keep) if settings.keep else None,
     )
     show = progress or (lambda done, total: None)
+    causes: dict[tuple[str, str], str] = {}
     try:
         runner.load()
         for task in tasks:
@@ -103,10 +105,21 @@ def explore_tasks(
                     show(before + done, budget * len(tasks))
 
                 outcome = search(runner, outcome, folder, budget, time.monotonic() - began, advance)
-            builder.add(outcome)
+            builder.add(_joined(outcome, causes))
     except KeyboardInterrupt:
         return builder.report(interrupted=True)
     return builder.report()
+
+
+def _joined(outcome: Outcome, causes: dict[tuple[str, str], str]) -> Outcome:
+    """A condition that an earlier example has led to keeps its cause, and so is one finding."""
+
+    def joined(each: Observation) -> Observation:
+        condition = re.split("; right |: ", each.message)[0]
+        return replace(each, cause=causes.setdefault((each.code, condition), each.cause))
+
+    observations = [joined(each) if each.where else each for each in outcome.observations]
+    return replace(outcome, observations=observations)
 
 
 def _require_judged(outcome: Outcome) -> None:
