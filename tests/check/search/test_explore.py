@@ -1,0 +1,178 @@
+"""For each way to vary an input: a kernel that only it breaks, and the same kernel mended."""
+
+from functools import partial, wraps
+
+import pytest
+import torch
+from exploring import coverage, errors, randn, search
+from torch import nn
+
+X, Y = randn(4, 8), randn(4, 8, seed=1)
+CASES = {}
+_tables = {}
+
+
+def case(reference, args, code, sentence, budget=25):
+    def register(make):
+        CASES[make.__name__] = make, reference, args, code, sentence, budget
+        return make
+
+    return register
+
+
+def plain(function):
+    """Of a function whose first argument says whether it is mended."""
+    return wraps(function)(lambda is_mended: partial(function, is_mended))
+
+
+@case(
+    lambda a, b: a @ b,
+    (X, randn(8, 6)),
+    "wrong-values",
+    "wrong whenever `a.shape[1]` is not a multiple of 8; right for 8, 16 and",
+)
+@plain
+def sizes(is_mended, a, b):
+    end = None if is_mended else len(b) // 8 * 8
+    return a[..., :end] @ b[:end]
+
+
+@case(lambda x: x.softmax(-1), (X,), "wrong-values", "wrong when `x` is scaled by")
+@plain
+def values(is_mended, x):
+    powers = (x - x.amax(-1, keepdim=True) if is_mended else x).exp()
+    return powers / powers.sum(-1, keepdim=True)
+
+
+@case(
+    lambda x, index: x.new_zeros(len(x)).index_add(0, index, x[index]),
+    (randn(12), torch.tensor([7, 2, 11])),
+    "wrong-values",
+    "`index` repeats an index",
+)
+@plain
+def integers(is_mended, x, index):
+    return x.new_zeros(len(x)).index_put((index,), x[index], accumulate=is_mended)
+
+
+@case(
+    lambda x, mask: (x * mask).sum(-1) / mask.sum(-1).clamp(min=1),
+    (X, torch.arange(8) < torch.tensor([[8], [3], [5], [1]])),
+    "wrong-values",
+    "wrong when `mask` is False throughout a row",
+    40,
+)
+@plain
+def masks(is_mended, x, mask):
+    return (x * mask).sum(-1) / mask.sum(-1).clamp(min=int(is_mended))
+
+
+@case(lambda x, power=1.0: x * power**2, (X,), "wrong-values", "wrong when `power` is ")
+@plain
+def scalars(is_mended, x, power=1.0):
+    return x * power * (power if is_mended else 1)
+
+
+@case(
+    lambda x, bias=None: 2 * (x if bias is None else x + bias),
+    (X,),
+    "wrong-values",
+    "wrong when `bias` is passed",
+)
+@plain
+def optionals(is_mended, x, bias=None):
+    return 2 * x if bias is None else 2 * x + (1 + is_mended) * bias
+
+
+@case(lambda x: x * 2, (X,), "wrong-metadata", "wrong when `x` is bf16")
+@plain
+def dtypes(is_mended, x):
+    return (x if is_mended else x.float()) * 2
+
+
+@case(lambda x: x.cumsum(-1), (X,), "wrong-values", "wrong when `x` has rank 3")
+@plain
+def ranks(is_mended, x):
+    return x.cumsum(-1 if is_mended else 1)
+
+
+@case(
+    lambda x, out: out.copy_(x * 2),
+    (X, torch.zeros(4, 8)),
+    "wrong-when-aliased",
+    "wrong when `out` is `x`",
+)
+@plain
+def aliases(is_mended, x, out):
+    return out.copy_(x + x) if is_mended else out.zero_().add_(x, alpha=2)
+
+
+@case(lambda x: x * 2, (X,), "layout-dependent", "with x gapped between rows")
+@plain
+def layouts(is_mended, x):
+    return 2 * (x if is_mended else x.as_strided(x.shape, torch.empty(x.shape).stride()))
+
+
+class _Product(torch.autograd.Function):
+    @staticmethod
+    def forward(context, a, b, is_mended):
+        context.save_for_backward(b, a if is_mended else b)
+        return a * b
+
+    @staticmethod
+    def backward(context, incoming):
+        for_a, for_b = context.saved_tensors
+        return incoming * for_a, incoming * for_b, None
+
+
+@case(
+    lambda a, b: a * b,
+    (X.clone().requires_grad_(), Y),
+    "wrong-gradient",
+    "the gradient is wrong when ",
+)
+@plain
+def gradients(is_mended, a, b):
+    return _Product.apply(a, b, is_mended)
+
+
+class _Shift(nn.Module):
+    def __init__(self, is_mended=True):
+        super().__init__()
+        self.bias, self.sign = nn.Parameter(torch.zeros(8)), 1 if is_mended else -1
+
+    def forward(self, x):
+        return x + self.sign * self.bias
+
+
+@case(_Shift(), (X,), "wrong-values", "wrong when `bias` is not as it was initialised")
+def weights(is_mended):
+    return _Shift(is_mended)
+
+
+@case(
+    lambda x, start=3: x + torch.arange(x.shape[-1]) + start,
+    (X,),
+    "stateful",
+    "right in a fresh process, but wrong after a call with another `start`",
+)
+@plain
+def sequences(is_mended, x, start=3):
+    key = x.shape[-1], is_mended and start
+    return x + _tables.setdefault(key, torch.arange(x.shape[-1]) + start)
+
+
+@pytest.mark.parametrize("way", CASES)
+def test_the_fault_is_found_and_explained(way):
+    make, reference, args, code, sentence, budget = CASES[way]
+    report = search(make(False), reference, *args, budget=budget)
+    found = [(each.code, each.message) for each in errors(report)]
+    assert [each for each in found if each[0] == code and sentence in each[1]], report.findings
+
+
+@pytest.mark.parametrize("way", CASES)
+def test_the_fix_passes(way):
+    make, reference, args, *_, budget = CASES[way]
+    report = search(make(True), reference, *args, budget=budget)
+    assert errors(report) == []
+    assert "other inputs judged" in coverage(report)
