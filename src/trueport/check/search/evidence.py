@@ -41,9 +41,9 @@ class VariedTrial(Trial):
         if oracle.reshaped.difference(self.resizes):
             raise RefusedError("a destination has another shape than its result")
         odd = [each for each in oracle.outputs.values() if not (self.takes_nan or _is_finite(each))]
+        odd = [each for each in odd if problem.has_reference or not _holds_poison(each)]
         if odd and (any(widen(each).isnan().any() for each in odd) or all(map(_is_finite, inputs))):
-            if problem.has_reference or not any(map(_holds_poison, odd)):
-                raise RefusedError("its answer is not finite")
+            raise RefusedError("its answer is not finite")
         return oracle
 
     def judge(
