@@ -216,9 +216,9 @@ class TestWithoutFork:
     @pytest.mark.filterwarnings("error")
     def test_the_kernel_goes_to_a_new_process(self):
         def aborts(x):
-            return os.abort() if x.shape[-1] > 8 else double(x)
+            return os.abort() if x.shape[-1] > 8 else x + x
 
-        error = the_error(search(aborts, double, X, budget=8))
+        error = the_error(search(aborts, lambda x: x * 2, X, budget=8))
         assert error.message.startswith("crashes whenever `x.shape[1]` is over 8")
 
     def test_what_cannot_be_pickled_runs_here(self, tmp_path):

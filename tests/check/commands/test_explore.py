@@ -93,4 +93,4 @@ def test_check_searches_from_its_cases_and_resumes(tmp_path):
 def test_sweep_searches_from_an_operators_samples():
     report = sweep(["aten::add.Tensor"], dtypes=["fp32"], calls=1, explore=True, budget=10)
     assert errors(report) == []
-    assert "other inputs judged" in coverage(report)
+    assert "other inputs were tried on 1 operator" in coverage(report)
