@@ -187,7 +187,7 @@ class Example:
     ) -> list[torch.Tensor] | None:
         """Its results and then its arguments, or None if it raises. `leaves` require gradients."""
         if self.may_call():
-            with tolerating("inputs that the kernel refuses"):
+            with tolerating("inputs that the kernel refuses", SystemExit):
                 problem, device = self.problem.with_arguments(arguments), self.backend.device
                 operands = [
                     place_alone(each, device, DENSE, POISONS[0]).tensor.requires_grad_(at in leaves)
