@@ -1,4 +1,5 @@
 import os
+import sys
 import threading
 import time
 from functools import partial
@@ -146,6 +147,17 @@ def test_a_crash_ends_only_a_worker():
     assert "20 other inputs" in coverage(report)
 
 
+def test_without_a_reference_a_crash_is_no_silent_pass():
+    with pytest.warns(UserWarning, match="killed by SIGABRT .*, so such inputs were left out"):
+        explore(lambda x: x + x if x.shape[-1] == 8 else os.abort(), None, X, budget=2, keep=None)
+
+
+def test_a_kernel_that_exits_has_refused(capfd):
+    report = search(lambda x: x + x if x.shape[-1] == 8 else sys.exit(3), double, X, budget=10)
+    assert "SystemExit: 3" in coverage(report)
+    assert capfd.readouterr().err == ""
+
+
 def test_a_hang_ends_only_a_worker():
     def hangs(x):
         time.sleep(600 * (x.numel() > 32))
@@ -190,10 +202,11 @@ class TestHuge:
     def wraps(x):
         return 2 * x.flatten()[torch.arange(x.numel()) % (1 << 20)].view(x.shape)
 
-    def test_an_offset_that_wraps_is_found_on_request(self):
-        assert errors(search(self.wraps, double, X)) == []
-        message = the_error(search(self.wraps, double, X, huge=True)).message
-        assert message.startswith("wrong when a tensor has more than 1,048,576 elements")
+    @pytest.mark.parametrize("reference", [double, None])
+    def test_an_offset_that_wraps_is_found(self, reference):
+        error = the_error(search(self.wraps, reference, X, huge=True))
+        assert error.code == "wrong-values"
+        assert error.message.startswith("wrong when a tensor has more than 1,048,576 elements:")
 
     def test_a_sound_kernel_passes(self):
         report = search(lambda x: x + x, double, X, huge=True)

@@ -15,6 +15,7 @@ from trueport.check.search.requests import CALL, LEARN, Learned, Lesson, Start
 from trueport.check.search.space import Variation
 from trueport.check.search.tester import Result, Tester
 from trueport.check.search.wording import coverage
+from trueport.check.settings import ExploreSettings
 from trueport.check.workers.runner import Runner
 
 _LEAST_SECONDS = 3.0  # that a call may take
@@ -32,7 +33,8 @@ def search(
     """Failures and their scripts are kept in `folder`. The example has taken `seconds`."""
     budget = runner.settings.budget if budget is None else budget
     began, start = time.monotonic() - seconds, Start(example.task, uuid.uuid4())
-    learned = _learn(runner, Lesson(start, max(_LEAST_SECONDS, 5 * seconds), is_wanted=budget > 0))
+    lesson = Lesson(start, max(_LEAST_SECONDS, 5 * seconds), is_wanted=budget > 0)
+    learned, deaths = _learn(runner, lesson)
     if learned is None:
         message = "no other input was tried, since calls near the example end the process"
         return replace(example, observations=[*example.observations, _unexplored(message)])
@@ -49,6 +51,13 @@ def search(
     results += _try_all(plan, inquiry, budget, advance)
     observations = [each for each in example.observations if each.severity != "error"]
     observations += inquiry.observations(kept, is_whole)
+    # Standing in for its reference, the kernel has refused those inputs, so none was tried again.
+    if deaths and learned.is_own_reference and isinstance(runner.settings, ExploreSettings):
+        message = (
+            f"while the legal inputs were learned, {deaths[0]}, so such inputs were left out; "
+            "with no reference, nothing shows whether they are legal"
+        )
+        observations.append(Observation.of("doubtful-input", message, "learning"))
     if any(each.verdict in ("passed", "failed") for each in results[1:]):
         observations.append(Observation.of("explored", coverage(learned.space, results)))
     elif budget and not inquiry.is_over:
@@ -56,15 +65,17 @@ def search(
     return replace(example, observations=observations)
 
 
-def _learn(runner: Runner, lesson: Lesson) -> Learned | None:
-    """A call that ends one process is passed over in the next."""
+def _learn(runner: Runner, lesson: Lesson) -> tuple[Learned | None, list[str]]:
+    """A call that ends one process is passed over in the next. Also says how each has ended."""
+    deaths: list[str] = []
     while len(lesson.fatal_calls) < _MOST_FATAL_CALLS:
         outcome = runner.run_one(Task(LEARN, lesson, name="lesson"))
-        fatal = [int(e.message.rpartition(CALL)[2]) for e in outcome.errors if CALL in e.message]
+        fatal = [e.message.rpartition(f" in {CALL}") for e in outcome.errors if CALL in e.message]
         if not fatal:
-            return next(iter(outcome.all_of(Learned)), None)
-        lesson = replace(lesson, fatal_calls=(*lesson.fatal_calls, *fatal))
-    return None
+            return next(iter(outcome.all_of(Learned)), None), deaths
+        deaths += [how for how, _, _ in fatal]
+        lesson = replace(lesson, fatal_calls=(*lesson.fatal_calls, *(int(n) for *_, n in fatal)))
+    return None, deaths
 
 
 def _try_all(

@@ -18,7 +18,7 @@ _PATIENCE = 4  # times as long, before a slow call counts as a hang
 _MOST_FAILURES = 24  # each takes a process, and many calls
 _MOST_MENTIONS = 2
 _REDRAWS = 4
-_BY_WAY = {"aliases": "wrong-when-aliased", "layouts": "layout-dependent"}
+_BY_WAY = {"aliases": "wrong-when-aliased", "layouts": "layout-dependent", "offsets": WRONG_OUTPUT}
 # If the example has one of these, other inputs have no first call to build on.
 _EVERYWHERE = {WRONG_OUTPUT, "wrong-metadata", "stateful", "crash", "timeout"}
 _NOT_FINITE = {"nan", "inf", "-inf"}
