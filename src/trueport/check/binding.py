@@ -178,9 +178,9 @@ def name_of(function: Any) -> str:
     if inspect.ismethod(function):  # every autograd function inherits one `apply`
         return f"{name_of(function.__self__)}.{function.__name__}"
     # An object's own text may hold its address, which differs from run to run.
-    if isinstance(function, torch.nn.Module) or type(function).__repr__ is object.__repr__:
-        return str(getattr(function, "__qualname__", type(function).__qualname__))
-    return str(getattr(function, "__qualname__", function))
+    name = str(getattr(function, "__qualname__", function))
+    is_object = isinstance(function, torch.nn.Module) or " at 0x" in name
+    return type(function).__qualname__ if is_object else name
 
 
 def signature_of(function: Any) -> inspect.Signature | None:
