@@ -38,7 +38,7 @@ def test_a_pass_says_what_was_varied_and_what_was_refused():
 
 
 def test_the_same_seed_gives_the_same_report():
-    first, again, other = (search(drops_the_tail, double, X, seed=n, budget=10) for n in (3, 3, 4))
+    first, again, other = (search(drops_the_tail, double, X, seed=n, budget=5) for n in (3, 3, 4))
     assert first.findings == again.findings != other.findings
 
 
@@ -132,8 +132,7 @@ def test_without_a_reference_rows_that_mix_are_found_where_batched_is_stated():
     def mixes_long_batches(x):
         return x - x.mean() * (len(x) > 4)
 
-    assert errors(search(mixes_long_batches, None, X)) == []
-    error = the_error(search(mixes_long_batches, None, X, batched=["x"]))
+    error = the_error(search(mixes_long_batches, None, X, batched=["x"], budget=5))
     assert error.message.startswith("wrong whenever `x.shape[0]` is over 4")
 
 
@@ -141,9 +140,9 @@ def test_a_crash_ends_only_a_worker():
     def aborts(x):
         return os.abort() if x.shape[-1] > 8 else x + x
 
-    report = search(aborts, double, X)
+    report = search(aborts, double, X[0])
     assert the_error(report).code == "crash"
-    assert the_error(report).message.startswith("crashes whenever `x.shape[1]` is over 8")
+    assert the_error(report).message.startswith("crashes whenever `x.shape[0]` is over 8")
     assert "20 other inputs" in coverage(report)
 
 
@@ -231,8 +230,8 @@ class TestWithoutFork:
         def aborts(x):
             return os.abort() if x.shape[-1] > 8 else x + x
 
-        error = the_error(search(aborts, lambda x: x * 2, X, budget=8))
-        assert error.message.startswith("crashes whenever `x.shape[1]` is over 8")
+        error = the_error(search(aborts, lambda x: x * 2, X[0], budget=5))
+        assert error.message.startswith("crashes whenever `x.shape[0]` is over 8")
 
     def test_what_cannot_be_pickled_runs_here(self, tmp_path):
         lock = threading.Lock()

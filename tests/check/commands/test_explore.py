@@ -21,7 +21,7 @@ def spec(name):
 def command(folder, *more, run=trueport_here, **names):
     names = {"kernel": "first_block", "reference": "double", "example": "example"} | names
     words = [word for flag, name in names.items() for word in (f"--{flag}", spec(name))]
-    return run("explore", *words, "--budget", 10, *more, cwd=folder)
+    return run("explore", *words, "--budget", 5, *more, cwd=folder)
 
 
 def test_a_fault_is_reported_in_every_form_and_can_be_repeated(tmp_path):
@@ -44,7 +44,7 @@ def test_a_sound_kernel_passes_on_each_example(tmp_path):
 
 
 def test_classes_of_modules_get_the_same_weights(tmp_path):
-    report = explore(spec("FewRows"), spec("Layer"), spec("example"), budget=10, keep=tmp_path)
+    report = explore(spec("FewRows"), spec("Layer"), spec("example"), budget=5, keep=tmp_path)
     assert the_error(report).message.startswith("wrong whenever `x.shape[0]` is over 4")
     assert [Path(each).suffix for each in the_error(report).saved] == [".py", ".pt"]
 

@@ -139,10 +139,10 @@ def gradients(is_mended, a, b):
 class _Shift(nn.Module):
     def __init__(self, is_mended=True):
         super().__init__()
-        self.bias, self.sign = nn.Parameter(torch.zeros(8)), 1 if is_mended else -1
+        self.bias, self.is_mended = nn.Parameter(torch.zeros(8)), is_mended
 
     def forward(self, x):
-        return x + self.sign * self.bias
+        return x + (self.bias if self.is_mended else self.bias - self.bias.detach())
 
 
 @case(_Shift(), (X,), "wrong-values", "wrong when `bias` is not as it was initialised")

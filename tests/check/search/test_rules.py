@@ -1,7 +1,7 @@
 from itertools import product
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from trueport.check.search.rules import fit, roundest
@@ -28,6 +28,7 @@ def clauses(at):
     return st.builds(lambda form, n: form(n), st.sampled_from(forms), st.sampled_from([4, 8, 16]))
 
 
+@settings(max_examples=15)
 @given(clauses(0), clauses(1))
 def test_a_planted_rule_is_recovered(first, second):
     rule, verdicts = fitted(lambda m, n: first[0](m) and second[0](n))

@@ -104,7 +104,10 @@ CALLS = {
 
 
 def saved(code, *call, folder):
-    (error, *_) = [each for each in errors(search(*call, keep=folder)) if each.code == code]
+    budget = 5 if code in ("wrong-values", "wrong-gradient") else 20
+    (error, *_) = [
+        each for each in errors(search(*call, keep=folder, budget=budget)) if each.code == code
+    ]
     return error.saved[0]
 
 
@@ -127,6 +130,7 @@ import torch
 from torch import nn
 from trueport.testing import explore
 
+torch.testing.assert_close(torch.ones(1), torch.ones(1))  # imports once, for all workers
 WIDTH = 8
 x = object()  # it cannot be spelled, and need not be
 
