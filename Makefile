@@ -10,10 +10,11 @@ $(READY): pyproject.toml
 	$(BIN)/python -m compileall -q src
 	touch $@
 
-# The second run must end with status 1: it has found the fault.
+# The first run must end with status 1: it has found the fault.
+demo: AGAINST := --reference torch:mm --example examples/matmul.py:example
 demo: $(READY)
-	$(BIN)/trueport check examples/softmax.json --kernel examples/softmax.py:sound
-	$(BIN)/trueport check examples/softmax.json --kernel examples/softmax.py:faulty; test $$? -eq 1
+	$(BIN)/trueport explore --kernel examples/matmul.py:faulty $(AGAINST); test $$? -eq 1
+	$(BIN)/trueport explore --kernel examples/matmul.py:sound $(AGAINST)
 
 # The files run side by side, so thread pools would only compete.
 test: $(READY)
@@ -48,6 +49,7 @@ lint: $(READY)
 	$(BIN)/lint-imports
 
 bench: $(READY)
+	$(BIN)/python benchmarks/explore.py
 	$(BIN)/python benchmarks/speed.py
 	$(BIN)/python benchmarks/memory.py
 	$(BIN)/python benchmarks/scale.py

@@ -114,7 +114,8 @@ def test_commands_run(page, readers_files, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "name", ["architecture", "backends", "check", "long-runs", "models", "pytest", "sweep"]
+    "name",
+    ["architecture", "backends", "check", "explore", "long-runs", "models", "pytest", "sweep"],
 )
 def test_python_runs(name, monkeypatch):
     monkeypatch.chdir(ROOT)

@@ -4,42 +4,58 @@ Among hundreds of odd inputs, some land just beyond any standard by chance.
 """
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 
 import torch
 
 from trueport.check.problem import Problem
 from trueport.check.reference.answer import Key, Outputs, RefusedError
 from trueport.check.reference.oracle import Expected, Oracle
+from trueport.check.search.ways.draft import Draft
 from trueport.check.standards import Standard
 from trueport.check.standards.errors import unit_of
+from trueport.check.trial.call import Setup
 from trueport.check.trial.compare import Discrepancy, wrong_elements
 from trueport.check.trial.trial import Trial
 from trueport.tensors.host import is_inexact, same_bytes, signature, widen
 
 _MARGIN = 3  # times the error that the standard allows
+_LONG = 1000  # terms
 _ROOMY = 256  # its square is past the largest fp16
 # Shares of an element's size. A fault of logic is far above the first on some input.
-_SLIGHT, _NOTABLE, _GROSS = 2.0**-10, 2.0**-14, 2.0**-8
+_SLIGHT, _NOTABLE, _GROSS, _NOTHING = 2.0**-10, 2.0**-14, 2.0**-8, 2.0**-22
 
 
 class VariedTrial(Trial):
-    is_suspicious = False
-    is_hasty = False  # the fault is proven, and the question is only whether it shows here too
-    resizes: Collection[int] = ()  # the operands that the reference resizes in the example
-    takes_nan = False  # the example's answer has one
-    is_magnified = False  # by a scale or an offset
-    is_narrowed = False  # to fp16, from a dtype with more range
-    negligible = 0.0  # an error that is nothing beside the example's outputs
+    is_suspicious = False  # an error was beyond the standard, but too weak to convict
+
+    def adapt_to(self, draft: Draft, is_hasty: bool) -> None:
+        """`is_hasty` says that a fault is proven, and the question is whether it shows here too."""
+        variation, self._example, self.is_hasty = draft.variation, draft.example, is_hasty
+        kinds = tuple(each.kind for each in variation.changes)
+        self._is_magnified = any(each.startswith(("scale up", "offset")) for each in kinds)
+        self._is_narrowed = any(each.value == "fp16" for each in variation.changes)
+        # An error that is nothing beside the example's outputs, unless all is meant to be small.
+        may_be_small = bool({"scale down", "edge", "value"}.intersection(kinds))
+        self._negligible = 0 if may_be_small else _NOTHING * min(1, self._example.least_output)
+        # The example is exact enough, so only a narrow dtype or a long sum can be about precision.
+        is_long = not variation.ways and max(variation.sizes, default=0) > _LONG
+        self.standard = Standard(advises=not is_hasty and (is_long or variation.ways == ["dtypes"]))
+        is_shifted = any(each.shift for each in draft.layouts.values())
+        self.setup = Setup(draft.layouts, hide_offset=not is_shifted)
 
     def ask(
         self, problem: Problem, inputs: Sequence[torch.Tensor], has_relatives: bool = True
     ) -> Oracle:
         """The reference takes many inputs only to answer with NaN, or to overflow."""
         oracle = super().ask(problem, inputs, has_relatives)
-        if oracle.reshaped.difference(self.resizes):
+        if oracle.reshaped.difference(self._example.answer.reshaped):
             raise RefusedError("a destination has another shape than its result")
-        odd = [each for each in oracle.outputs.values() if not (self.takes_nan or _is_finite(each))]
+        odd = [
+            each
+            for each in oracle.outputs.values()
+            if not (self._example.has_odd_answer or _is_finite(each))
+        ]
         if odd and (any(widen(each).isnan().any() for each in odd) or all(map(_is_finite, inputs))):
             raise RefusedError("its answer is not finite")
         return oracle
@@ -50,13 +66,13 @@ class VariedTrial(Trial):
         """The standard may run the reference dozens of times, so it sees only the open cases."""
         if self._are_plainly_right(oracle, outputs):
             return None
-        if self.is_narrowed and _may_overflow(oracle, outputs):
+        if self._is_narrowed and _may_overflow(oracle, outputs):
             return None
         if self.is_hasty and (gross := _gross(oracle, outputs)):
             return gross
         found = super().judge(oracle, outputs, standard)
-        is_weak = found and (found.excess <= _MARGIN or _is_slight(found, self.negligible))
-        if found and (is_weak or (self.is_magnified and _is_at_a_bend(oracle, found))):
+        is_weak = found and (found.excess <= _MARGIN or _is_slight(found, self._negligible))
+        if found and (is_weak or (self._is_magnified and _is_at_a_bend(oracle, found))):
             self.is_suspicious = True
             return None
         return found
@@ -68,7 +84,7 @@ class VariedTrial(Trial):
             if not _are_comparable(actual, wanted):
                 return False
             worst, unit = (
-                float(_relative(actual, wanted, self.negligible).max()),
+                float(_relative(actual, wanted, self._negligible).max()),
                 _unit(oracle, key),
             )
             if not worst <= max(_SLIGHT, 2 * unit):

@@ -1,8 +1,9 @@
 """An input that is right in a fresh process and wrong after others: which earlier call did it."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 from trueport.check.search.space import Sizes, Variation
 from trueport.check.search.tester import Result, Tester
@@ -34,25 +35,26 @@ def find_relapse(
             return found
         found = shorter
 
-    def simpler(first: Variation, second: Variation) -> Relapse | None:
-        is_new = (first, second) != (found.earlier[0], found.result.variation)
-        both = is_new and relapse([first], second)
-        return both if both and not relapse([], second) else None
+    def simplest(known: Relapse, edits: Iterable[Callable[[Variation], Variation]]) -> Relapse:
+        """After the first of the edits that both calls can take."""
+        pair = known.earlier[0], known.result.variation
+        for first, second in ((edit(pair[0]), edit(pair[1])) for edit in edits):
+            both = (first, second) != pair and relapse([first], second)
+            if both and not relapse([], second):
+                return both
+        return known
 
     for change in dict.fromkeys([*found.earlier[0].changes, *last.changes]):
-        first, second = found.earlier[0], found.result.variation
-        found = simpler(first.without([change]), second.without([change])) or found
+        found = simplest(found, [partial(Variation.without, changes=[change])])
     for at, size in enumerate(home):
-        first, second = found.earlier[0], found.result.variation
-        found = simpler(first.resized(at, size), second.resized(at, size)) or found
+        found = simplest(found, [partial(Variation.resized, dimensions=at, size=size)])
     for at in range(len(home)):
-        first, second = found.earlier[0], found.result.variation
         # Both shrink by one factor, which keeps what the two have in common.
-        common = math.gcd(first.sizes[at], second.sizes[at])
-        pairs = (
-            [each.resized(at, each.sizes[at] // common * size) for each in (first, second)]
-            for size in (1, 2, 4, 8)
-            if size < common
-        )
-        found = next(filter(None, (simpler(*pair) for pair in pairs)), found)
+        common = math.gcd(found.earlier[0].sizes[at], found.result.variation.sizes[at])
+        sizes = (each for each in (1, 2, 4, 8) if each < common)
+        found = simplest(found, (partial(_scaled, at, each, common) for each in sizes))
     return found
+
+
+def _scaled(at: int, numerator: int, denominator: int, variation: Variation) -> Variation:
+    return variation.resized(at, variation.sizes[at] * numerator // denominator)

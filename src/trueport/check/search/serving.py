@@ -3,12 +3,12 @@
 import pickle
 import runpy
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import lru_cache, partial
+from functools import lru_cache
 from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 from uuid import UUID
 
 from trueport.check.messages import Done, Observation, Send, Stage, Task
@@ -16,6 +16,7 @@ from trueport.check.probes import run_probes
 from trueport.check.problem import Problem
 from trueport.check.reference.answer import RefusedError
 from trueport.check.search.evidence import VariedTrial
+from trueport.check.search.legal.cutting import cut_down
 from trueport.check.search.legal.example import Example, IllegalError
 from trueport.check.search.legal.facts import Facts
 from trueport.check.search.legal.learning import learn_facts
@@ -33,17 +34,27 @@ from trueport.check.search.space import THOROUGH, Change
 from trueport.check.search.ways import build, changes_for, integers
 from trueport.check.search.ways.draft import Draft
 from trueport.check.standards import Standard
-from trueport.check.trial.call import Setup
 from trueport.check.trial.trial import Trial
 from trueport.check.workers.worker import Worker, silenced
 from trueport.errors import describe, log_error, tolerating
 from trueport.tensors.arguments import Slot, leaves_of
 from trueport.tensors.host import signature
 
+AnyTrial = TypeVar("AnyTrial", bound=Trial)
+
 _SMALL = 1 << 12  # elements
 
 _facts_in: Callable[[bytes], Facts] = lru_cache(1)(pickle.loads)
-_started: dict[UUID, tuple[Example, Worker]] = {}  # the latest
+
+
+@dataclass
+class _Started:
+    example: Example
+    worker: Worker  # as the source has set it up
+    small: Example | None = None  # what the facts are about
+
+
+_started: dict[UUID, _Started] = {}  # the latest
 
 
 @silenced()
@@ -56,9 +67,9 @@ def learn(task: Task, worker: Worker) -> Done:
         return number not in lesson.fatal_calls
 
     if started := _start(lesson.start, worker):
-        example = Example(started[0].problem, started[0].backend, may_call)
+        example = Example(started.example.problem, started.example.backend, may_call)
         facts = learn_facts(example, worker.settings, lesson.is_wanted)
-        changes = changes_for(example, facts) if lesson.is_wanted else ()
+        changes = changes_for(cut_down(example, facts.cut), facts) if lesson.is_wanted else ()
         facts.space = replace(facts.space, changes=changes)
         worker.send(Learned(facts.space, example.is_own_reference, pickle.dumps(facts)))
     return Done()
@@ -67,46 +78,30 @@ def learn(task: Task, worker: Worker) -> Done:
 @silenced()
 def attempt(task: Task, worker: Worker) -> Done:
     request: Attempt = task.item
-    started = _start(request.start, worker)
+    started, facts = _start(request.start, worker), _facts_in(request.facts)
     assert started
-    example, worker = started[0], replace(started[1], send=_limited(worker.send, request.seconds))
-    variation = request.variation
+    worker = replace(started.worker, send=_limited(worker.send, request.seconds))
+    if request.variation is None:
+        trial = _trial(Trial, task, started.example.problem, worker)
+        trial.begin(trial.problem.arguments.tensors)
+        return run_probes(trial, False, lambda error: False)
+    example = started.small = started.small or cut_down(started.example, facts.cut)
     try:
-        draft = variation and build(example, _facts_in(request.facts), variation)
-        problem = draft.problem() if draft else example.problem
+        problem = (draft := build(example, facts, request.variation)).problem()
     except Exception as error:  # the predicate, or a reference asked for the shape of `out`
         if not isinstance(error, IllegalError):
             log_error("an input that could not be built", error)
         worker.send(Tried("illegal", describe(error)))
         return Done()
-    worker.send(Built(_summary(problem), tuple(_implied(draft)) if draft else ()))
-    make_trial: Callable[..., Trial] = VariedTrial if draft else Trial
-    if task.script_for:
-        make_trial = _scripting(task, example, problem, worker)
-    # NaN and infinity have had their turn with the example.
-    probes = {name: each for name, each in worker.probes.items() if name != "special"}
-    trial = make_trial(problem, worker.backend, Standard(), probes, worker.send)
-    if not (variation and draft and isinstance(trial, VariedTrial)):
-        trial.begin(problem.arguments.tensors)
-        return run_probes(trial, False, lambda error: False)
-    trial.takes_nan, trial.is_hasty = example.has_odd_answer, request.is_hasty
-    if not any(each.kind in ("scale down", "edge", "value") for each in variation.changes):
-        trial.negligible = 2.0**-22 * min(1.0, example.least_output)
-    # The example is exact enough, so only a narrower dtype or a long sum can be about precision.
-    is_long = not variation.ways and max(variation.sizes, default=0) > 1000
-    advises = not request.is_hasty and (is_long or variation.ways == ["dtypes"])
-    trial.standard = Standard(advises=advises)
-    trial.resizes = example.answer.reshaped
-    trial.is_magnified = any(
-        each.kind.startswith(("scale up", "offset")) for each in variation.changes
-    )
-    trial.is_narrowed = any(each.value == "fp16" for each in variation.changes)
-    trial.setup = Setup(draft.layouts, hide_offset=not any(e.shift for e in draft.layouts.values()))
+    worker.send(Built(_summary(problem), tuple(_implied(draft))))
+    earlier = [build(example, facts, each).problem() for each in request.earlier]
+    varied = _trial(VariedTrial, task, problem, worker, earlier)
+    varied.adapt_to(draft, request.is_hasty)
     # An operator that is its own reference can only differ from itself under the probes.
     is_small = sum(each.numel() for each in problem.arguments.tensors) <= _SMALL
-    is_thorough = THOROUGH in variation.changes or (example.is_own_reference and is_small)
-    worker.send(_try(trial, is_thorough, example.is_own_reference))
-    return Done(tainted=trial.is_tainted)
+    is_thorough = THOROUGH in draft.variation.changes or (example.is_own_reference and is_small)
+    worker.send(_try(varied, is_thorough, example.is_own_reference))
+    return Done(tainted=varied.is_tainted)
 
 
 @silenced()
@@ -160,14 +155,14 @@ class _Capturing(Worker):
         return Done()
 
 
-def _start(start: Start, worker: Worker) -> tuple[Example, Worker] | None:
-    """The example, and the worker as its source has set it up. None if the source skips it."""
+def _start(start: Start, worker: Worker) -> _Started | None:
+    """None if the source skips it."""
     if (key := start.search) not in _started:
         _started.clear()
         capturing = _Capturing(worker.settings, worker.code, worker.backend, worker.probes)
         capturing.run(replace(start.task, is_varied=True))
         for problem, ready in capturing.taken:
-            _started[key] = Example(problem, ready.backend), ready
+            _started[key] = _Started(Example(problem, ready.backend), ready)
     return _started.get(key)
 
 
@@ -201,16 +196,23 @@ def _implied(draft: Draft) -> list[Change]:
     return [change for name in names for change in integers.implied(draft.facts, name)]
 
 
-def _scripting(task: Task, example: Example, problem: Problem, worker: Worker) -> Any:
+def _trial(
+    kind: type[AnyTrial],
+    task: Task,
+    problem: Problem,
+    worker: Worker,
+    earlier: Sequence[Problem] = (),
+) -> AnyTrial:
+    """If the task asks for a script, it writes one too."""
+    # NaN and infinity have had their turn with the example.
+    probes = {name: each for name, each in worker.probes.items() if name != "special"}
+    parts = problem, worker.backend, Standard(), probes, worker.send
+    if not task.script_for:
+        return kind(*parts)
     from trueport.check.scripts.callees import Callees
     from trueport.check.scripts.writer import ScriptingTrial
 
-    class ScriptingVariedTrial(ScriptingTrial, VariedTrial):
-        pass
-
-    request: Attempt = task.item
-    facts = _facts_in(request.facts)
-    earlier = [build(example, facts, each).problem() for each in request.earlier]
-    callees = Callees.of(worker.settings, problem, earlier)
-    kind = ScriptingVariedTrial if request.variation else ScriptingTrial
-    return partial(kind, wanted=task.script_for or "", callees=callees)
+    both: Callable[..., AnyTrial] = type("Scripting", (ScriptingTrial, kind), {})
+    return both(
+        *parts, wanted=task.script_for, callees=Callees.of(worker.settings, problem, earlier)
+    )

@@ -228,6 +228,18 @@ class Example:
         return False
 
 
+def with_integers(example: Example, of: Arguments, lengths: Mapping[Place, int]) -> Arguments:
+    """With other values for the plain integers that are lengths."""
+    values: dict[str, Any] = {}
+    for (name, member), length in lengths.items():
+        if isinstance(name, str) and member == ALONE:
+            values[name] = length
+        elif isinstance(name, str):
+            old = values.get(name, example.values[name])
+            values[name] = type(old)([*old[:member], length, *old[member + 1 :]])
+    return example.with_values(of, values)
+
+
 def is_axis(parameter: str) -> bool:
     """Whether it names an axis, as `dim` does and `head_dim` does not."""
     return bool(_AXIS.search(parameter)) and not re.search("head|hid|rot|emb|model", parameter)

@@ -2,11 +2,10 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import torch
 
-from trueport.check.search.legal.example import ALONE, BOUND, Example, Place
+from trueport.check.search.legal.example import BOUND, Example, Place, with_integers
 from trueport.check.search.legal.floats import Domain
 from trueport.check.search.legal.integers import Role
 from trueport.check.search.legal.masks import Mask
@@ -24,6 +23,7 @@ class Facts:
     unread: frozenset[int] = frozenset()  # slots that the reference's answer does not depend on
     longest_of: dict[str, int] = field(default_factory=dict)  # a parameter, and a slot of segments
     overwritten: frozenset[int] = frozenset()  # indices whose repeats make one write undo another
+    cut: Mapping[int, int] = field(default_factory=dict)  # they hold for the example so cut down
     huge: int = 0  # the elements of a huge input, if one is wanted
     most_memory: int = 0  # bytes
     space: Space = field(default_factory=Space)
@@ -69,7 +69,7 @@ class Facts:
         arguments = replace(
             example.given, tensors=tensors, geometries=geometries, redraw=None, is_drawn=False
         )
-        return example.with_values(arguments, _integers(example, lengths))
+        return with_integers(example, arguments, lengths)
 
     def at(self, example: Example, sizes: Sizes) -> Arguments:
         lengths = self.lengths(sizes)
@@ -91,14 +91,3 @@ class Facts:
 def longest_segment(role: Role, tensor: torch.Tensor, bound: int) -> int:
     is_shared_out = role.kind in ("offsets", "counts")
     return int((role.to_lengths(tensor, bound) if is_shared_out else tensor.numpy()).max(initial=0))
-
-
-def _integers(example: Example, lengths: Mapping[Place, int]) -> dict[str, Any]:
-    values: dict[str, Any] = {}
-    for (name, member), length in lengths.items():
-        if isinstance(name, str) and member == ALONE:
-            values[name] = length
-        elif isinstance(name, str):
-            old = values.get(name, example.values[name])
-            values[name] = type(old)([*old[:member], length, *old[member + 1 :]])
-    return values

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from trueport.check.problem import OfTensors
+from trueport.check.search.legal.cutting import cut_down, find_cut
 from trueport.check.search.legal.dimensions import learn_dimensions
 from trueport.check.search.legal.example import BOUND, Example, Place, agree, disturbed
 from trueport.check.search.legal.facts import Contents, Facts, longest_segment
@@ -32,8 +33,11 @@ def learn_facts(example: Example, settings: Settings, is_wanted: bool) -> Facts:
     fingerprint = " ".join([*example.callee_names, *map(signature, example.tensors)])
     if not is_wanted:
         return Facts({}, space=Space(fingerprint=fingerprint))
+    example = cut_down(example, cut := find_cut(example, fixed))
     contents = {slot: _contents(example, slot) for slot in range(len(example.tensors))}
-    facts = Facts(contents, frozenset(pins), huge=HUGE * own.huge, most_memory=settings.max_memory)
+    facts = Facts(
+        contents, frozenset(pins), cut=cut, huge=HUGE * own.huge, most_memory=settings.max_memory
+    )
     unread = {slot for _, slot, _ in facts.free(example) if not example.is_read(slot)}
     # Such as a transposed copy, or sums made ahead: nothing shows how to keep it true.
     derived = [slot for slot in sorted(unread) if example.is_read_by_kernel(slot)]
