@@ -21,6 +21,7 @@ _REDRAWS = 4
 _BY_WAY = {"aliases": "wrong-when-aliased", "layouts": "layout-dependent"}
 # If the example has one of these, other inputs have no first call to build on.
 _EVERYWHERE = {WRONG_OUTPUT, "wrong-metadata", "stateful", "crash", "timeout"}
+_UNCHECKED = "the kernel is its own reference, so nothing shows that the input is legal"
 _NOT_FINITE = {"nan", "inf", "-inf"}
 
 
@@ -118,8 +119,11 @@ class Inquiry:
         error = result.error_with(symptom)
         assert error
         doubt = condition.doubt() or result.doubt(error)
-        if error.cause == OUTSIDE_THE_KERNEL and self._tester.learned.is_own_reference:
-            doubt = "the operator is its own reference, so nothing shows that the input is legal"
+        # A tensor that is too small for the others is the usual way to break an unchecked rule.
+        is_odd = error.cause == OUTSIDE_THE_KERNEL or any(e.most for e in condition.rule.clauses)
+        learned = self._tester.learned
+        if learned.has_hidden_rules or (learned.is_own_reference and is_odd):
+            doubt = _UNCHECKED
         doubt = doubt or "it did not happen with other data" * is_rare
         code = error.code
         if doubt and not is_the_example:
@@ -168,6 +172,8 @@ class Inquiry:
         return is_numerical and not any(self._tester.run(e).error_with(symptom) for e in others)
 
     def _explain_state(self, failure: Result, symptom: str, history: Sequence[Variation]) -> None:
+        if self._tester.learned.has_hidden_rules:  # an earlier input may have broken one
+            return
         relapse = find_relapse(self._tester, failure, symptom, history, self.plan.home.sizes)
         if relapse and (error := relapse.result.error_with(symptom)):
             after = wording.after(relapse, self._space)

@@ -34,6 +34,7 @@ class Lesson:
 class Learned:
     space: Space
     is_own_reference: bool
+    has_hidden_rules: bool  # it is its own reference, and takes indices or a forward pass's results
     facts: bytes  # pickled, and only for a worker to read
 
 

@@ -34,7 +34,7 @@ from trueport.check.search.space import THOROUGH, Change
 from trueport.check.search.ways import build, changes_for, integers
 from trueport.check.search.ways.draft import Draft
 from trueport.check.standards import Standard
-from trueport.check.trial.trial import Trial
+from trueport.check.trial.trial import DeviceLostError, Trial
 from trueport.check.workers.worker import Worker, silenced
 from trueport.errors import describe, log_error, tolerating
 from trueport.tensors.arguments import Slot, leaves_of
@@ -71,7 +71,8 @@ def learn(task: Task, worker: Worker) -> Done:
         facts = learn_facts(example, worker.settings, lesson.is_wanted)
         changes = changes_for(cut_down(example, facts.cut), facts) if lesson.is_wanted else ()
         facts.space = replace(facts.space, changes=changes)
-        worker.send(Learned(facts.space, example.is_own_reference, pickle.dumps(facts)))
+        flags = example.is_own_reference, example.has_hidden_rules
+        worker.send(Learned(facts.space, *flags, pickle.dumps(facts)))
     return Done()
 
 
@@ -100,7 +101,13 @@ def attempt(task: Task, worker: Worker) -> Done:
     # An operator that is its own reference can only differ from itself under the probes.
     is_small = sum(each.numel() for each in problem.arguments.tensors) <= _SMALL
     is_thorough = THOROUGH in draft.variation.changes or (example.is_own_reference and is_small)
-    worker.send(_try(varied, is_thorough, example.is_own_reference))
+    try:
+        worker.send(_try(varied, is_thorough and not draft.layouts, example.is_own_reference))
+    except DeviceLostError:
+        raise
+    except Exception as error:  # such as a dtype that torch can hardly compute with
+        log_error("an input that could not be judged", error)
+        worker.send(Tried("illegal", describe(error)))
     return Done(tainted=varied.is_tainted)
 
 

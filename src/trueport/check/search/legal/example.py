@@ -114,6 +114,14 @@ class Example:
         kernel, reference = self.problem.callees
         return kernel is THE_REFERENCE or kernel is reference or not self.problem.excuses_unwritten
 
+    @property
+    def has_hidden_rules(self) -> bool:
+        """An operator seldom checks its indices, or what it is told of a forward pass."""
+        has_indices = any(not is_inexact(each) and each.itemsize >= 4 for each in self.tensors)
+        has_floats = any(map(is_inexact, self.tensors))
+        is_backward = "backward" in self.problem.subject
+        return self.is_own_reference and ((has_indices and has_floats) or is_backward)
+
     @cached_property
     def inputs(self) -> list[int]:
         """The slots that the call names and reads, and a module's weights."""

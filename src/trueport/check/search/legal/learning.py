@@ -33,6 +33,10 @@ def learn_facts(example: Example, settings: Settings, is_wanted: bool) -> Facts:
     fingerprint = " ".join([*example.callee_names, *map(signature, example.tensors)])
     if not is_wanted:
         return Facts({}, space=Space(fingerprint=fingerprint))
+    if example.is_own_reference and _only_allocates(example):
+        return Facts(
+            {}, space=Space(remarks=("its results are undefined",), fingerprint=fingerprint)
+        )
     example = cut_down(example, cut := find_cut(example, fixed))
     contents = {slot: _contents(example, slot) for slot in range(len(example.tensors))}
     facts = Facts(
@@ -82,6 +86,13 @@ def pinned_places(example: Example, pin: str) -> list[Place]:
     slots = [at for at, each in enumerate(example.operands) if pin in (each.name, each.argument)]
     places = [place for place in example.lengths if place[0] in (pin, *slots)]
     return [*places, *((slot, BOUND) for slot in slots)]
+
+
+def _only_allocates(example: Example) -> bool:
+    answer = example.answer
+    undefined = [answer.nondeterminism.undefined(key) for key in answer.outputs]
+    destinations = {slot for slot, each in enumerate(example.operands) if each.is_destination}
+    return bool(destinations - answer.written) or any(e.numel() and e.all() for e in undefined)
 
 
 def _contents(example: Example, slot: int) -> Contents:

@@ -21,6 +21,8 @@ _WAYS = {name: import_module(f"{__name__}.{name}") for name in _ORDER.split()}
 
 def changes_for(example: Example, facts: Facts) -> tuple[Change, ...]:
     found: list[Change] = []
+    if len(facts.contents) < len(example.tensors):  # nothing was learned
+        return ()
     for name, way in _WAYS.items():
         with tolerating(f"varying the {name}"):
             found += (replace(each, way=name) for each in way.options(example, facts))
