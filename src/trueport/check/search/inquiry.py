@@ -11,7 +11,7 @@ from trueport.check.search.plan import Plan
 from trueport.check.search.reduction import Condition, Reduction
 from trueport.check.search.sequences import find_relapse
 from trueport.check.search.space import REDRAWN, THOROUGH, Variation
-from trueport.check.search.tester import WRONG_OUTPUT, Result, Tester, symptom_of
+from trueport.check.search.tester import NUMERICAL, WRONG_OUTPUT, Result, Tester, symptom_of
 from trueport.errors import InputError, describe
 
 _PATIENCE = 4  # times as long, before a slow call counts as a hang
@@ -160,6 +160,8 @@ class Inquiry:
             is_alike = is_alike or (
                 "values" in fault.roots | condition.roots and all(map(_is_about_range, every))
             )
+            is_named = condition.symptom not in (*NUMERICAL, "crash", "wrong-metadata")
+            is_alike = is_alike or (is_named and error.code == condition.symptom)
             if is_alike and error.severity == "error" and fault.conditions:
                 return fault
         return None
@@ -168,7 +170,7 @@ class Inquiry:
         """A tie or a cancellation comes with one draw of the data, and a fault with others too."""
         variation = failure.variation.with_changes([REDRAWN])
         others = (replace(variation, seed=variation.seed + n) for n in range(1, _REDRAWS + 1))
-        is_numerical = symptom in (WRONG_OUTPUT, "wrong-gradient")
+        is_numerical = symptom in NUMERICAL
         return is_numerical and not any(self._tester.run(e).error_with(symptom) for e in others)
 
     def _explain_state(self, failure: Result, symptom: str, history: Sequence[Variation]) -> None:

@@ -9,6 +9,7 @@ from queue import SimpleQueue
 
 from trueport.check.messages import Outcome, Task
 from trueport.check.search.explorer import search
+from trueport.check.search.tester import NUMERICAL
 from trueport.check.workers.journal import Journal
 from trueport.check.workers.runner import Runner
 
@@ -25,7 +26,11 @@ def explored(
 ) -> Iterator[Outcome]:
     """The same outcomes, but one that passed for each subject and dtype has its search added."""
     starts: dict[Hashable, Outcome] = {}
+    known: set[tuple[str, str]] = set()
     for outcome in outcomes:
+        known |= {
+            (outcome.subject, each.code) for each in outcome.errors if each.code not in NUMERICAL
+        }
         if not (outcome.errors or outcome.skipped):
             kind = outcome.subject, outcome.task.dtype
             starts[kind], *others = sorted(filter(None, [starts.get(kind), outcome]), key=_rank)
@@ -37,7 +42,9 @@ def explored(
     yield from (journal.outcome(names[id(each)], each.task) for each in done if journal)
     waiting = [each for each in starts.values() if not (journal and names[id(each)] in journal)]
     waiting.sort(key=lambda each: each.task.position)
-    for number, outcome in enumerate(_search_all(waiting, runner, folder), 1):
+    for number, found in enumerate(_search_all(waiting, runner, folder), 1):
+        news = [each for each in found.observations if (found.subject, each.code) not in known]
+        outcome = replace(found, observations=news)
         if journal:
             journal.add(f"explored {key(outcome.task)}", outcome)
         yield outcome

@@ -19,6 +19,7 @@ from trueport.check.search.space import EVERY, Change, Variation
 from trueport.check.workers.runner import Runner
 
 WRONG_OUTPUT = "wrong-values"
+NUMERICAL = WRONG_OUTPUT, "wrong-gradient"  # any other code names a cause by itself
 # One fault of indexing shows as any of these, as the sizes have it.
 _WRONG_OUTPUTS = WRONG_OUTPUT, "unwritten-output", "out-of-bounds-read"
 
