@@ -11,7 +11,7 @@ from trueport.check.search.plan import Plan
 from trueport.check.search.reduction import Condition, Reduction
 from trueport.check.search.sequences import find_relapse
 from trueport.check.search.space import REDRAWN, THOROUGH, Variation
-from trueport.check.search.tester import WRONG_OUTPUT, Result, Tester, symptom_of
+from trueport.check.search.tester import NUMERICAL, WRONG_OUTPUT, Result, Tester, symptom_of
 from trueport.errors import InputError, describe
 
 _PATIENCE = 4  # times as long, before a slow call counts as a hang
@@ -21,6 +21,7 @@ _REDRAWS = 4
 _BY_WAY = {"aliases": "wrong-when-aliased", "layouts": "layout-dependent", "offsets": WRONG_OUTPUT}
 # If the example has one of these, other inputs have no first call to build on.
 _EVERYWHERE = {WRONG_OUTPUT, "wrong-metadata", "stateful", "crash", "timeout"}
+_UNCHECKED = "the kernel is its own reference, so nothing shows that the input is legal"
 _NOT_FINITE = {"nan", "inf", "-inf"}
 
 
@@ -118,8 +119,11 @@ class Inquiry:
         error = result.error_with(symptom)
         assert error
         doubt = condition.doubt() or result.doubt(error)
-        if error.cause == OUTSIDE_THE_KERNEL and self._tester.learned.is_own_reference:
-            doubt = "the operator is its own reference, so nothing shows that the input is legal"
+        # A tensor that is too small for the others is the usual way to break an unchecked rule.
+        is_odd = error.cause == OUTSIDE_THE_KERNEL or any(e.most for e in condition.rule.clauses)
+        learned = self._tester.learned
+        if learned.has_hidden_rules or (learned.is_own_reference and is_odd):
+            doubt = _UNCHECKED
         doubt = doubt or "it did not happen with other data" * is_rare
         code = error.code
         if doubt and not is_the_example:
@@ -156,6 +160,8 @@ class Inquiry:
             is_alike = is_alike or (
                 "values" in fault.roots | condition.roots and all(map(_is_about_range, every))
             )
+            is_named = condition.symptom not in (*NUMERICAL, "crash", "wrong-metadata")
+            is_alike = is_alike or (is_named and error.code == condition.symptom)
             if is_alike and error.severity == "error" and fault.conditions:
                 return fault
         return None
@@ -164,10 +170,12 @@ class Inquiry:
         """A tie or a cancellation comes with one draw of the data, and a fault with others too."""
         variation = failure.variation.with_changes([REDRAWN])
         others = (replace(variation, seed=variation.seed + n) for n in range(1, _REDRAWS + 1))
-        is_numerical = symptom in (WRONG_OUTPUT, "wrong-gradient")
+        is_numerical = symptom in NUMERICAL
         return is_numerical and not any(self._tester.run(e).error_with(symptom) for e in others)
 
     def _explain_state(self, failure: Result, symptom: str, history: Sequence[Variation]) -> None:
+        if self._tester.learned.has_hidden_rules:  # an earlier input may have broken one
+            return
         relapse = find_relapse(self._tester, failure, symptom, history, self.plan.home.sizes)
         if relapse and (error := relapse.result.error_with(symptom)):
             after = wording.after(relapse, self._space)

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from trueport.check.problem import OfTensors
+from trueport.check.search.legal.cutting import cut_down, find_cut
 from trueport.check.search.legal.dimensions import learn_dimensions
 from trueport.check.search.legal.example import BOUND, Example, Place, agree, disturbed
 from trueport.check.search.legal.facts import Contents, Facts, longest_segment
@@ -32,8 +33,15 @@ def learn_facts(example: Example, settings: Settings, is_wanted: bool) -> Facts:
     fingerprint = " ".join([*example.callee_names, *map(signature, example.tensors)])
     if not is_wanted:
         return Facts({}, space=Space(fingerprint=fingerprint))
+    if example.is_own_reference and _only_allocates(example):
+        return Facts(
+            {}, space=Space(remarks=("its results are undefined",), fingerprint=fingerprint)
+        )
+    example = cut_down(example, cut := find_cut(example, fixed))
     contents = {slot: _contents(example, slot) for slot in range(len(example.tensors))}
-    facts = Facts(contents, frozenset(pins), huge=HUGE * own.huge, most_memory=settings.max_memory)
+    facts = Facts(
+        contents, frozenset(pins), cut=cut, huge=HUGE * own.huge, most_memory=settings.max_memory
+    )
     unread = {slot for _, slot, _ in facts.free(example) if not example.is_read(slot)}
     # Such as a transposed copy, or sums made ahead: nothing shows how to keep it true.
     derived = [slot for slot in sorted(unread) if example.is_read_by_kernel(slot)]
@@ -78,6 +86,13 @@ def pinned_places(example: Example, pin: str) -> list[Place]:
     slots = [at for at, each in enumerate(example.operands) if pin in (each.name, each.argument)]
     places = [place for place in example.lengths if place[0] in (pin, *slots)]
     return [*places, *((slot, BOUND) for slot in slots)]
+
+
+def _only_allocates(example: Example) -> bool:
+    answer = example.answer
+    undefined = [answer.nondeterminism.undefined(key) for key in answer.outputs]
+    destinations = {slot for slot, each in enumerate(example.operands) if each.is_destination}
+    return bool(destinations - answer.written) or any(e.numel() and e.all() for e in undefined)
 
 
 def _contents(example: Example, slot: int) -> Contents:
