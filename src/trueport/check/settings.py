@@ -44,8 +44,8 @@ class Settings:
         for flag, value in (counts | limits).items():
             if value is not None and not value > 0:
                 raise InputError(f"--{flag}: must be more than 0, not {value}")
-        if self.budget < 0:
-            raise InputError(f"--budget: must be 0 or more, not {self.budget}")
+        if not isinstance(self.budget, int) or self.budget < 0:
+            raise InputError(f"--budget: must be a whole number, 0 or more, not {self.budget}")
         if self.probes == ():
             raise InputError("--probes: name at least one")
         if self.precision not in (None, *PRECISIONS):

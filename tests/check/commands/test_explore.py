@@ -73,7 +73,10 @@ def test_bad_input_is_named_in_one_line(tmp_path, names, more, words):
 
 def test_bad_input_is_status_2(tmp_path):
     ran = command(tmp_path, "--budget", -1, run=trueport)
-    assert (ran.returncode, ran.stderr) == (2, "error: --budget: must be 0 or more, not -1\n")
+    assert (ran.returncode, ran.stderr) == (
+        2,
+        "error: --budget: must be a whole number, 0 or more, not -1\n",
+    )
 
 
 def test_check_searches_from_its_cases_and_resumes(tmp_path):

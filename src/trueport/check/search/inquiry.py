@@ -21,7 +21,6 @@ _REDRAWS = 4
 _BY_WAY = {"aliases": "wrong-when-aliased", "layouts": "layout-dependent", "offsets": WRONG_OUTPUT}
 # If the example has one of these, other inputs have no first call to build on.
 _EVERYWHERE = {WRONG_OUTPUT, "wrong-metadata", "stateful", "crash", "timeout"}
-_UNCHECKED = "the kernel is its own reference, so nothing shows that the input is legal"
 _NOT_FINITE = {"nan", "inf", "-inf"}
 
 
@@ -37,6 +36,17 @@ class _Fault:
     @property
     def roots(self) -> set[str]:
         return {root for each in self.conditions for root in each.roots}
+
+    def is_cause_of(self, condition: Condition, failure: Result) -> bool:
+        error, every = self.observation, [*self.conditions, condition]
+        if error.severity != "error" or not self.conditions:
+            return False
+        is_named = condition.symptom not in (*NUMERICAL, "crash", "wrong-metadata")
+        overflows = any({error.actual, each.actual} <= _NOT_FINITE for each in failure.errors)
+        # A factor or a bound among the scalars moves the range of values that goes wrong.
+        is_range = "values" in self.roots | condition.roots and all(map(_is_about_range, every))
+        is_alike = overflows or is_range or (is_named and error.code == condition.symptom)
+        return is_alike or bool(self.roots & condition.roots)
 
 
 class Inquiry:
@@ -109,25 +119,18 @@ class Inquiry:
     def _explain(self, failure: Result, symptom: str, is_the_example: bool = False) -> None:
         reduction = Reduction(self._tester, self.plan, failure, symptom)
         condition = reduction.condition()
-        if known := self._with_the_cause_of(condition, failure):
-            known.conditions.append(condition)
+        if known := [each for each in self._faults if each.is_cause_of(condition, failure)]:
+            known[0].conditions.append(condition)
             return
-        is_rare = not is_the_example and self._is_accident(failure, symptom)
         # The reduction was hasty, and has had one process for all its calls.
         confirmed = map(self._tester.afresh, (reduction.smallest(condition), condition.witness))
         result = next((each for each in confirmed if each.error_with(symptom)), failure)
         error = result.error_with(symptom)
         assert error
-        doubt = condition.doubt() or result.doubt(error)
-        # A tensor that is too small for the others is the usual way to break an unchecked rule.
-        is_odd = error.cause == OUTSIDE_THE_KERNEL or any(e.most for e in condition.rule.clauses)
-        learned = self._tester.learned
-        if learned.has_hidden_rules or (learned.is_own_reference and is_odd):
-            doubt = _UNCHECKED
-        doubt = doubt or "it did not happen with other data" * is_rare
+        doubt = "" if is_the_example else self._doubt(condition, failure, result, error)
         code = error.code
-        if doubt and not is_the_example:
-            code, error = "doubtful-input", replace(error, message=f"{error.message}; but {doubt}")
+        if doubt:
+            code = "doubtful-input"
         elif symptom in (WRONG_OUTPUT, "stateful"):
             code = next((_BY_WAY[each] for each in result.variation.ways if each in _BY_WAY), code)
         # The variants of a code go by its cause.
@@ -136,35 +139,28 @@ class Inquiry:
             error,
             code=code,
             severity=severity_of(code, cause),
-            message=wording.explained(condition, error.message),
+            message=wording.explained(condition, error.message) + (doubt and f"; but {doubt}"),
             cause=cause or ", ".join(sorted(condition.roots)) * (not is_the_example),
             where=result.summary,
         )
-        seen_as = result.errors[[*map(symptom_of, result.errors)].index(symptom)].code
-        fault = _Fault(observation, seen_as, (result.variation,), [condition])
+        fault = _Fault(observation, error.code, (result.variation,), [condition])
         if twins := [each for each in self._faults if each.observation.key == observation.key]:
             twins[0].conditions.append(condition)
         else:
             self._faults.append(fault)
 
-    def _with_the_cause_of(self, condition: Condition, failure: Result) -> _Fault | None:
-        """Conditions about the same thing have one cause, and so have all NaNs and infinities."""
-        is_finite = not {each.actual for each in failure.errors} & _NOT_FINITE
-        for fault in self._faults:
-            error = fault.observation
-            is_alike = fault.roots & condition.roots or (
-                error.actual in _NOT_FINITE and not is_finite
-            )
-            # A factor or a bound among the scalars moves the range of values that goes wrong.
-            every = [*fault.conditions, condition]
-            is_alike = is_alike or (
-                "values" in fault.roots | condition.roots and all(map(_is_about_range, every))
-            )
-            is_named = condition.symptom not in (*NUMERICAL, "crash", "wrong-metadata")
-            is_alike = is_alike or (is_named and error.code == condition.symptom)
-            if is_alike and error.severity == "error" and fault.conditions:
-                return fault
-        return None
+    def _doubt(
+        self, condition: Condition, failure: Result, smallest: Result, error: Observation
+    ) -> str:
+        """Why it may be no fault."""
+        learned = self._tester.learned
+        # A tensor that is too small for the others is the usual way to break an unchecked rule.
+        is_odd = error.cause == OUTSIDE_THE_KERNEL or any(e.most for e in condition.rule.clauses)
+        if learned.has_hidden_rules or (learned.is_own_reference and is_odd):
+            return "the kernel is its own reference, so nothing shows that the input is legal"
+        if doubt := condition.doubt() or smallest.doubt(error):
+            return doubt
+        return "it did not happen with other data" * self._is_accident(failure, condition.symptom)
 
     def _is_accident(self, failure: Result, symptom: str) -> bool:
         """A tie or a cancellation comes with one draw of the data, and a fault with others too."""
@@ -189,6 +185,10 @@ class Inquiry:
             calls = *relapse.earlier, relapse.result.variation
             self._faults.append(_Fault(observation, error.code, calls))
             self.is_over = True  # every later input would meet what the earlier ones have left
+        elif error := failure.error_with(symptom):
+            message = f"once, {error.message}; but it did not happen again, as in a race"
+            once = replace(Observation.of("doubtful-input", message, "once"), where=failure.summary)
+            self._faults.append(_Fault(once, error.code, (failure.variation,)))
 
 
 def _is_about_range(condition: Condition) -> bool:

@@ -160,6 +160,8 @@ def _difference(change: Change, first: Variation, second: Variation) -> str:
 def _varied(way: str, changes: Sequence[Change]) -> str:
     if way == "values":
         scales = [float(str(each.value)) for each in changes if each.kind.startswith("scale")]
+        if not scales:
+            return "patterns of values"
         return f"values (scales from {min([1, *scales]):g} to {max([1, *scales]):g}, and patterns)"
     if way in ("scalars", "optionals", "integers", "masks"):
         return (
