@@ -1,0 +1,1 @@
+"""Generated answers to a benchmark's problems, for `judge`."""
