@@ -11,9 +11,10 @@ from typing import Any, TypeAlias
 import torch
 from torch._ops import OpOverload as Overload
 from torch._ops import OpOverloadPacket as Packet
+from torch.utils import _device as default_device_module
 from torch.utils._python_dispatch import TorchDispatchMode
 
-__all__ = ["Overload", "Packet"]
+__all__ = ["Overload", "Packet", "default_device_module"]
 
 Schema: TypeAlias = torch._C.FunctionSchema
 
