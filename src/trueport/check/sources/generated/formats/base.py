@@ -1,13 +1,15 @@
 """What `judge` asks of a problem, whichever benchmark it comes from."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 import torch
 
-Sizes = Mapping[str, int]
+Sizes = Mapping[str, int]  # a name that starts with `_` is no size, and is not shown
 Build = Callable[..., Callable[..., Any]]  # from a constructor's arguments to what is called
+
+WORKLOAD = "_workload"  # among sizes, the position of the workload that they derive from
 
 
 class Exercise(ABC):
@@ -22,6 +24,8 @@ class Exercise(ABC):
     seed: int = 42
     #: Whether its harness lets an answer write to its arguments.
     allows_overwriting: bool = False
+    #: The sizes that it declares constant, on which an answer may rely.
+    constants: Collection[str] = ()
 
     @abstractmethod
     def constructor_arguments(self, sizes: Sizes) -> list[Any]:

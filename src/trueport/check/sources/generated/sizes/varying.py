@@ -1,0 +1,53 @@
+"""Other legal sizes, at which an answer that assumes too much goes wrong."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+
+from trueport.check.sources.generated.formats.base import Sizes
+
+_MOST_UNITS = 4  # tried for a length that must be a multiple of something
+
+
+def others(
+    own: Sizes, sizes: Sizes, names: Sequence[str], is_usable: Callable[[Sizes], bool]
+) -> Iterator[Sizes]:
+    """The most telling first. Some may repeat, or be `sizes` itself."""
+
+    def changed(start: Sizes, name: str, lengths: Iterable[int]) -> Sizes:
+        """Alone if the reference allows it, or else with its equals."""
+        equals = [each for each in names if start[each] == start[name]]
+        groups = dict.fromkeys([(name,), tuple(equals)])
+        options = ({**start, **dict.fromkeys(group, n)} for n in lengths for group in groups)
+        return next(filter(is_usable, options), start)
+
+    def shorter(name: str) -> list[int]:
+        return [_odd_below(sizes[name] // unit) * unit for unit in _units(sizes, name)]
+
+    ragged = sizes
+    for name in names:
+        if ragged[name] == sizes[name]:
+            unequal = [each for each in shorter(name) if each not in ragged.values()]
+            next_odd = [each - 2 for each in shorter(name)[:1] if each > 4 and each not in unequal]
+            ragged = changed(ragged, name, [*next_odd, *shorter(name)])
+    yield ragged
+    # The last lengths are the innermost, which a kernel most often takes in one block.
+    for name in reversed(names):
+        block = 1 << (max(own[name], sizes[name]) - 1).bit_length()
+        yield changed(sizes, name, [(block // unit + 1) * unit for unit in _units(sizes, name)])
+    for name in reversed(names):
+        yield changed(sizes, name, shorter(name))
+    for name in names:
+        yield changed(sizes, name, [1])
+
+
+def _units(sizes: Sizes, name: str) -> list[int]:
+    """What the length may have to be a multiple of: nothing, groups or heads, a power of two."""
+    length = sizes[name]
+    named = [value for key, value in sizes.items() if not key.startswith("_")]
+    units = dict.fromkeys([1, *sorted(named, reverse=True), 2, 8, 32])
+    proper = [each for each in units if each == 1 or (1 < each < length and length % each == 0)]
+    return sorted(proper[:_MOST_UNITS])
+
+
+def _odd_below(count: int) -> int:
+    """Or the least odd count above 1 that differs from it."""
+    return count - 1 - count % 2 if count > 3 else 5 if count == 3 else 3
