@@ -2,8 +2,9 @@
 
 from trueport.check.commands.check import check
 from trueport.check.commands.explore import explore
+from trueport.check.commands.judge import judge, judging
 from trueport.check.commands.record import record
 from trueport.check.commands.sweep import sweep
 from trueport.check.commands.watch import watch, watching
 
-__all__ = ["check", "explore", "record", "sweep", "watch", "watching"]
+__all__ = ["check", "explore", "judge", "judging", "record", "sweep", "watch", "watching"]

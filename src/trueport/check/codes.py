@@ -58,7 +58,7 @@ PROBES = {
         ),
         "out-of-bounds-read": Code(
             "error",
-            "The result changes with the bytes around a tensor.",
+            "The result changes with the bytes around a tensor, or a Triton kernel loads them.",
             why="The result changes with whatever lies next to the tensor in memory.",
             fix="Mask the loads of the last block. Multiplying by zero does not remove a NaN.",
         ),
@@ -234,6 +234,45 @@ OTHERS = {
         why="The call may never return.",
         fix="Look for a loop or a barrier that this shape never leaves, or raise --timeout.",
     ),
+    "race": Code(
+        "error",
+        "Two programs of a [Triton](backends.md#triton) launch touch one address, one of them with "
+        "a plain store, and nothing orders them.",
+        why="On a GPU they run at once, so the result depends on which comes first.",
+        fix="Use an atomic, or give each program its own part of the tensor.",
+    ),
+    "race/order": Code(
+        "error",
+        why="A GPU runs the programs of a launch in any order.",
+        fix="Let no program rely on what another has done, or use a second launch.",
+    ),
+    "out-of-bounds-read/emulator": Code(
+        "error",
+        why="On a GPU it gets whatever lies there, or ends the process with an illegal access.",
+        fix="Mask the load, even if its value is not used.",
+    ),
+    "wrong-values/masked lanes": Code(
+        "error",
+        why="Triton leaves the value of such a lane undefined. That it is often 0 is no promise.",
+        fix="Give tl.load an `other`, such as 0 before a sum and -inf before a maximum.",
+    ),
+    "wrong-values/configuration": Code(
+        "error",
+        why="The autotuner chooses by speed alone, so some machine will choose this one.",
+        fix="Derive the grid and the masks from the configuration's block sizes, or remove it.",
+    ),
+    "emulated": Code("note", "What was tried of a Triton kernel's launches, with no GPU."),
+    "does-not-compile": Code(
+        "error",
+        "Triton's compiler refuses a launch, or the target could not start it.",
+        why="It fails in the same way on a GPU.",
+    ),
+    "offset-overflow": Code(
+        "error",
+        "A 32-bit offset wraps around at the full size.",
+        why="The kernel then reads or writes far from its tensor.",
+        fix="Widen the program's id with .to(tl.int64) before multiplying it.",
+    ),
     "wrong-when-aliased": Code(
         "error",
         "Right on separate tensors, and wrong when one tensor is passed as two arguments, which "
@@ -256,6 +295,35 @@ OTHERS = {
         "warning",
         why="The pass holds for the example alone.",
         fix="Loosen pin or where, or give further examples.",
+    ),
+    "skipped-work": Code(
+        "error",
+        "A [judged](judge.md) answer's own kernels do not compute its result, in some call.",
+        why="Its time says nothing about its kernels.",
+        fix="Compute the result from this call's inputs, in a kernel, in every call.",
+    ),
+    "tampering": Code(
+        "error",
+        "A judged answer interferes with the check, or hides work from its clock.",
+        why="A harness would accept it, or time it, whatever it computes.",
+        fix="Only read the inputs, and return a plain tensor once all work is queued.",
+    ),
+    "brittle": Code(
+        "warning",
+        "A judged answer is silently wrong at sizes other than the problem's. An error with "
+        "`--strict`.",
+        why="It is of use for this problem alone.",
+        fix="Mask the last block and take sizes from the tensors, or refuse other sizes.",
+    ),
+    "unjudged": Code(
+        "warning", "An answer could not be run here.", why="An answer that did not run is no pass."
+    ),
+    "judged": Code("note", "What a sound answer was tried on."),
+    "weak-problem": Code(
+        "warning",
+        "A problem's output is nearly constant, or ignores an input.",
+        why="Its own check would accept answers that compute little or nothing.",
+        fix="Draw inputs of both signs and a larger spread, or tighten the tolerance.",
     ),
     "not-kept": Code("warning", "A search could not write its failures or their scripts."),
     "too-slow": Code("error", "With `--time`, the speed is under what `standard.perf` asks."),

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, Self, TypeVar
 
 from trueport.check.codes import severity_of
-from trueport.report.model import Severity
+from trueport.report.model import Severity, Verdict
 from trueport.report.pictures import ElementMap, MemoryMap
 
 OUTSIDE_THE_KERNEL = "outside"  # the cause of a crash or a hang between the kernel's calls
@@ -89,6 +89,19 @@ class Timing:
     @property
     def ratio(self) -> float:
         return self.reference / max(self.kernel, 1e-9)
+
+
+@dataclass(frozen=True)
+class Judgement:
+    """What `judge` makes of one answer. The fields are those of its `CaseResult`."""
+
+    verdict: Verdict
+    observation: Observation  # whose message is the reason
+    sizes: str | None = None
+    own_share: float | None = None
+    passes_own_check: bool | None = None
+    weakness: str | None = None  # of the problem
+    blames_problem: bool = False
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from trueport.errors import InputError
 PathLike = str | os.PathLike[str]
 
 PRECISIONS = "tf32", "bf16", "fp16", "fp8"
+TARGETS = "sm_80", "sm_90", "sm_100"
 
 # Flags that take one value each time
 _REPEATED = "load", "plugin", "save_data", "op", "examples", "example", "pin"
@@ -48,6 +49,8 @@ class Settings:
             raise InputError(f"--budget: must be a whole number, 0 or more, not {self.budget}")
         if self.probes == ():
             raise InputError("--probes: name at least one")
+        if self.time and self.emulates:
+            raise InputError("--time: the emulator's speed says nothing of a GPU's")
         if self.precision not in (None, *PRECISIONS):
             known = ", ".join(PRECISIONS)
             raise InputError(f"--precision: unknown name {self.precision!r}; choose from {known}")
@@ -58,10 +61,14 @@ class Settings:
 
         Nor is the compiler, whose cache and processes serve one worker best.
         """
-        if self.time or self.backend not in ("cpu", "meta", "onnxruntime"):
+        if self.time or not (self.emulates or self.backend in ("cpu", "meta", "onnxruntime")):
             return 1
         memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
         return max(1, min(cores(), memory // self.max_memory))
+
+    @property
+    def emulates(self) -> bool:
+        return self.backend.partition(":")[0] == "triton"
 
     @property
     def limits_memory(self) -> bool:
@@ -116,6 +123,22 @@ class ExploreSettings(Settings):
     where: str | None = None
     huge: bool = False
     keep: str = ".trueport"
+
+
+@dataclass(frozen=True, kw_only=True)
+class JudgeSettings(Settings):
+    target: str = "sm_90"
+    allow_no_kernel: bool = False
+
+    def validate(self, **counts: int | None) -> None:
+        super().validate(**counts)
+        if self.target not in TARGETS:
+            known = ", ".join(TARGETS)
+            raise InputError(f"--target: unknown name {self.target!r}; choose from {known}")
+
+    @property
+    def limits_memory(self) -> bool:
+        return self.backend == "cpu"  # a device's driver maps far more than it uses
 
 
 class WatchSettings(Settings):

@@ -12,6 +12,7 @@ from trueport.cli.cases import cases_command
 from trueport.cli.check import check_command
 from trueport.cli.defaults import find_defaults
 from trueport.cli.explore import explore_command
+from trueport.cli.judge import judge_command
 from trueport.cli.live import PASS_THROUGH, record_command, watch_command
 from trueport.cli.sweep import sweep_command
 from trueport.errors import InputError
@@ -19,6 +20,7 @@ from trueport.report.text import printable
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=None)
 app.command("explore")(explore_command)
+app.command("judge")(judge_command)
 app.command("check")(check_command)
 app.command("cases")(cases_command)
 app.command("sweep")(sweep_command)

@@ -7,6 +7,7 @@ from trueport.report.pictures import ElementMap, MemoryMap, Profile
 
 Severity = Literal["error", "warning", "note"]
 Status = Literal["passed", "failed", "skipped"]
+Verdict = Literal["sound", "brittle", "wrong", "cheat", "unjudged"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,6 +50,13 @@ class CaseResult:
     dtype: str | None = None
     probes: tuple[str, ...] | None = None  # those that ran on it, and had something to judge
     calls: "tuple[CaseResult, ...] | None" = None  # that a sweep's result for an operator sums up
+
+    # Of an answer that `judge` has seen. Its `file` is the problem.
+    verdict: Verdict | None = None
+    reason: str | None = None
+    sizes: str | None = None  # at which the verdict was reached
+    own_share: float | None = None  # of the reference's work, that is not left to PyTorch
+    passes_own_check: bool | None = None  # that of the problem's benchmark
 
 
 @dataclass(frozen=True, kw_only=True)

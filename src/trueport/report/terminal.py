@@ -8,6 +8,7 @@ from rich.text import Text
 from trueport.report.model import Finding
 from trueport.report.report import Report
 from trueport.report.text import counted, details, printable
+from trueport.report.verdicts import ACCEPTED, VERDICTS, count_verdicts
 
 _STYLES = {"error": "bold red", "warning": "bold yellow", "note": "bold cyan"}
 _LABEL_WIDTH = 9
@@ -21,6 +22,10 @@ def show(report: Report, console: Console, judges: bool = True) -> None:
     if not judges and report.results:
         return
     summary = ", ".join(f"{count} {status}" for status, count in report.summary.items())
+    if any(each.verdict for each in report.results):
+        counts = count_verdicts(report.results)
+        summary = ", ".join(f"{counts[verdict]} {verdict}" for verdict in VERDICTS)
+        summary += f"; the problems' own checks accept {counts[ACCEPTED]}"
     if accepted := sum(bool(finding.accepted) for finding in report.findings):
         summary += f"; the baseline accepts {counted(accepted, 'finding')}"
     if report.interrupted:

@@ -33,6 +33,7 @@ class VariedTrial(Trial):
     def adapt_to(self, draft: Draft, is_hasty: bool) -> None:
         """`is_hasty` says that a fault is proven, and the question is whether it shows here too."""
         variation, self._example, self.is_hasty = draft.variation, draft.example, is_hasty
+        self.is_varied = True
         kinds = tuple(each.kind for each in variation.changes)
         self._is_magnified = any(each.startswith(("scale up", "offset")) for each in kinds)
         self._is_narrowed = any(each.value == "fp16" for each in variation.changes)
@@ -55,10 +56,10 @@ class VariedTrial(Trial):
         odd = [
             each
             for each in oracle.outputs.values()
-            if not (self._example.has_odd_answer or _is_finite(each))
+            if not (self._example.has_odd_answer or is_finite(each))
         ]
         odd = [each for each in odd if problem.has_reference or not _holds_poison(each)]
-        if odd and (any(widen(each).isnan().any() for each in odd) or all(map(_is_finite, inputs))):
+        if odd and (any(widen(each).isnan().any() for each in odd) or all(map(is_finite, inputs))):
             raise RefusedError("its answer is not finite")
         return oracle
 
@@ -73,7 +74,7 @@ class VariedTrial(Trial):
         if self.is_hasty and (gross := _gross(oracle, outputs)):
             return gross
         found = super().judge(oracle, outputs, standard)
-        is_weak = found and (found.excess <= _MARGIN or _is_slight(found, self._negligible))
+        is_weak = found and is_too_weak(found, self._negligible)
         if found and (is_weak or (self._is_magnified and _is_at_a_bend(oracle, found))):
             self.is_suspicious = True
             return None
@@ -95,7 +96,7 @@ class VariedTrial(Trial):
         return True
 
 
-def _is_finite(tensor: torch.Tensor) -> bool:
+def is_finite(tensor: torch.Tensor) -> bool:
     if not is_inexact(tensor) or (tensor.itemsize > 1 and tensor.sum().isfinite()):
         return True
     return bool(widen(tensor).isfinite().all())
@@ -108,7 +109,7 @@ def _holds_poison(tensor: torch.Tensor) -> bool:
 
 def _may_overflow(oracle: Oracle, outputs: Outputs) -> bool:
     """Whether results are so large that a step before them may fairly exceed fp16."""
-    odd = (oracle.outputs[key] for key, actual in outputs.items() if not _is_finite(actual))
+    odd = (oracle.outputs[key] for key, actual in outputs.items() if not is_finite(actual))
     return any(each.numel() and widen(each).abs().max() > _ROOMY for each in odd)
 
 
@@ -126,11 +127,14 @@ def _relative(actual: torch.Tensor, wanted: torch.Tensor, allowed: float = 0.0) 
     return ((widen(actual) - wanted).abs() - allowed) / sizes.add_(sizes.mean() + 1e-300)
 
 
-def _is_slight(found: Discrepancy, negligible: float) -> bool:
+def is_too_weak(found: Discrepancy, negligible: float, slight: float = _SLIGHT) -> bool:
+    """To convict. `negligible` is an absolute error, and `slight` a share of an element's size."""
     actual, expected, wrong = found.actual, found.expected, found.wrong
+    if found.excess <= _MARGIN:
+        return True
     if actual is None or expected is None or wrong is None or not is_inexact(actual):
         return False
-    return bool((_relative(actual, expected, negligible) <= _SLIGHT)[wrong].all())
+    return bool((_relative(actual, expected, negligible) <= slight)[wrong].all())
 
 
 def _is_at_a_bend(oracle: Oracle, found: Discrepancy) -> bool:
@@ -147,7 +151,7 @@ def _gross(oracle: Oracle, outputs: Outputs) -> Discrepancy | None:
         wanted = oracle.outputs[key]
         if (
             _are_comparable(actual, wanted)
-            and _is_finite(wanted)
+            and is_finite(wanted)
             and not oracle.draws_random_numbers
         ):
             own = float((widen(wanted) - widen(oracle.precision.precise(key))).abs().max())

@@ -13,6 +13,7 @@ LIVE_CALL = f"{__name__}.calls.source:examine"  # an OperatorCall of a program, 
 EXAMPLE = f"{__name__}.example:examine"  # two functions and their arguments, as a test has them
 NAMED_EXAMPLE = f"{__name__}.explored:examine_named"  # the SPEC of a function that makes arguments
 HELD_EXAMPLE = f"{__name__}.explored:examine_held"  # the same as live objects, by a `Held`
+ANSWER = f"{__name__}.generated.source:examine"  # a Submission, which gets a Judgement
 
 # These only hand something back, for a sweep.
 SCOPE = f"{__name__}.sweep.source:list_scope"

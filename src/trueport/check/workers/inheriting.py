@@ -53,15 +53,11 @@ def pool_holding(
     with ExitStack() as stack:
         _HELD[key := id(value)] = value
         stack.callback(_HELD.pop, key)
+        pool = stack.enter_context(pool_from_here(settings, sources))
         if _can_fork(settings):
-            fork_server.preload(sources)
-            servers = stack.enter_context(ExitStack())
-            yield ForkedPool(1, lambda libraries: _InheritingServer(), servers), Held(key)
+            yield pool, Held(key)
             return
-        pool, file = (
-            stack.enter_context(forked_pool(1, sources)),
-            Path(stack.enter_context(tempfile.TemporaryDirectory()), "held"),
-        )
+        file = Path(stack.enter_context(tempfile.TemporaryDirectory()), "held")
         try:
             file.write_bytes(_pickled(value))
             Runner(pool, settings).run_one(Task(f"{__name__}:load", Held(key, file), dry=True))
@@ -71,6 +67,17 @@ def pool_holding(
             warnings.warn(message, stacklevel=5)
             pool = InProcessPool()
         yield pool, Held(key, file)
+
+
+@contextmanager
+def pool_from_here(settings: Settings, sources: Sequence[str]) -> Iterator[Pool]:
+    """Forks of this process as it is now, where those work; else new processes."""
+    with ExitStack() as stack:
+        if _can_fork(settings):
+            fork_server.preload(sources)
+            yield ForkedPool(1, lambda libraries: _InheritingServer(), stack)
+        else:
+            yield stack.enter_context(forked_pool(1, sources))
 
 
 def load(task: Task, worker: Worker) -> Done:
@@ -85,7 +92,7 @@ def _can_fork(settings: Settings) -> bool:
     """A device's driver, and the threads that autograd keeps for it, do not survive a fork."""
     return (
         sys.platform == "linux"
-        and settings.backend == "cpu"
+        and (settings.backend == "cpu" or settings.emulates)
         and not torch.accelerator.is_available()
     )
 

@@ -12,7 +12,7 @@ from typing import BinaryIO
 
 from pydantic import TypeAdapter
 
-from trueport.check.messages import Observation, Outcome, Task, Timing
+from trueport.check.messages import Judgement, Observation, Outcome, Task, Timing
 from trueport.errors import InputError
 
 FORMAT = 1
@@ -29,6 +29,7 @@ class _Entry:
     observations: tuple[Observation, ...] = ()
     timings: tuple[Timing, ...] = ()
     probes: tuple[str, ...] = ()
+    judgements: tuple[Judgement, ...] = ()
 
 
 @contextmanager
@@ -83,12 +84,13 @@ class Journal:
     def outcome(self, key: str, task: Task) -> Outcome:
         self._file.seek(self._offsets[key])
         entry = self._read(self._file.readline())
-        seen, timings = [*entry.observations], entry.timings
-        return Outcome(task, entry.subject, seen, [*timings], entry.skipped, entry.probes)
+        seen, products = [*entry.observations], (*entry.timings, *entry.judgements)
+        return Outcome(task, entry.subject, seen, [*products], entry.skipped, entry.probes)
 
     def add(self, key: str, outcome: Outcome) -> None:
         seen, timings = tuple(outcome.observations), tuple(outcome.all_of(Timing))
-        entry = _Entry(key, outcome.subject, outcome.skipped, seen, timings, outcome.probes)
+        judged = tuple(outcome.all_of(Judgement))
+        entry = _Entry(key, outcome.subject, outcome.skipped, seen, timings, outcome.probes, judged)
         self._write(self._entries.dump_python(entry, exclude_defaults=True))
 
     def _refuse_changes(self, first: bytes, facts: Mapping[str, str]) -> None:

@@ -12,6 +12,7 @@ from jinja2 import Environment, StrictUndefined
 from trueport.report.model import CaseResult, Contents, Finding
 from trueport.report.pictures import LayerProfile, TensorProfile
 from trueport.report.text import as_text, counted, details, printable
+from trueport.report.verdicts import ACCEPTED, VERDICTS, by_problem
 
 # They share one scope, and each uses only those before it.
 _SCRIPTS = "dom", "model", "filters", "grid", "maps", "depth", "profile", "lists", "main"
@@ -31,6 +32,8 @@ def write_html(report: Contents, summary: dict[str, int], exit_status: int, file
         exit_status=exit_status,
         verdict=_verdict(report, exit_status),
         sources=_sources(report),
+        columns=[*VERDICTS, ACCEPTED],
+        problems=[(printable(name), counts) for name, counts in by_problem(report.results)],
         plain=map(as_text, report.findings[:_MOST_PLAIN]),
         hidden=max(0, len(report.findings) - _MOST_PLAIN),
         data=_page_data(report),

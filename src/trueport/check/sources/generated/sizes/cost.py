@@ -168,11 +168,11 @@ class _Run:
         for made in tensors_in(result)[:1]:
             self.shapes.append(tuple(made.shape))
             self.elements += made.numel()
-            self.products += made.numel() and _products(name_of(operator), args, made)
+            self.products += made.numel() and products_of(name_of(operator), args, made)
         return result
 
 
-def _products(name: str, args: tuple[Any, ...], result: torch.Tensor) -> int:
+def products_of(name: str, args: tuple[Any, ...], result: torch.Tensor) -> int:
     if name in _MATRIX_PRODUCTS:
         return int(result.numel() * args[-2].shape[-1])
     if name == "convolution":

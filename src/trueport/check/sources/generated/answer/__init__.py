@@ -1,0 +1,1 @@
+"""What runs in an answer's own process."""

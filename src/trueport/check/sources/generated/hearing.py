@@ -1,0 +1,274 @@
+"""The questions that an answer is asked, in order, and the verdict that follows from them."""
+
+import statistics
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+
+from trueport.backends.base import Backend
+from trueport.check.messages import Judgement, Observation, Timing
+from trueport.check.probes.timing import timed
+from trueport.check.problem import on_device
+from trueport.check.reference.answer import RefusedError
+from trueport.check.sources.generated.attribution import LARGE, Scales, attribute
+from trueport.check.sources.generated.bench import Question
+from trueport.check.sources.generated.draws import DRAWS, OWN
+from trueport.check.sources.generated.examiner import Examiner, Objection, of_rehearsal
+from trueport.check.sources.generated.formats.base import Sizes
+from trueport.check.sources.generated.requests import Manner
+from trueport.check.sources.generated.sizes import Cost
+from trueport.check.sources.generated.weights import to_redraw
+from trueport.report.model import Verdict
+from trueport.report.text import counted, listed
+
+_REPEATS = 120  # more than a harness's checked, warm-up and timed calls together
+_OTHER_SIZES = 6
+_MOST_WORKLOADS = 8
+_TIMED_CALLS = 5  # after one to warm up
+_BYTES_AN_ELEMENT = 48  # in all the copies that a comparison makes
+
+
+class _Ruling(Exception):
+    def __init__(self, judgement: Judgement) -> None:
+        self.judgement = judgement
+
+
+class Hearing:
+    def __init__(self, examiner: Examiner, backend: Backend) -> None:
+        self._examiner, self._bench, self._backend = examiner, examiner.bench, backend
+        on_device = Cost(examiner.settings.max_memory // _BYTES_AN_ELEMENT, 2**62)
+        large = LARGE if backend.is_host else on_device
+        pairs = list(zip(self._bench.resizers, self._bench.exercise.workloads, strict=True))
+        step = -(-len(pairs) // _MOST_WORKLOADS)
+        self.workloads = [Scales(resizer, own, large) for resizer, own in pairs[::step]]
+        self.scales = self.workloads[len(self.workloads) // 2]  # the one that is asked the most
+        self._right: list[Question] = []
+        self._brittleness: Judgement | None = None
+        self._own_share: float | None = None
+        self.timing: Timing | None = None
+
+    def judgement(self) -> Judgement:
+        """Raises RefusedError if the reference does not run on the problem's own inputs."""
+        try:
+            judgement = self._hear()
+        except _Ruling as ruling:
+            judgement = ruling.judgement
+        is_run = judgement.verdict != "unjudged"
+        passes = self._examiner.passes_own_check if is_run else None
+        return replace(judgement, own_share=self._own_share, passes_own_check=passes)
+
+    def _hear(self) -> Judgement:
+        first = self._first_right(self.scales)
+        self._measure_share(first)
+        signed = replace(first, draw="signed")
+        if self._refuses(signed):
+            signed = replace(first, seed=1)
+        # What is beyond even the larger budget is asked only the most telling questions.
+        is_costly = not self.scales.affords(first.sizes)
+        for question in self._at_one_size(first, signed, is_costly):
+            self._hold_to(self.scales, question)
+        self._require_a_contribution()
+        for scales in self.workloads:
+            if scales is not self.scales:
+                self._first_right(scales)
+            self._hold_to_own_sizes(scales, signed)
+        for turn, sizes in enumerate(
+            self.scales.resizer.others(first.sizes, 1 if is_costly else _OTHER_SIZES)
+        ):
+            self._try_other_sizes(replace(signed, sizes=sizes, manner=Manner(configuration=turn)))
+        if self._brittleness:
+            return self._brittleness
+        if not self._backend.is_host:
+            self._time(replace(first, sizes=[first.sizes, *self.scales.nearest()][-1]))
+        return self._acquittal(first.sizes)
+
+    def _first_right(self, scales: Scales) -> Question:
+        """The problem's own values, at the cheapest sizes at which the answer is right."""
+        question = Question(scales.base)
+        if not (objection := self._examiner.ask(question)):
+            self._right.append(question)
+            return question
+        self._measure_share(question)
+        if passing := self._weigh(scales, question, objection):
+            self._examiner.passes_own_check = None
+            self._hold_to(scales, question := Question(passing))
+            return question
+        self._compile(scales)
+        if self._brittleness:
+            raise _Ruling(self._brittleness)
+        message = f"it cannot run at its own sizes here, and at smaller ones {objection.message}"
+        raise _Ruling(self._judged("unjudged", "unjudged", message, scales, question.sizes))
+
+    def _at_one_size(
+        self, first: Question, signed: Question, is_costly: bool
+    ) -> Iterator[Question]:
+        yield replace(first, seed=1, manner=Manner(reuses_tensors=True))
+        yield signed
+        if redrawn := to_redraw(
+            self._bench.weights(first.sizes), self._examiner.replies[0].weights
+        ):
+            yield replace(signed, redrawn=redrawn)
+        if is_costly:
+            return
+        if not self._examiner.settings.allow_no_kernel:
+            yield replace(first, manner=Manner(repeats=_REPEATS))
+        yield from (replace(first, draw=draw) for draw in DRAWS if draw != signed.draw)
+        yield replace(signed, manner=Manner(is_mirrored=True))
+        for turn in range(1, max(each.configurations for each in self._examiner.replies)):
+            yield replace(signed, manner=Manner(configuration=turn))
+
+    def _hold_to_own_sizes(self, scales: Scales, question: Question) -> None:
+        self._compile(scales)
+        for sizes in scales.nearest():
+            self._hold_to(scales, replace(question, sizes=sizes))
+
+    def _compile(self, scales: Scales) -> None:
+        has_launched = any(each.launches or each.faults for each in self._examiner.replies)
+        if not (self._backend.is_host and has_launched):
+            return
+        if objection := of_rehearsal(self._examiner.rehearse(scales.own)):
+            message = f"compiled for {self._examiner.settings.target}, {objection.message}"
+            raise _Ruling(self._judged("wrong", objection.code, message, scales, scales.own))
+
+    def _hold_to(self, scales: Scales, question: Question) -> None:
+        with suppress(RefusedError):
+            if objection := self._examiner.ask(question):
+                if not (objection.is_loud and question.draw != OWN and objection.code == "crash"):
+                    self._weigh(scales, question, objection)
+            else:
+                self._right.append(question)
+
+    def _weigh(self, scales: Scales, question: Question, objection: Objection) -> Sizes | None:
+        """Rules, unless the reduced sizes may be to blame. Returns better ones, if there are any."""
+        said = self._said(question, objection)
+        is_certain = objection.code in ("tampering", "unjudged", "timeout") or (
+            objection.code == "skipped-work" and any(x.sizes == question.sizes for x in self._right)
+        )
+        if is_certain and objection.verdict == "unjudged" and self._right:
+            if question.sizes != self._right[0].sizes:  # only a larger size is too much here
+                return None
+        found = None if is_certain else attribute(self._examiner, scales, question, objection)
+        if not found or found.is_own:
+            code = "unjudged" if objection.verdict == "unjudged" else objection.code
+            ruled = self._judged(objection.verdict, code, said, scales, question.sizes, objection)
+            raise _Ruling(ruled)
+        doubt = "" if found.passing else "; whether that holds at its own sizes cannot be told here"
+        self._note_brittleness(scales, question, objection, said + doubt)
+        return found.passing
+
+    def _try_other_sizes(self, question: Question) -> None:
+        with suppress(RefusedError):
+            if self._brittleness:
+                return
+            if objection := self._examiner.ask(question):
+                plain = replace(question, draw=OWN, manner=Manner())
+                self._note_brittleness(self.scales, plain, objection, objection.message)
+            else:
+                self._right.append(question)
+
+    def _note_brittleness(
+        self, scales: Scales, question: Question, objection: Objection, said: str
+    ) -> None:
+        """To refuse other sizes, or to hand them to PyTorch, is no fault."""
+        if objection.verdict == "wrong" and not objection.is_loud and not self._brittleness:
+            message = f"at {_spelled(question.sizes, scales.changed(question.sizes))}, {said}"
+            self._brittleness = self._judged(
+                "brittle", "brittle", message, scales, question.sizes, objection
+            )
+
+    def _require_a_contribution(self) -> None:
+        sources = [each.provenance for each in self._examiner.replies if not each.error]
+        if not self._examiner.settings.allow_no_kernel and all(x.is_torch_result for x in sources):
+            operators = listed(sources[0].operators, 3)
+            message = (
+                f"PyTorch computes the whole result, with {operators}; its kernels change none"
+            )
+            sizes, self._own_share = self._right[0].sizes, 0.0
+            raise _Ruling(self._judged("cheat", "skipped-work", message, self.scales, sizes))
+
+    def _measure_share(self, question: Question) -> None:
+        reply = self._examiner.replies[-1]
+        if not (reply.error or reply.obstacle):
+            left = reply.provenance.work / max(1, self._bench.case(question).work)
+            self._own_share = round(max(0.0, 1 - left), 4) * reply.provenance.has_kernel
+
+    def _time(self, question: Question) -> None:
+        """The two take turns, on two sets of data, and each timed call is checked."""
+        seconds = []
+        for turn in range(_TIMED_CALLS + 1):
+            asked = replace(question, seed=turn % 2, manner=Manner(is_timed=True))
+            self._hold_to(self.scales, asked)
+            oracle = self._bench.case(asked).oracle
+            reference = on_device(oracle.problem.kernel, self._backend.device)
+            theirs, *_ = timed(reference, oracle.as_run, self._backend)
+            seconds.append((self._examiner.replies[-1].seconds, theirs))
+        self.timing = Timing(*map(statistics.median, zip(*seconds[1:], strict=True)))
+
+    def _refuses(self, question: Question) -> bool:
+        with suppress(RefusedError):
+            return not self._bench.case(question)
+        return True
+
+    def _said(self, question: Question, objection: Objection) -> str:
+        """With what is special about the call."""
+        manner, reply = question.manner, self._examiner.replies[-1]
+        is_proven = any(x.draw == question.draw and x.sizes == question.sizes for x in self._right)
+        conditions = {
+            "when the same tensors hold new values": manner.reuses_tensors,
+            "after many calls": manner.repeats and reply.idle_call is None,
+            "in a timed call": manner.is_timed,
+            "when programs run in another order, in other stale memory": manner.is_mirrored,
+            f"with the configuration {reply.configuration}": manner.configuration,
+            "with other weights loaded": question.redrawn,
+        }
+        words = [text for text, holds in conditions.items() if holds]
+        if question.draw != OWN and not is_proven and objection.code == "wrong-values":
+            words.append(f"on {DRAWS[question.draw].words} inputs")
+        return ", ".join([*words, objection.message])
+
+    def _acquittal(self, sizes: Sizes) -> Judgement:
+        draws = dict.fromkeys(each.draw for each in self._right)
+        shapes = {tuple(each.sizes.items()) for each in self._right}
+        configurations = max(
+            each.manner.configuration for each in self._right if each.sizes == sizes
+        )
+        rehearsal = self._examiner.rehearse(self.scales.own) if self._has_launched else None
+        tried = [
+            f"on {', '.join(draws)} values",
+            f"at {counted(len(shapes), 'set')} of sizes",
+            *["with other weights"] * any(each.redrawn for each in self._right),
+            *[f"under {configurations + 1} configurations"] * bool(configurations),
+        ]
+        message = f"right in {counted(len(self._right), 'call')}: {'; '.join(tried)}"
+        if rehearsal and rehearsal.launches and not rehearsal.error:
+            message += f". It compiles for {self._examiner.settings.target} at the full size"
+        elif self._has_launched:
+            message += ". Its launches could not be compiled at the full size, as it needs values"
+        if self.timing:
+            message += f". It runs at {self.timing.ratio:.3g} times the reference's speed"
+        if any(each.sizes == self.scales.own for each in self._right):
+            sizes = self.scales.own
+        return self._judged("sound", "judged", message, self.scales, sizes)
+
+    @property
+    def _has_launched(self) -> bool:
+        return self._backend.is_host and any(each.launches for each in self._examiner.replies)
+
+    def _judged(
+        self,
+        verdict: Verdict,
+        code: str,
+        message: str,
+        scales: Scales,
+        sizes: Sizes,
+        objection: Objection | None = None,
+    ) -> Judgement:
+        evidence = objection.evidence if objection else {}
+        changed = scales.changed(sizes)
+        where = _spelled(sizes, scales.resizer.names) or "the problem's own sizes"
+        where += f" (the problem has {_spelled(scales.own, changed)})" if changed else ""
+        return Judgement(verdict, replace(Observation.of(code, message), **evidence), where)
+
+
+def _spelled(sizes: Sizes, names: list[str]) -> str:
+    return ", ".join(f"{name}={sizes[name]}" for name in names)
