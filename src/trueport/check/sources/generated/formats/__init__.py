@@ -2,13 +2,13 @@
 
 from pathlib import Path
 
-from trueport.check.sources.generated.formats import kernelbench
+from trueport.check.sources.generated.formats import flashinfer, gpumode, kernelbench
 from trueport.check.sources.generated.formats.base import Build, Exercise, Sizes
 from trueport.check.sources.generated.formats.loading import MissingEntry
 from trueport.check.sources.generated.submission import Statement, Submission
 from trueport.errors import InputError, describe
 
-_FORMATS = {"kernelbench": kernelbench}
+_FORMATS = {"flashinfer": flashinfer, "gpumode": gpumode, "kernelbench": kernelbench}
 
 
 def open_exercise(statement: Statement, folder: Path) -> Exercise:

@@ -1,7 +1,7 @@
 """KernelBench: a `Model`, `get_init_inputs` and `get_inputs`, answered by a `ModelNew`."""
 
 import ast
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from pathlib import Path
 from types import ModuleType
@@ -61,7 +61,7 @@ class KernelBench(Exercise):
     ) -> bool:
         return len(expected) == len(actual) and all(map(_is_close, expected, actual))
 
-    def _member(self, sizes: Sizes, name: str) -> Build:
+    def _member(self, sizes: Sizes, name: str) -> Callable[..., Any]:
         return member(self._cached(tuple(sizes.items()), torch.get_default_device()), name)
 
 

@@ -44,8 +44,8 @@ def parametrized(source: bytes, filename: str) -> tuple[CodeType, dict[str, int]
             table, key = ast.Name(SIZES, ast.Load()), ast.Constant(names[node])
             return ast.copy_location(ast.Subscript(table, key, ast.Load()), node)
 
-    rewritten = ast.fix_missing_locations(ast.Module(list(map(LookUp().visit, tree.body)), []))
-    code = compile(rewritten, filename, "exec", dont_inherit=True)
+    ast.fix_missing_locations(LookUp().generic_visit(tree))
+    code = compile(tree, filename, "exec", dont_inherit=True)
     return code, {names[each.node]: each.value for each in literals}
 
 

@@ -23,7 +23,7 @@ _RECURRENT = {torch.lstm, torch.gru, torch.rnn_tanh, torch.rnn_relu}
 
 
 def name_of(operator: Overload) -> str:
-    return operator.overloadpacket.__name__
+    return str(operator.overloadpacket.__name__)
 
 
 def tensors_in(value: Any) -> list[torch.Tensor]:
@@ -57,10 +57,22 @@ def on_meta(operator: Overload, args: tuple[Any, ...], kwargs: dict[str, Any]) -
         return torch.empty(args[0], dtype=kwargs.get("dtype"), device="meta")
     if name in _NORMS:  # their callers have checked the shapes, and drop the statistics
         return args[0].new_empty(args[0].shape), args[0].new_empty(0), args[0].new_empty(0)
+    if name == "cat" and len({(each.ndim, each.dtype, each.device) for each in args[0]}) == 1:
+        return _joined(*args)
     keeps_shape = name in _ALONG_AXIS or torch.Tag.pointwise in operator.tags
     if keeps_shape and any(each.is_meta for each in tensors_in(args)):
         return _pointwise(operator, args, kwargs)
     return operator(*args, **kwargs)
+
+
+def _joined(tensors: list[torch.Tensor], axis: int = 0) -> torch.Tensor:
+    shapes = [list(each.shape) for each in tensors]
+    length = sum(shape[axis] for shape in shapes)
+    for shape in shapes:
+        shape[axis] = length
+        if shape != shapes[0]:
+            raise RuntimeError("the tensors differ along another axis than they are joined on")
+    return tensors[0].new_empty(shapes[0])
 
 
 def _pointwise(operator: Overload, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

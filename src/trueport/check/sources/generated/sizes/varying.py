@@ -31,8 +31,9 @@ def others(
     yield ragged
     # The last lengths are the innermost, which a kernel most often takes in one block.
     for name in reversed(names):
-        block = 1 << (max(own[name], sizes[name]) - 1).bit_length()
-        yield changed(sizes, name, [(block // unit + 1) * unit for unit in _units(sizes, name)])
+        blocks = dict.fromkeys(1 << (each[name] - 1).bit_length() for each in (own, sizes))
+        units = _units(sizes, name)
+        yield changed(sizes, name, [(block // n + 1) * n for block in blocks for n in units])
     for name in reversed(names):
         yield changed(sizes, name, shorter(name))
     for name in names:
