@@ -20,10 +20,10 @@ demo: $(READY)
 test: $(READY)
 	OMP_NUM_THREADS=1 $(BIN)/pytest -q --numprocesses auto --maxprocesses 4 --dist loadfile
 
-# Sweeps all of ATen, and runs real models, Inductor, Triton and FBGEMM. It installs over 1 GB.
+# Sweeps all of ATen, and runs real models, Inductor and FBGEMM. It installs over 1 GB.
 test-heavy: $(READY)
 	$(BIN)/pip install --quiet transformers
-	$(BIN)/pip install --quiet --no-deps fbgemm-gpu-cpu==1.8.0 triton
+	$(BIN)/pip install --quiet --no-deps fbgemm-gpu-cpu==1.8.0
 	$(BIN)/pytest -q -m heavy tests/atk tests/backends tests/check
 
 test-cluster: $(READY)

@@ -1,4 +1,4 @@
-"""A Triton kernel with and without its mask. With no GPU, set TRITON_INTERPRET=1.
+"""A Triton kernel with and without its mask. With no GPU, it runs in the emulator.
 
 trueport check examples/add.json --kernel examples/triton_add.py:unmasked
 """
@@ -21,6 +21,7 @@ def _add(x, y, result, count, is_masked: tl.constexpr, block: tl.constexpr):
 
 
 def _launch(x, y, is_masked):
+    assert x.is_cuda
     x, y = x.contiguous(), y.contiguous()
     result = torch.empty_like(x)
     _add[(triton.cdiv(x.numel(), BLOCK),)](x, y, result, x.numel(), is_masked, BLOCK)

@@ -118,14 +118,9 @@ def test_a_package_adds_a_backend(tmp_path, monkeypatch):
     assert not examine(case("torch.exp", X), backend="halving:double").codes()
 
 
-@pytest.mark.heavy
 @pytest.mark.skipif(not importlib.util.find_spec("triton"), reason="needs triton")
-def test_a_missing_mask_in_triton_is_caught(monkeypatch):
-    monkeypatch.setenv("TRITON_INTERPRET", "1")
+def test_a_missing_mask_in_triton_is_caught_with_no_backend_named():
     examples = ROOT / "examples"
-    masked, unmasked = (
-        check(examples / "add.json", kernel=f"{examples}/triton_add.py:{name}")
-        for name in ("masked", "unmasked")
-    )
-    assert masked.summary["passed"] == 2
-    assert [each.code for each in unmasked.findings] == ["out-of-bounds-write"]
+    report = check(examples / "add.json", kernel=f"{examples}/triton_add.py:unmasked", jobs=1)
+    assert [each.code for each in report.findings] == ["out-of-bounds-write", "emulated"]
+    assert "triton_add.py:20" in report.findings[0].message

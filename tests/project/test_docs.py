@@ -17,7 +17,7 @@ from trueport.cli import app
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 # These need a device, a cluster, a library, a real model or minutes, so they are only parsed.
-ONLY_PARSED = re.compile(r"--(backend|ray|load)\b|^sweep|triton|resnet50|pasted\.md --preprocess")
+ONLY_PARSED = re.compile(r"--(backend|ray|load)\b|^sweep|resnet50|pasted\.md --preprocess")
 
 
 def blocks(page, language):

@@ -1,6 +1,7 @@
 """What a backend is, and the one that the text of `--backend` names."""
 
 import random
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from importlib import import_module
 from importlib.metadata import entry_points
@@ -13,7 +14,7 @@ from trueport.errors import InputError, describe
 from trueport.tensors.host import Function
 
 # Each module has an `open_backend(option)`, and is imported only when it is named.
-BUILT_IN = "compile", "meta", "onnxruntime"
+BUILT_IN = "compile", "meta", "onnxruntime", "triton"
 
 
 def seed_host(seed: int) -> None:
@@ -46,6 +47,10 @@ class Backend:
         Either may raise NotImplementedError for an operator that the backend lacks.
         """
         return kernel.function
+
+    def hosting(self) -> AbstractContextManager[object]:
+        """Surrounds each task, and so every call of the example, the reference and the kernel."""
+        return nullcontext()
 
     def script_lines(self) -> list[str]:
         """Python that replaces the function `kernel` as `prepare` does, for a bug report."""
@@ -83,6 +88,8 @@ def open_backend(spelling: str) -> Backend:
         else:
             torch.empty(1, device=spelling).cpu()
             backend = Backend(spelling)
+    except InputError as error:
+        raise InputError(f"--backend {spelling}: {error}") from None
     except Exception as error:
         raise InputError(f"--backend {spelling}: cannot be used: {describe(error)}") from None
     return backend

@@ -59,7 +59,7 @@ PROBES = {
         "out-of-bounds-read": Code(
             "error",
             "The result changes with the bytes around a tensor, or a Triton kernel loads them.",
-            why="The result changes with whatever lies next to the tensor in memory.",
+            why="The load gets whatever lies next to the tensor, or is an illegal access.",
             fix="Mask the loads of the last block. Multiplying by zero does not remove a NaN.",
         ),
         "unwritten-output": Code(
@@ -245,11 +245,6 @@ OTHERS = {
         "error",
         why="A GPU runs the programs of a launch in any order.",
         fix="Let no program rely on what another has done, or use a second launch.",
-    ),
-    "out-of-bounds-read/emulator": Code(
-        "error",
-        why="On a GPU it gets whatever lies there, or ends the process with an illegal access.",
-        fix="Mask the load, even if its value is not used.",
     ),
     "wrong-values/masked lanes": Code(
         "error",

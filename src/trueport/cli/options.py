@@ -33,7 +33,8 @@ Load = Annotated[
     option("LIBRARY", "A module, Python file or shared library to load first. Repeatable."),
 ]
 Backend = Annotated[
-    str, option("NAME", "Where the kernel runs: a torch device, compile, onnxruntime or meta.")
+    str,
+    option("NAME", "Where the kernel runs: a torch device, triton, compile, onnxruntime or meta."),
 ]
 Probes = Annotated[
     str | None,

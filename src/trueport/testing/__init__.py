@@ -24,6 +24,7 @@ def explore(
     pin: Sequence[str] = (),
     where: Callable[..., object] | None = None,
     huge: bool = False,
+    backend: str | None = None,
     seed: int = 0,
     timeout: float = 60.0,
     max_memory: int = 4 << 30,
@@ -46,9 +47,10 @@ def explore(
         "precision": precision,
         "overwrites": as_names(overwrites),
         "batched": as_names(batched),
+        "backend": backend,
     }
     settings = ExploreSettings(
-        **stated() | {name: value for name, value in given.items() if value},
+        **{"backend": ""} | stated() | {name: value for name, value in given.items() if value},
         budget=budget,
         pin=as_names(pin),
         huge=huge,
@@ -72,7 +74,9 @@ def assert_kernel(
 
     The kernel runs on the tensors' device and the reference on the CPU, both on copies. Gradients
     are compared for the tensors that require them. Findings that are warnings become warnings.
-    A test states `precision`, `overwrites` or `batched` with `@pytest.mark.trueport(...)`.
+    A test states `precision`, `overwrites`, `batched` or `backend` with
+    `@pytest.mark.trueport(...)`. With no GPU, a Triton kernel runs in the emulator; where that is
+    not seen, `backend="triton"` says so, unless one of the functions has such a parameter.
     """
     __tracebackhide__ = True
     from trueport.testing.assertion import failures_of  # late: pytest starts without torch

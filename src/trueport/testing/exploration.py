@@ -10,7 +10,7 @@ from trueport.check.commands.explore import explore_tasks
 from trueport.check.messages import Task
 from trueport.check.search import requests
 from trueport.check.settings import ExploreSettings
-from trueport.check.sources.example import device_in
+from trueport.check.sources.example import backend_for
 from trueport.check.sources.explored import Call
 from trueport.check.workers.inheriting import pool_holding
 from trueport.errors import InputError
@@ -27,7 +27,7 @@ def report_of(
 ) -> Report:
     if not callable(kernel):
         raise InputError(f"kernel: give a function or a module, not {type(kernel).__name__}")
-    settings = replace(settings, backend=device_in(kernel, *calls[0]))
+    settings = replace(settings, backend=settings.backend or backend_for(kernel, *calls[0]))
     settings.validate()
     held, needed = (kernel, reference, where, calls), [sources.HELD_EXAMPLE, requests.ATTEMPT]
     with pool_holding(held, settings, needed) as (pool, item):

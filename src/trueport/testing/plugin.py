@@ -35,7 +35,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 
 def pytest_configure(config: pytest.Config) -> None:
-    usage = "trueport(precision=None, overwrites=(), batched=())"
+    usage = "trueport(precision=None, overwrites=(), batched=(), backend=None)"
     config.addinivalue_line("markers", f"{usage}: what holds for the kernel under test")
 
 

@@ -104,7 +104,7 @@ def _synchronize(device: Any = None) -> None:
         pretence.unjoined.clear()
 
 
-_COMMON = {
+_COMMON: dict[str, Any] = {
     "current_stream": lambda device=None: _current,
     "set_stream": _set_stream,
     "synchronize": _synchronize,

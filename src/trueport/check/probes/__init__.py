@@ -8,9 +8,10 @@ from collections.abc import Callable, Mapping
 from importlib import import_module
 
 from trueport.backends.base import Backend
+from trueport.backends.triton.detection import NO_DRIVER
 from trueport.check.codes import PROBES
 from trueport.check.messages import Done
-from trueport.check.probes import layout, repeatability, values
+from trueport.check.probes import launches, layout, repeatability, values
 from trueport.check.settings import Settings
 from trueport.check.trial.trial import Probe, Trial
 from trueport.errors import InputError, describe
@@ -42,12 +43,16 @@ def run_probes(
 ) -> Done:
     ran: list[str] = []
     if raised := trial.first.error:
+        if NO_DRIVER in str(raised):
+            raise InputError(f"Triton has {NO_DRIVER} to launch the kernel with")
         if is_out_of_scope(raised):
             message = f"skipped: the kernel is not implemented: {describe(raised)}"
             trial.report("unsupported", message, cause="kernel")
             return Done(skipped=True)
-        trial.report("crash", f"raised {describe(raised)}", cause=type(raised).__name__)
+        if not launches.is_stopped(trial, trial.first):
+            trial.report("crash", f"raised {describe(raised)}", cause=type(raised).__name__)
     elif not is_second_try:
+        launches.examine(trial)
         if "layout" in trial.probes or not trial.backend.translates:
             layout.examine_as_recorded(trial)
         for name, probe in probes_for(trial).items():
@@ -56,6 +61,7 @@ def run_probes(
             ran += [name] * trial.has_judged
     elif trial.discrepancy and trial.problem.has_reference:
         # A second try only asks whether the first call is wrong, and why.
+        launches.examine(trial)
         if "memory" in trial.probes:
             trial.probes["memory"].examine(trial)
         values.examine(trial)

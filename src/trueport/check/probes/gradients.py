@@ -3,7 +3,7 @@
 import re
 from dataclasses import replace
 
-from trueport.check.probes import differences, values
+from trueport.check.probes import differences, launches, values
 from trueport.check.reference.answer import NOT_SAVED, RefusedError, lacks_support
 from trueport.check.reference.oracle import Oracle
 from trueport.check.trial.backward import UNCONNECTED, Backward, UnconnectedError
@@ -39,8 +39,9 @@ def examine(trial: Trial) -> None:
         when, setup = "when the backward pass is repeated", trial.poisoned(1)
     call = trial.call(oracle, setup, when)
     if call.error:
-        _report_error(trial, call.error, backward.has_begun)
-    elif not _is_right(trial, call, when):
+        if trial.is_brief or not launches.is_stopped(trial, call, f"{when}, "):
+            _report_error(trial, call.error, backward.has_begun)
+    elif launches.is_at_fault(trial, call, f"{when}, ") or not _is_right(trial, call, when):
         return
     elif not trial.problem.has_reference and (
         found := differences.first_wrong(trial, backward, oracle)

@@ -12,6 +12,7 @@ from trueport.check.reference.oracle import Oracle
 from trueport.check.scripts.literals import is_name, literal
 from trueport.check.trial.call import Call, Setup
 from trueport.check.trial.compare import Discrepancy
+from trueport.check.trial.trial import LOGGED
 from trueport.tensors.host import is_inexact, widen
 from trueport.tensors.layouts import DENSE, Geometry
 
@@ -19,7 +20,7 @@ _MOST_LITERALS = 300
 _MARGIN = 64  # elements on each side of a tensor
 _OF_MEMORY = "out-of-bounds-write", "out-of-bounds-read"
 _TAKEN = """torch sys importlib complex kernel reference result expected actual copies before
-    outside version data functools pathlib"""
+    outside version data functools pathlib log emulated"""
 _MADE = re.compile(r"tensor_\d+|shared_\d+|.*_buffer")  # the forms of the script's own names
 
 
@@ -35,6 +36,11 @@ class Reproduction:
     first: Call | None = None
     cause: str = ""
 
+    @property
+    def is_logged(self) -> bool:
+        """The emulator's log shows it, for which a storage must end where its tensor does."""
+        return self.cause == LOGGED
+
     @cached_property
     def geometries(self) -> dict[int, Geometry]:
         """Of the tensors that need a buffer around them."""
@@ -42,13 +48,14 @@ class Reproduction:
         recorded = (
             dict(enumerate(self.oracle.problem.arguments.geometries)) if setup.as_recorded else {}
         )
+        is_guarded = self.code in _OF_MEMORY and not self.is_logged
         for slot, tensor in enumerate(self.oracle.inputs):
             layout = setup.layouts.get(slot, DENSE)
             is_hit = self.code == "out-of-bounds-read" or (self.call and slot in self.call.damage)
             if (geometry := recorded.get(slot)) and not geometry.is_plain(tensor.shape):
                 found[slot] = geometry
-            elif layout is not DENSE or (self.code in _OF_MEMORY and is_hit):
-                start = _MARGIN if self.code in _OF_MEMORY and not setup.hide_offset else 0
+            elif layout is not DENSE or (is_guarded and is_hit):
+                start = _MARGIN if is_guarded and not setup.hide_offset else 0
                 strides = tuple(layout.strides(tensor.shape) or ())
                 found[slot] = Geometry(strides, start + layout.shift)
         return found
@@ -61,7 +68,7 @@ class Reproduction:
             homes.setdefault(f"{owner}_buffer", []).append(slot)
         for home, slots in homes.items():
             like, filler = self.oracle.inputs[slots[0]], self.setup.guard_byte(slots[0])
-            size = (max(map(self._reach, slots)) + _MARGIN) * like.itemsize
+            size = max(map(self._reach, slots)) * like.itemsize
             filled = f"torch.full([{size}], {filler:#x}, dtype=torch.uint8)"
             yield f"{home} = {filled}.view({like.dtype})"
             for slot in slots:
@@ -83,7 +90,8 @@ class Reproduction:
 
     def _reach(self, slot: int) -> int:
         tensor, geometry = self.oracle.inputs[slot], self.geometries[slot]
-        return geometry.offset + max(tensor.numel(), geometry.span(tensor.shape))
+        span = geometry.span(tensor.shape)
+        return geometry.offset + (span if self.is_logged else max(tensor.numel(), span) + _MARGIN)
 
 
 def variables(names: Sequence[str]) -> list[str]:

@@ -9,6 +9,7 @@ from typing import Any
 import torch
 
 from trueport.backends.base import Backend
+from trueport.backends.triton import Schedule, Triton
 from trueport.check.codes import severity_of
 from trueport.check.probes.state import REFILLED
 from trueport.check.reference.oracle import Oracle
@@ -19,7 +20,7 @@ from trueport.check.scripts.reproduction import Reproduction, moved, variables
 from trueport.check.standards import Standard
 from trueport.check.trial.call import Call, Setup
 from trueport.check.trial.compare import Discrepancy
-from trueport.check.trial.trial import Trial
+from trueport.check.trial.trial import LOGGED, Trial
 from trueport.report.model import Severity
 from trueport.report.text import printable
 from trueport.tensors.host import is_inexact, widen
@@ -71,15 +72,15 @@ class ScriptingTrial(Trial):
         if code == self._wanted and (severity or severity_of(code, cause)) == "error":
             self._wanted = ""
             if code != "crash":
-                call = self._culprit(code, evidence)
+                call = self._culprit(code, evidence, cause)
                 repro = Reproduction(
                     call.oracle, call.setup, code, call, evidence, self._first, cause
                 )
                 self._write(repro, message)
         super().report(code, message, evidence, cause, severity)
 
-    def _culprit(self, code: str, evidence: Discrepancy | None) -> Call:
-        if code in _SEEN_IN_ANY_CALL and self._latest:
+    def _culprit(self, code: str, evidence: Discrepancy | None, cause: str) -> Call:
+        if (code in _SEEN_IN_ANY_CALL or cause == LOGGED) and self._latest:
             return self._latest
         if code in _SEEN_IN_THE_FIRST or not evidence:
             return self.first
@@ -105,7 +106,7 @@ def _write_script(repro: Reproduction, callees: Callees, backend: Backend, messa
     lines = [
         f"\n\ndef kernel({listed}):\n    return {callees.kernel_call(given, backend.device)}\n\n",
     ]
-    needs_reference = repro.code != "crash" and not demonstration_for(repro)
+    needs_reference = not (repro.code == "crash" or repro.is_logged or demonstration_for(repro))
     if needs_reference:
         lines[-1] = lines[-1].removesuffix("\n")
         lines.append(f"\ndef reference({listed}):\n    return {callees.reference_call(given)}\n\n")
@@ -135,8 +136,18 @@ def _write_script(repro: Reproduction, callees: Callees, backend: Backend, messa
     loading = callees.loading()
     text = "\n".join([*[""] * bool(loading), *loading, *lines])
     imports = [f"import {name}" for name in _MODULES if f"{name}." in text]
+    if isinstance(backend, Triton):
+        text = _emulated(text, repro.setup.schedule)
     comments = [f"# {line}" for line in textwrap.wrap(heading, 98)]
     return "\n".join([*comments, *imports, "import torch", text]) + "\n"
+
+
+def _emulated(text: str, schedule: Schedule) -> str:
+    chosen = ", ".join(f"{name}={value!r}" for name, value in vars(schedule).items() if value)
+    return (
+        "from trueport.backends.triton import Schedule, emulated\n\n"
+        f"with emulated(Schedule({chosen})) as log:\n{textwrap.indent(text.lstrip(), '    ')}"
+    )
 
 
 def _body(
@@ -144,7 +155,9 @@ def _body(
 ) -> Iterator[str]:
     given = names[: len(callees.problem.operands)]
     call = f"kernel({', '.join(given)})"
-    if repro.oracle.problem.is_gradient:
+    if repro.is_logged:
+        yield from _logged(repro, names, given, backend)
+    elif repro.oracle.problem.is_gradient:
         yield from _gradients(repro, names, given, backend)
     elif repro.code == "crash":
         yield from (*repro.placing(names, backend), call)
@@ -154,6 +167,29 @@ def _body(
         yield from (*before, f"result = {call}", check)
     else:
         yield from _values(repro, callees, names, backend)
+
+
+def _logged(
+    repro: Reproduction, names: list[str], given: list[str], backend: Backend
+) -> Iterator[str]:
+    problem, steps = repro.oracle.problem, [f"result = kernel({', '.join(given)})"]
+    yield from repro.placing(names, backend)
+    if problem.is_gradient:
+        for name, operand, tensor in zip(
+            given, problem.operands, repro.oracle.inputs, strict=False
+        ):
+            yield from [f"{name}.requires_grad_()"] * (
+                operand.needs_gradient and is_inexact(tensor)
+            )
+        steps += [
+            "result = [result] if torch.is_tensor(result) else filter(torch.is_tensor, result)",
+            "floats = [each for each in result if each.is_floating_point()]",
+            f"for each, incoming in zip(floats, [{', '.join(names[len(given) :])}]):",
+            "    if each.requires_grad:",
+            "        each.backward(incoming, retain_graph=True)",
+        ]
+    yield from ("try:", *(f"    {each}" for each in steps), "finally:")
+    yield "    assert not log.faults, log.faults[0].message"
 
 
 def _values(

@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 
+from trueport.backends.triton.detection import must_be_emulated, reaches_triton
 from trueport.check.binding import BindingError
 from trueport.check.messages import Done, Task
 from trueport.check.modules import weights_of
@@ -36,6 +37,12 @@ def problem_of(
         raise
     except Exception as error:  # the reference was asked for the shape of the kernel's `out`
         raise RefusedError(describe(error)) from None
+
+
+def backend_for(kernel: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> str:
+    """For a test that names none."""
+    device = device_in(kernel, args, kwargs)
+    return "triton" if device == "cpu" and reaches_triton(kernel) and must_be_emulated() else device
 
 
 def device_in(kernel: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> str:

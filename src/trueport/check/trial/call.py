@@ -9,8 +9,11 @@ import torch
 
 from trueport.backends.allocator import Allocation, poisoned
 from trueport.backends.base import Backend
+from trueport.backends.triton import Schedule, Triton, emulated
+from trueport.backends.triton.log import CannotEmulateError, Launch, Log
 from trueport.check.reference.answer import MisfitError, Outputs
 from trueport.check.reference.oracle import Oracle
+from trueport.check.trial.bounds import bounds_of
 from trueport.check.trial.compare import Discrepancy
 from trueport.tensors.host import (
     Function,
@@ -51,6 +54,7 @@ class Setup:
     hide_offset: bool = False  # every tensor starts its storage, as far as the kernel can tell
     as_recorded: bool = False  # the problem's geometries take the place of `layouts`
     reseed: bool = True  # if not, the random generators go on from the call before
+    schedule: Schedule = field(default_factory=Schedule)  # of Triton's launches in the emulator
 
     def guard_byte(self, slot: int) -> int:
         # Neighbours differ, or copying one guard onto another would leave no trace.
@@ -104,6 +108,8 @@ class Call:
         self.operands = [each.tensor for each in placed]
         self.results: list[torch.Tensor] = []
         self.error: BaseException | None = None
+        self.log = Log()  # of the emulator
+        self.launches: list[Launch] = []
         self._before = [(version_of(each), _geometry(each)) for each in self.operands]
         sizes = [each.nbytes for key, each in oracle.outputs.items() if not key.is_operand]
         self._own_guard = POISONS[(setup.guard - 1) % len(POISONS)] ^ 0x10
@@ -115,12 +121,21 @@ class Call:
             )
             if not placed and not backend.is_host:  # a factory has no operand to follow
                 stack.enter_context(backend.device)
+            if isinstance(backend, Triton):
+                bounds = bounds_of(self.operands, self._allocations)
+                self.log = stack.enter_context(emulated(setup.schedule, bounds, self._note))
             try:
                 returned = kernel(self.operands)
                 backend.synchronize()
             except (Exception, SystemExit, KeyboardInterrupt) as error:
                 self.error, returned = error.with_traceback(None), None
+        if self.log.obstacles:  # whatever the kernel has made of that, a GPU would not run it
+            self.error, returned = CannotEmulateError(self.log.obstacles[0]), None
         self.results = flatten(returned)
+
+    def _note(self, launch: Launch) -> None:
+        # Autograd would see references to the tensors, and copy where it could reuse.
+        self.launches.append(replace(launch, tensors=(), read=(), written=()))
 
     def look(self) -> None:
         """Read the memory back, before anything else can change it."""

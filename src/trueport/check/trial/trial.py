@@ -21,6 +21,8 @@ from trueport.tensors.host import Function, signature
 from trueport.tensors.placement import Placed
 from trueport.tensors.sharing import Sharing
 
+LOGGED = "emulator"  # the cause of a finding that comes from its log
+
 MakeOracle = Callable[[Problem, Sequence[torch.Tensor], bool], Oracle]
 
 
@@ -54,6 +56,7 @@ class Trial:
         self.is_explained = False  # wrong values have been reported, with their cause
         self.postponed: list[Callable[[Trial], None]] = []
         self.is_brief = False  # one input among many: a probe makes as few calls as it can
+        self.is_varied = False  # a search has made up the input
         self.is_tainted = False
         self.is_incomplete = False
         self.has_judged = False  # the probe that is running has found something to try
@@ -124,6 +127,7 @@ class Trial:
         placed = placed or place(oracle, setup, self.backend)
         # A backend that translates does so in the first call, which may take a while.
         is_timed = oracle.problem.is_gradient in self._kernels or not self.backend.translates
+        is_timed &= not setup.schedule.target
         self.send(Stage(f"the kernel, {when}" if when else "the kernel", is_timed))
         call = Call(self.kernel_for(oracle), oracle, setup, self.backend, placed)
         self.send(Stage("the comparison after a call of the kernel", is_timed=False))
@@ -140,6 +144,17 @@ class Trial:
         for probe in self.probes.values():
             if probe.watch:
                 probe.watch(self, call, when)
+        self._report_faults(call, when)
+
+    def _report_faults(self, call: Call, when: str) -> None:
+        """What the emulator has seen. One that spoils the outputs explains them."""
+        faults = [each for each in call.log.faults if each.kind != "does-not-compile"]
+        is_wrong = faults and not call.error and self.judge(call.oracle, call.outputs)
+        if is_wrong and call.setup.layouts and "layout" in self.probes:  # that is the cause
+            faults = [each for each in faults if each.kind == "out-of-bounds-write"]
+        for fault in faults:
+            self.is_explained |= bool(is_wrong) and not call.oracle.problem.is_gradient
+            self.report(fault.kind, f"{when}{fault.message}", cause=LOGGED)
 
     def kernel_for(self, oracle: Oracle) -> Function:
         problem = oracle.problem

@@ -3,7 +3,7 @@
 import os
 import pkgutil
 from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
@@ -12,6 +12,11 @@ from typing import Self
 import torch
 
 from trueport.backends.base import Backend, open_backend, select_device
+from trueport.backends.triton.detection import (
+    advising_emulation,
+    before_import_of_triton,
+    must_be_emulated,
+)
 from trueport.check.messages import Done, Observation, Send, Subject, Task
 from trueport.check.probes import choose_probes, meta, run_probes, timing
 from trueport.check.problem import Problem
@@ -43,7 +48,7 @@ class Worker:
             return settings.backend if rank is None else select_device(settings.backend, rank)
 
         device()  # the user's code may allocate as it loads
-        code = UserCode(settings)
+        settings, code = _load(settings)
         standards = [*STANDARDS, *code.plugins.keys("comparer")]
         if settings.standard and settings.standard not in standards:
             known = ", ".join(standards)
@@ -53,7 +58,8 @@ class Worker:
 
     def run(self, task: Task, source: Source | None = None) -> Done:
         try:
-            return (source or _source_named(task.source))(task, self)
+            with advising_emulation(), self.backend.hosting():
+                return (source or _source_named(task.source))(task, self)
         except RefusedError as error:
             return self.skip(f"{REFUSED}{error}", "reference")
         except DeviceLostError as error:
@@ -109,6 +115,23 @@ class Worker:
     def skip(self, reason: str, cause: str = "", code: str = "unsupported") -> Done:
         self.send(Observation.of(code, f"skipped: {reason}", cause))
         return Done(skipped=True)
+
+
+def _load(settings: Settings) -> tuple[Settings, UserCode]:
+    """A kernel whose code imports Triton gets the emulator, unless there is a GPU or a choice."""
+    with advising_emulation(), ExitStack() as stack:
+
+        def emulate() -> None:
+            nonlocal settings
+            settings = settings if settings.emulates else replace(settings, backend="triton")
+            stack.enter_context(open_backend(settings.backend).hosting())
+
+        if settings.emulates:
+            emulate()
+        elif settings.kernel and settings.backend == "cpu" and must_be_emulated():
+            stack.enter_context(before_import_of_triton(emulate))
+        code = UserCode(settings)
+    return settings, code
 
 
 @contextmanager
