@@ -1,0 +1,208 @@
+"""The tensors of a launch, and the check of every address against the tensor that it came from.
+
+A pointer is its real address, with the number of its tensor in the high bits. So it keeps its
+origin through any arithmetic, choice or loop, even where it strays into another tensor.
+"""
+
+import gc
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+import torch
+
+from trueport.backends.triton.formats import Array, spread, unsigned
+from trueport.backends.triton.log import CannotEmulateError, FaultError, FaultKind
+from trueport.backends.triton.races import Races, Shadow
+from trueport.backends.triton.ttir import Op
+
+Bounds = Callable[[torch.Tensor], tuple[int, int] | None]
+Report = Callable[[FaultKind, str, str], None]  # the kind, the place, and what the kernel does
+
+_TAG = 50
+_HALF = 1 << _TAG - 1
+
+
+@dataclass(eq=False)
+class Storage:
+    start: int
+    size: int
+    may_be_written: bool = False
+    shadows: dict[int, Shadow] = field(default_factory=dict)  # by the width of the accesses
+
+
+@dataclass(eq=False)
+class Buffer:
+    """A tensor that the kernel can point into."""
+
+    name: str
+    tensor: torch.Tensor
+    storage: Storage
+    tag: int
+    low: int
+    high: int
+    is_read: bool = False
+    is_written: bool = False
+    windows: dict[int, "Window"] = field(default_factory=dict)
+
+    def __str__(self) -> str:
+        dtype = str(self.tensor.dtype).removeprefix("torch.")
+        dtype = dtype.replace("bfloat", "bf").replace("float", "fp")
+        return f"{self.name} ({dtype} {list(self.tensor.shape)})"
+
+    def window(self, width: int) -> "Window":
+        if width not in self.windows:
+            self.windows[width] = Window(self, width)
+        return self.windows[width]
+
+
+class Window:
+    """The part of a buffer that may be touched, as elements of one width."""
+
+    def __init__(self, buffer: Buffer, width: int) -> None:
+        self.buffer, self.width, self.shift = buffer, width, width.bit_length() - 1
+        self.skipped = -((buffer.storage.start - buffer.low) // width)  # elements of the storage
+        start = buffer.storage.start + self.skipped * width
+        self.start = buffer.tag + start
+        self.size = max(0, (buffer.high - start) // width)
+        self.cells: Array = np.empty(0, f"i{width}")
+        if self.size and buffer.tensor.is_cpu:
+            layout = {"data": (start, False), "shape": (self.size,), "typestr": f"<i{width}"}
+            self.cells = np.asarray(SimpleNamespace(__array_interface__=layout | {"version": 3}))
+
+
+# Where some lanes point: the window, an index into it for each lane, and which lanes those are.
+Target = tuple[Window, Array, Array | None]
+
+
+class Memory:
+    def __init__(
+        self, races: Races, report: Report, bounds: Bounds | None, poison: int, may_misalign: bool
+    ) -> None:
+        self.races, self.report, self.bounds = races, report, bounds
+        self.poison, self.may_misalign = poison, may_misalign
+        self.buffers: list[Buffer] = []
+        self.storages: dict[tuple[int, int], Storage] = {}
+        self.changes = 0  # grows whenever memory may have changed
+
+    def add(self, name: str, tensor: torch.Tensor, may_be_written: bool) -> int:
+        """Gives the pointer to its first element."""
+        held = tensor.untyped_storage()
+        start = tensor.data_ptr() - int(tensor.storage_offset()) * tensor.element_size()
+        # An empty tensor has no address, whatever its storage.
+        size = held.nbytes() if tensor.is_meta or tensor.data_ptr() else 0
+        storage = self.storages.setdefault((start, size), Storage(start, size))
+        storage.may_be_written |= may_be_written
+        low, high = (self.bounds and self.bounds(tensor)) or (start, start + size)
+        tag = len(self.buffers) + 1 << _TAG
+        low, high = max(low, start), min(high, start + size)
+        self.buffers.append(Buffer(name, tensor, storage, tag, low, high))
+        return tag + tensor.data_ptr()
+
+    def locate(
+        self, op: Op, pointers: Array, mask: Array | None, width: int, verb: str
+    ) -> list[Target]:
+        """Where the live lanes point. Those out of bounds are reported, and left out."""
+        number = (pointers.item(0) + _HALF >> _TAG) - 1
+        if 0 <= number < len(self.buffers):
+            window = self.buffers[number].window(width)
+            index = self._index(op, window, pointers, mask, verb)
+            if unsigned(index).max() < window.size:
+                return [(window, index, mask)]
+            if mask is not None and unsigned(index := index * mask).max() < window.size:
+                return [(window, index, mask)]
+        live = np.ones(pointers.shape, bool) if mask is None else mask
+        return list(self._sort_out(op, *np.broadcast_arrays(pointers, live), width, verb))
+
+    def _index(self, op: Op, window: Window, pointers: Array, mask: Any, verb: str) -> Array:
+        index = pointers - window.start
+        if self.may_misalign and (index & window.width - 1).any():
+            is_off = index & window.width - 1 != 0
+            if (is_off if mask is None else is_off & mask).any():
+                deed = (
+                    f"{verb}s {window.buffer} at an address that is no multiple of {window.width}"
+                )
+                self.report(_kind(verb), op.place, deed)
+                raise FaultError(f"misaligned address at {op.place}")
+        index >>= window.shift
+        return index
+
+    def _sort_out(
+        self, op: Op, pointers: Array, live: Array, width: int, verb: str
+    ) -> Iterator[Target]:
+        if (is_bare := live & (pointers + _HALF >> _TAG == 0)).any():
+            pointers = np.where(is_bare, self._adopted(op, pointers, is_bare), pointers)
+        numbers = (pointers + _HALF >> _TAG) - 1
+        for number in np.unique(numbers[live]).tolist():
+            if not 0 <= number < len(self.buffers):
+                self.report(_kind(verb), op.place, f"{verb}s far outside all of its tensors")
+                continue
+            window, lanes = self.buffers[number].window(width), live & (numbers == number)
+            index = self._index(op, window, pointers, lanes, verb)
+            inside = lanes & (unsigned(index) < window.size)
+            if (stray := index[lanes & ~inside]).size:
+                self.report_stray(op, window, int(stray.min()), int(stray.max()), verb)
+            if inside.any():
+                yield window, index * inside, inside
+
+    def report_stray(self, op: Op, window: Window, least: int, most: int, verb: str) -> None:
+        self.report(_kind(verb), op.place, f"{verb}s {distance(window, least, most)}")
+
+    def tagged(self, addresses: Array) -> Array:
+        """Integers as pointers, as far as they lie in tensors that are known by now."""
+        pointers = addresses
+        for buffer in self.buffers:
+            inside = (addresses >= buffer.low) & (addresses < buffer.high)
+            pointers = np.where(inside, addresses + buffer.tag, pointers)
+        return pointers
+
+    def _adopted(self, op: Op, pointers: Array, lanes: Array) -> Array:
+        """A table of addresses leads to tensors that the launch was not given."""
+        tagged = self.tagged(pointers)
+        # The first page is never mapped, so that needs no search.
+        if (unknown := pointers[lanes & (tagged == pointers) & (pointers >= 4096)]).size:
+            for tensor in _live_tensors():
+                held = tensor.untyped_storage()
+                inside = (unknown >= held.data_ptr()) & (unknown < held.data_ptr() + held.nbytes())
+                if inside.any():
+                    self.add("a tensor given by its address", tensor, may_be_written=True)
+                    unknown = unknown[~inside]
+            tagged = self.tagged(pointers)
+            if unknown.size and unknown.size == np.count_nonzero(lanes):
+                raise CannotEmulateError(f"an address that lies in no tensor at {op.place}")
+        return tagged
+
+    def shadow(self, window: Window) -> Shadow | None:
+        storage = window.buffer.storage
+        if not (storage.may_be_written and self.races.is_possible):
+            return None
+        if window.width not in storage.shadows:
+            storage.shadows[window.width] = Shadow(self.races, storage.size // window.width)
+        return storage.shadows[window.width]
+
+
+def untagged(pointers: Array) -> Array:
+    return np.asarray(pointers - (pointers + _HALF >> _TAG << _TAG))
+
+
+def distance(window: Window, least: int, most: int) -> str:
+    count, side = (
+        (-least, "before the start") if least < 0 else (most + 1 - window.size, "past the end")
+    )
+    return f"{count} element{'s' * (count != 1)} {side} of {window.buffer}"
+
+
+def live_lanes(array: Array, shape: tuple[int, ...], lanes: Array | None) -> Array:
+    array = spread(array, shape)
+    return array.reshape(-1) if lanes is None else array[spread(lanes, shape)]
+
+
+def _kind(verb: str) -> FaultKind:
+    return "out-of-bounds-read" if verb == "read" else "out-of-bounds-write"
+
+
+def _live_tensors() -> list[torch.Tensor]:
+    found = [each for each in gc.get_objects() if type(each) in (torch.Tensor, torch.nn.Parameter)]
+    return [each for each in found if each.is_cpu and each.layout == torch.strided]

@@ -1,0 +1,142 @@
+"""Which programs have touched each address, and whether the outcome depends on their order.
+
+A stamp is a number for one access in the code, made by one program. Zero is none.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from trueport.backends.triton.formats import Array
+from trueport.backends.triton.log import FaultKind
+from trueport.backends.triton.ttir import Op
+
+_DEEDS = {"tt.load": "reads", "tt.store": "writes"}
+
+
+class Races:
+    def __init__(
+        self,
+        grid: tuple[int, int, int],
+        accesses: Sequence[Op],
+        report: Callable[[FaultKind, str, str], None],
+    ) -> None:
+        self.grid, self.accesses, self.report = grid, accesses, report
+        self.is_possible = math.prod(grid) > 1
+        self.shift = len(accesses).bit_length()
+        self.dtype = np.int32 if math.prod(grid) + 1 << self.shift < 2**31 else np.int64
+        self.informed: Array | None = None  # programs that may have waited for another
+
+    def stamps(self, programs: Array, access: int) -> Array:
+        return (programs + 1 << self.shift | access).astype(self.dtype)
+
+    def access(self, stamps: Array) -> Array:
+        return stamps & (1 << self.shift) - 1
+
+    def differ(self, stamps: Array, others: Array) -> Array:
+        """Where `others` are of another program."""
+        return np.asarray((others != 0) & ((stamps ^ others) >> self.shift != 0))
+
+    def inform(self, programs: Array) -> None:
+        """These have read a lock, a flag or a counter, which may order whatever they do next."""
+        if self.informed is None:
+            self.informed = np.zeros(math.prod(self.grid), bool)
+        self.informed[programs] = True
+
+    def found(self, buffer: object, lanes: Array, stamps: Array, others: Array) -> None:
+        if self.informed is not None:
+            lanes = lanes & ~self.informed[(stamps >> self.shift) - 1]
+        if lanes.any():
+            lane = lanes.argmax()
+            (program, op), (rival, other) = self._read(stamps[lane]), self._read(others[lane])
+            first, second = (_DEEDS.get(each.name, "updates") for each in (other, op))
+            deed = (
+                f"has a race on {buffer}: program {rival} {first} an element at {other.place}, "
+                f"and program {program} {second} it"
+            )
+            self.report("race", op.place, deed)
+
+    def clash(self, buffer: object, op: Op, index: Array, stamps: Array, lost: Array) -> None:
+        """Lanes of a single store were overwritten by other lanes, with other values."""
+        places, last = np.unique(index[::-1], return_index=True)
+        winners = stamps[::-1][last][np.searchsorted(places, index)]
+        self.found(buffer, lost & (stamps != winners), stamps, winners)
+        if (lost & (stamps == winners)).any():
+            deed = (
+                f"has a race on {buffer}: lanes of one store write different values to one element"
+            )
+            self.report("race", op.place, deed)
+
+    def _read(self, stamp: Array) -> tuple[str, Op]:
+        position = np.unravel_index((stamp >> self.shift) - 1, self.grid, order="F")
+        axes = 3 if self.grid[2] > 1 else 2 if self.grid[1] > 1 else 1
+        name = str(tuple(map(int, position[:axes])) if axes > 1 else position[0])
+        return name, self.accesses[int(self.access(stamp))]
+
+
+class _Marks:
+    """For each element the latest stamp, and one of another program if there has been any."""
+
+    def __init__(self, races: Races, size: int) -> None:
+        self.races, self.size = races, size
+        self.latest: Array | None = None
+        self.other: Array | None = None
+
+    def add(self, index: Array | slice, stamps: Array) -> None:
+        if self.latest is None:
+            self.latest = np.zeros(self.size, self.races.dtype)
+        earlier = self.latest[index].copy()
+        self.latest[index] = stamps
+        now = self.latest[index]
+        for displaced in (earlier, stamps):
+            if displaced.any() and (lanes := self.races.differ(now, displaced)).any():
+                if self.other is None:
+                    self.other = np.zeros(self.size, self.races.dtype)
+                self.other[_picked(index, lanes)] = displaced[lanes]
+
+    def rivals(self, index: Array | slice, stamps: Array) -> Array | None:
+        """For each lane a stamp of another program, or zero. None if all would be zero."""
+        if self.latest is None or not (latest := self.latest[index]).any():
+            return None
+        other = 0 if self.other is None else self.other[index]
+        rivals = np.where(self.races.differ(stamps, latest), latest, other)
+        return rivals if rivals.any() else None
+
+
+class Shadow:
+    """Of one storage. Each lane comes with the index of its element, and its stamp."""
+
+    def __init__(self, races: Races, size: int) -> None:
+        self.races = races
+        self.loads, self.stores, self.updates = (_Marks(races, size) for _ in range(3))
+        self.changed = np.zeros(size, bool)
+
+    def load(self, buffer: object, index: Array | slice, stamps: Array) -> None:
+        if (rivals := self.stores.rivals(index, stamps)) is not None:
+            lanes = (rivals != 0) & self.changed[index]
+            if self.stores.other is not None:
+                # Several have stored the same value, and this program may be one of them.
+                lanes &= self.stores.other[index] == 0
+            self.races.found(buffer, lanes, stamps, rivals)
+        if (rivals := self.updates.rivals(index, stamps)) is not None:
+            # A look before an atomic only saves work. A look after it expects the final value.
+            is_after = self.races.access(stamps) > self.races.access(rivals)
+            self.races.found(buffer, (rivals != 0) & is_after, stamps, rivals)
+        self.loads.add(index, stamps)
+
+    def store(self, buffer: object, index: Array | slice, stamps: Array, changes: Array) -> None:
+        for marks in (self.stores, self.loads, self.updates):
+            if (rivals := marks.rivals(index, stamps)) is not None:
+                self.races.found(buffer, (rivals != 0) & changes, stamps, rivals)
+        self.stores.add(index, stamps)
+        self.changed[index] |= changes
+
+    def update(self, buffer: object, index: Array | slice, stamps: Array, changes: Array) -> None:
+        if (rivals := self.stores.rivals(index, stamps)) is not None:
+            self.races.found(buffer, (rivals != 0) & changes, stamps, rivals)
+        self.updates.add(index, stamps)
+
+
+def _picked(index: Array | slice, lanes: Array) -> Array:
+    return np.flatnonzero(lanes) + index.start if isinstance(index, slice) else index[lanes]
