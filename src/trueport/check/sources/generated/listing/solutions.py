@@ -39,10 +39,11 @@ def of_definition(problem: str, path: Path, answers: Sequence[str]) -> list[Subm
 
     def members(folder: str) -> list[Path]:
         """Python files beside solutions are those solutions' sources."""
-        owners = {each: _heading(each).definition for each in _documents(folder)}
+        documents = [each for each in _documents(folder) if not each.samefile(path)]
+        owners = {each: _heading(each).definition for each in documents}
         solutions = [each for each, owner in owners.items() if owner in (None, definition.name)]
         scripts = [each for each in files_in(folder, ".py", ".md") if each.name not in _NO_ANSWERS]
-        return [each for each in solutions if not each.samefile(path)] or scripts
+        return solutions or scripts or documents
 
     def submission(name: str) -> Submission:
         if Path(name).suffix.lower() != ".json":

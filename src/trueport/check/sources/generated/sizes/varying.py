@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from trueport.check.sources.generated.formats.base import Sizes
 
-_MOST_UNITS = 4  # tried for a length that must be a multiple of something
+_MOST_UNITS = 5  # tried for a length that must be a multiple of something
 
 
 def others(
@@ -41,10 +41,11 @@ def others(
 
 
 def _units(sizes: Sizes, name: str) -> list[int]:
-    """What the length may have to be a multiple of: nothing, groups or heads, a power of two."""
+    """What the length may have to be a multiple of: nothing, another size, or a hidden one."""
     length = sizes[name]
     named = [value for key, value in sizes.items() if not key.startswith("_")]
-    units = dict.fromkeys([1, *sorted(named, reverse=True), 2, 8, 32])
+    odd = length // (length & -length or 1)
+    units = dict.fromkeys([1, 2 * odd, *sorted(named, reverse=True), 8 * odd, 32 * odd])
     proper = [each for each in units if each == 1 or (1 < each < length and length % each == 0)]
     return sorted(proper[:_MOST_UNITS])
 
