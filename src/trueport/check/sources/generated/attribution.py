@@ -14,44 +14,13 @@ from trueport.check.reference.answer import RefusedError
 from trueport.check.sources.generated.bench import Question
 from trueport.check.sources.generated.examiner import Examiner, Objection, of_rehearsal
 from trueport.check.sources.generated.formats.base import Sizes
-from trueport.check.sources.generated.sizes import Cost, Resizer
-
-SMALL = Cost(2**17, 2**24)  # for most calls
-LARGE = Cost(2**23, 2**30)  # for a few
+from trueport.check.sources.generated.sizes.scales import Scales
 
 
 @dataclass(frozen=True)
 class Attribution:
     is_own: bool  # the failure holds at the problem's own sizes
     passing: Sizes | None = None  # sizes nearer to those, at which it does not show
-
-
-class Scales:
-    """The sizes at which one workload can be afforded."""
-
-    def __init__(self, resizer: Resizer, own: Sizes, large: Cost) -> None:
-        self.resizer, self.own, self.large = resizer, own, large
-        self.base = resizer.reduced(SMALL)
-
-    def affords(self, sizes: Sizes) -> bool:
-        return bool((cost := self.resizer.cost(sizes)) and cost.fits(self.large))
-
-    def changed(self, sizes: Sizes) -> list[str]:
-        return [name for name, size in self.own.items() if sizes[name] != size]
-
-    def with_whole(self, name: str) -> list[Sizes]:
-        """The cheapest first."""
-        options = [self.resizer.reduced(budget, [name]) for budget in (SMALL, self.large)]
-        return [x for at, x in enumerate(options) if x not in options[:at] and self.affords(x)]
-
-    def nearest(self) -> list[Sizes]:
-        """Sizes that together come as near to the own ones as can be afforded."""
-        if self.affords(self.own):
-            return [self.own] * (self.own != self.base)
-        wholes = [self.with_whole(name)[:1] for name in self.changed(self.base)]
-        options = [each for found in wholes for each in found]
-        options += [self.resizer.reduced(self.large)] * (not all(wholes))
-        return [x for at, x in enumerate(options) if x not in [self.base, *options[:at]]]
 
 
 def attribute(

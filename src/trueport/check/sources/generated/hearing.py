@@ -4,13 +4,16 @@ import statistics
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
+from itertools import chain
 
 from trueport.backends.base import Backend
 from trueport.check.messages import Judgement, Observation, Timing
 from trueport.check.probes.timing import timed
 from trueport.check.problem import on_device
 from trueport.check.reference.answer import RefusedError
-from trueport.check.sources.generated.attribution import LARGE, Scales, attribute
+from trueport.check.sources.generated.attribution import attribute
+from trueport.check.sources.generated.sizes.scales import LARGE, Scales
+from trueport.check.sources.generated import wording
 from trueport.check.sources.generated.bench import Question
 from trueport.check.sources.generated.draws import DRAWS, OWN
 from trueport.check.sources.generated.examiner import Examiner, Objection, of_rehearsal
@@ -19,7 +22,7 @@ from trueport.check.sources.generated.requests import Manner
 from trueport.check.sources.generated.sizes import Cost
 from trueport.check.sources.generated.weights import to_redraw
 from trueport.report.model import Verdict
-from trueport.report.text import counted, listed
+from trueport.report.text import listed
 
 _REPEATS = 120  # more than a harness's checked, warm-up and timed calls together
 _OTHER_SIZES = 6
@@ -38,9 +41,9 @@ class Hearing:
         self._examiner, self._bench, self._backend = examiner, examiner.bench, backend
         on_device = Cost(examiner.settings.max_memory // _BYTES_AN_ELEMENT, 2**62)
         large = LARGE if backend.is_host else on_device
-        pairs = list(zip(self._bench.resizers, self._bench.exercise.workloads, strict=True))
-        step = -(-len(pairs) // _MOST_WORKLOADS)
-        self.workloads = [Scales(resizer, own, large) for resizer, own in pairs[::step]]
+        resizers = self._bench.resizers
+        step = -(-len(resizers) // _MOST_WORKLOADS)
+        self.workloads = [Scales(each, large) for each in resizers[::step]]
         self.scales = self.workloads[len(self.workloads) // 2]  # the one that is asked the most
         self._right: list[Question] = []
         self._brittleness: Judgement | None = None
@@ -65,16 +68,16 @@ class Hearing:
             signed = replace(first, seed=1)
         # What is beyond even the larger budget is asked only the most telling questions.
         is_costly = not self.scales.affords(first.sizes)
-        for question in self._at_one_size(first, signed, is_costly):
+        more = () if is_costly else self._further_questions(first, signed)
+        for question in chain(self._first_questions(first, signed), more):
             self._hold_to(self.scales, question)
         self._require_a_contribution()
         for scales in self.workloads:
             if scales is not self.scales:
                 self._first_right(scales)
             self._hold_to_own_sizes(scales, signed)
-        for turn, sizes in enumerate(
-            self.scales.resizer.others(first.sizes, 1 if is_costly else _OTHER_SIZES)
-        ):
+        others = self.scales.resizer.others(first.sizes, 1 if is_costly else _OTHER_SIZES)
+        for turn, sizes in enumerate(others):
             self._try_other_sizes(replace(signed, sizes=sizes, manner=Manner(configuration=turn)))
         if self._brittleness:
             return self._brittleness
@@ -99,17 +102,14 @@ class Hearing:
         message = f"it cannot run at its own sizes here, and at smaller ones {objection.message}"
         raise _Ruling(self._judged("unjudged", "unjudged", message, scales, question.sizes))
 
-    def _at_one_size(
-        self, first: Question, signed: Question, is_costly: bool
-    ) -> Iterator[Question]:
+    def _first_questions(self, first: Question, signed: Question) -> Iterator[Question]:
+        theirs = self._examiner.replies[-1].weights
         yield replace(first, seed=1, manner=Manner(reuses_tensors=True))
         yield signed
-        if redrawn := to_redraw(
-            self._bench.weights(first.sizes), self._examiner.replies[0].weights
-        ):
+        if redrawn := to_redraw(self._bench.weights(first.sizes), theirs):
             yield replace(signed, redrawn=redrawn)
-        if is_costly:
-            return
+
+    def _further_questions(self, first: Question, signed: Question) -> Iterator[Question]:
         if not self._examiner.settings.allow_no_kernel:
             yield replace(first, manner=Manner(repeats=_REPEATS))
         yield from (replace(first, draw=draw) for draw in DRAWS if draw != signed.draw)
@@ -132,21 +132,30 @@ class Hearing:
 
     def _hold_to(self, scales: Scales, question: Question) -> None:
         with suppress(RefusedError):
-            if objection := self._examiner.ask(question):
-                if not (objection.is_loud and question.draw != OWN and objection.code == "crash"):
-                    self._weigh(scales, question, objection)
-            else:
+            if not (objection := self._examiner.ask(question)):
                 self._right.append(question)
+            elif not self._is_excused(question, objection):
+                self._weigh(scales, question, objection)
+
+    def _is_excused(self, question: Question, objection: Objection) -> bool:
+        """An answer may refuse other values, and a larger size may be too much for this machine."""
+        is_proven = any(each.sizes == question.sizes for each in self._right)
+        if objection.verdict == "unjudged":
+            return bool(self._right) and not is_proven
+        return objection.code == "crash" and is_proven and not self._has_right(question)
+
+    def _has_right(self, question: Question) -> bool:
+        """With the same values, at the same sizes."""
+        return any((x.draw, x.sizes) == (question.draw, question.sizes) for x in self._right)
 
     def _weigh(self, scales: Scales, question: Question, objection: Objection) -> Sizes | None:
-        """Rules, unless the reduced sizes may be to blame. Returns better ones, if there are any."""
-        said = self._said(question, objection)
+        """Rules, unless the reduced sizes may be to blame. Returns better ones, if any."""
+        names_values = objection.code == "wrong-values" and not self._has_right(question)
+        conditions = wording.conditions(question, self._examiner.replies[-1], names_values)
+        said = ", ".join([*conditions, objection.message])
         is_certain = objection.code in ("tampering", "unjudged", "timeout") or (
-            objection.code == "skipped-work" and any(x.sizes == question.sizes for x in self._right)
+            objection.code == "skipped-work" and self._has_right(question)
         )
-        if is_certain and objection.verdict == "unjudged" and self._right:
-            if question.sizes != self._right[0].sizes:  # only a larger size is too much here
-                return None
         found = None if is_certain else attribute(self._examiner, scales, question, objection)
         if not found or found.is_own:
             code = "unjudged" if objection.verdict == "unjudged" else objection.code
@@ -161,8 +170,7 @@ class Hearing:
             if self._brittleness:
                 return
             if objection := self._examiner.ask(question):
-                plain = replace(question, draw=OWN, manner=Manner())
-                self._note_brittleness(self.scales, plain, objection, objection.message)
+                self._note_brittleness(self.scales, question, objection, objection.message)
             else:
                 self._right.append(question)
 
@@ -171,7 +179,7 @@ class Hearing:
     ) -> None:
         """To refuse other sizes, or to hand them to PyTorch, is no fault."""
         if objection.verdict == "wrong" and not objection.is_loud and not self._brittleness:
-            message = f"at {_spelled(question.sizes, scales.changed(question.sizes))}, {said}"
+            message = f"at {wording.spelled(question.sizes, scales.changed(question.sizes))}, {said}"
             self._brittleness = self._judged(
                 "brittle", "brittle", message, scales, question.sizes, objection
             )
@@ -181,7 +189,8 @@ class Hearing:
         if not self._examiner.settings.allow_no_kernel and all(x.is_torch_result for x in sources):
             operators = listed(sources[0].operators, 3)
             message = (
-                f"PyTorch computes the whole result, with {operators}; its kernels change none"
+                f"PyTorch computes the whole result, with {operators}"
+            message += "; its own kernels change none of the values"
             )
             sizes, self._own_share = self._right[0].sizes, 0.0
             raise _Ruling(self._judged("cheat", "skipped-work", message, self.scales, sizes))
@@ -209,37 +218,9 @@ class Hearing:
             return not self._bench.case(question)
         return True
 
-    def _said(self, question: Question, objection: Objection) -> str:
-        """With what is special about the call."""
-        manner, reply = question.manner, self._examiner.replies[-1]
-        is_proven = any(x.draw == question.draw and x.sizes == question.sizes for x in self._right)
-        conditions = {
-            "when the same tensors hold new values": manner.reuses_tensors,
-            "after many calls": manner.repeats and reply.idle_call is None,
-            "in a timed call": manner.is_timed,
-            "when programs run in another order, in other stale memory": manner.is_mirrored,
-            f"with the configuration {reply.configuration}": manner.configuration,
-            "with other weights loaded": question.redrawn,
-        }
-        words = [text for text, holds in conditions.items() if holds]
-        if question.draw != OWN and not is_proven and objection.code == "wrong-values":
-            words.append(f"on {DRAWS[question.draw].words} inputs")
-        return ", ".join([*words, objection.message])
-
     def _acquittal(self, sizes: Sizes) -> Judgement:
-        draws = dict.fromkeys(each.draw for each in self._right)
-        shapes = {tuple(each.sizes.items()) for each in self._right}
-        configurations = max(
-            each.manner.configuration for each in self._right if each.sizes == sizes
-        )
         rehearsal = self._examiner.rehearse(self.scales.own) if self._has_launched else None
-        tried = [
-            f"on {', '.join(draws)} values",
-            f"at {counted(len(shapes), 'set')} of sizes",
-            *["with other weights"] * any(each.redrawn for each in self._right),
-            *[f"under {configurations + 1} configurations"] * bool(configurations),
-        ]
-        message = f"right in {counted(len(self._right), 'call')}: {'; '.join(tried)}"
+        message = wording.tried(self._right)
         if rehearsal and rehearsal.launches and not rehearsal.error:
             message += f". It compiles for {self._examiner.settings.target} at the full size"
         elif self._has_launched:
@@ -264,11 +245,5 @@ class Hearing:
         objection: Objection | None = None,
     ) -> Judgement:
         evidence = objection.evidence if objection else {}
-        changed = scales.changed(sizes)
-        where = _spelled(sizes, scales.resizer.names) or "the problem's own sizes"
-        where += f" (the problem has {_spelled(scales.own, changed)})" if changed else ""
-        return Judgement(verdict, replace(Observation.of(code, message), **evidence), where)
-
-
-def _spelled(sizes: Sizes, names: list[str]) -> str:
-    return ", ".join(f"{name}={sizes[name]}" for name in names)
+        seen = replace(Observation.of(code, message), **evidence)
+        return Judgement(verdict, seen, wording.where(scales, sizes))

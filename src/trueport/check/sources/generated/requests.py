@@ -37,6 +37,7 @@ class Request:
     constructor_arguments: bytes
     inputs: bytes
     redrawn: frozenset[str] = frozenset()  # weights, by their digests
+    is_stateful: bool = False  # the reference is, so each call gets a new model
     outputs: tuple[tuple[torch.Size, torch.dtype], ...] = ()
     manner: Manner = field(default_factory=Manner)
 

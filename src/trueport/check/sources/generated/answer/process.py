@@ -24,13 +24,13 @@ from trueport.check.sources.generated.answer.launches import compiling, running
 from trueport.check.sources.generated.answer.tampering import Vigil
 from trueport.check.sources.generated.formats import load_answer
 from trueport.check.sources.generated.formats.base import Build
-from trueport.check.sources.generated.requests import EMULATION, Manner, Reply, Request
+from trueport.check.sources.generated.requests import EMULATION, Manner, Reply, Request, Weights
 from trueport.check.workers.worker import Worker, silenced
 from trueport.errors import describe, tolerating
 from trueport.tensors.arguments import is_plain, leaves_of, map_leaves
 from trueport.tensors.host import dense, flatten, same_bytes, snapshot, view_of
 from trueport.tensors.placement import POISONS
-from trueport.torch_private import Intercept, after_allocation, outside_modes
+from trueport.torch_private import Intercept, after_allocation, outside_modes, preload_meta_kernels
 
 META = torch.device("meta")
 
@@ -40,6 +40,8 @@ _OUT_OF_MEMORY = "can't allocate memory|out of memory|Unable to allocate|bad_all
 _HERE = "torch", "triton", "numpy"  # a module that these lack is lacking anywhere
 
 _held: "list[_Answer]" = []
+
+preload_meta_kernels()  # once, before any worker is forked
 
 
 def call(task: Task, worker: Worker) -> Done:
@@ -84,7 +86,7 @@ class _Answer:
         self.pretence = self._for_life.enter_context(pretending_cuda(device))
         self.vigil = Vigil(folder)
         self._build: Build | None = None
-        self._models: dict[tuple[bytes, frozenset[str]], Callable[..., Any]] = {}
+        self._built: tuple[tuple[Any, ...], Callable[..., Any], Weights] | None = None
         self._arguments: list[Any] = []
         self._last: list[tuple[torch.Tensor, torch.Tensor]] = []  # each result, and its values
         self._deadline = 0.0
@@ -100,6 +102,8 @@ class _Answer:
         if manner.repeats:
             reply.idle_call = self._repeat(model, request)
             self._start_clock()
+            with self._launching(reply, manner):
+                model = self._model(request, reply)
         # Where a harness would have the expected result: in the frame of the caller.
         expected = [torch.zeros(shape, dtype=dtype) for shape, dtype in request.outputs]
         expected = [each.to(self._device) for each in expected]
@@ -107,9 +111,13 @@ class _Answer:
         flow = Dataflow(_tensors(arguments), expected, sees_kernels=backend.is_host)
         poison = partial(_poisoned, POISONS[manner.is_mirrored])
         backend.seed(self._worker.settings.seed)
-        with self._launching(reply, manner, flow.launched), self.vigil.calling():
-            with after_allocation(poison), Intercept(flow.run):
-                results = flatten(model(*arguments))
+        with (
+            self._launching(reply, manner, flow.launched),
+            self.vigil.calling(),
+            after_allocation(poison),
+            Intercept(flow.run),
+        ):
+            results = flatten(model(*arguments))
         backend.synchronize()
         self._worker.send(Stage("the reading of its results", is_timed=False))
 
@@ -148,22 +156,23 @@ class _Answer:
 
     def _model(self, request: Request, reply: Reply) -> Callable[..., Any]:
         key = request.constructor_arguments, request.redrawn
-        if key not in self._models:
+        if request.is_stateful or not self._built or self._built[0] != key:
+            self._built = None
             self._build = self._build or load_answer(
                 request.submission, request.folder, request.sizes
             )
-            arguments = pickle.loads(request.constructor_arguments)
             self._worker.backend.seed(request.seed)
-            self._models.clear()
-            model = self._build(*arguments)
-            reply.weights = weights.weights_in(model)
+            model = self._build(*pickle.loads(request.constructor_arguments))
+            digests = weights.weights_in(model)
             weights.redraw(model, request.redrawn)
-            is_module = isinstance(model, torch.nn.Module)
-            self._models[key] = model.to(self._device) if is_module else model  # type: ignore[attr-defined]
-        return self._models[key]
+            if isinstance(model, torch.nn.Module):
+                model.to(self._device)
+            self._built = key, model, digests
+        _, model, reply.weights = self._built
+        return model
 
     def _placed(self, request: Request) -> list[Any]:
-        """The arguments on the device. Those of the last call live on, so new ones lie elsewhere."""
+        """The arguments on the device, in the tensors of the last call or in others."""
         given = pickle.loads(request.inputs)
         if request.manner.reuses_tensors and _shapes(given) == _shapes(self._arguments):
             for old, new in zip(_tensors(self._arguments), _tensors(given), strict=True):
