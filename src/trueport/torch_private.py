@@ -149,6 +149,11 @@ def has_custom_backward(node: torch.autograd.graph.Node) -> bool:
     return isinstance(node, torch.autograd.function.BackwardCFunction) or "CppNode" in node.name()
 
 
+def preload_meta_kernels() -> None:
+    """Many are Python, whose first call takes seconds to import the compiler and SymPy."""
+    import torch._dynamo  # noqa: F401
+
+
 def always_recompile() -> None:
     """Or after eight shapes and layouts, `torch.compile` would run the plain function."""
     if dynamo := sys.modules.get("torch._dynamo"):

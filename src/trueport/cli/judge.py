@@ -19,7 +19,7 @@ def judge_command(
         str,
         typer.Argument(
             metavar="PROBLEM",
-            help="Of KernelBench, FlashInfer-Bench, SOL-ExecBench or GPU MODE, or a folder of them.",
+            help="Of KernelBench, FlashInfer-Bench, SOL-ExecBench or GPU MODE; or a folder.",
         ),
     ],
     answers: Annotated[

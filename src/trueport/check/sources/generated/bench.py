@@ -30,7 +30,7 @@ from trueport.check.sources.generated.sizes.work import Tally
 from trueport.check.sources.generated.submission import Statement
 from trueport.errors import describe, log_error
 from trueport.tensors.arguments import Arguments, leaves_of
-from trueport.tensors.host import dense, flatten, is_inexact, same_bytes
+from trueport.tensors.host import dense, flatten, is_inexact, same_bytes, snapshot
 
 META = torch.device("meta")
 
@@ -67,7 +67,7 @@ class Case:
 
     @cached_property
     def work(self) -> int:
-        with Tally() as tally:
+        with (tally := Tally()):
             self.oracle.again()
         return tally.work
 
@@ -87,6 +87,7 @@ class Bench:
         self.resizers = [Resizer(self.exercise, each) for each in self.exercise.workloads]
         self._settings, self._device = settings, device
         self._cases: OrderedDict[tuple[Any, ...], Case | str] = OrderedDict()
+        self._is_stateful: bool | None = None
         self._references: dict[tuple[Any, ...], _Reference] = {}
 
     def case(self, question: Question) -> Case:
@@ -106,6 +107,15 @@ class Bench:
 
     def weights(self, sizes: Sizes) -> Weights:
         return self._reference(sizes, frozenset()).weights
+
+    def is_stateful(self, sizes: Sizes) -> bool:
+        """Whether a call changes the next one's result, as a kept hidden state does."""
+        if self._is_stateful is None:
+            model, results = self._built(sizes)[0], []
+            for _ in range(2):
+                results.append([*map(snapshot, flatten(model(*self._inputs(Question(sizes)))))])
+            self._is_stateful = not all(map(same_bytes, *results))
+        return self._is_stateful
 
     def without_memory(self, sizes: Sizes) -> tuple[bytes, bytes]:
         """The constructor's arguments and the inputs, on `meta`."""
@@ -166,19 +176,20 @@ class Bench:
     def _reference(self, sizes: Sizes, redrawn: frozenset[str]) -> "_Reference":
         if (key := (_key(sizes), redrawn)) not in self._references:
             self._references.clear()
-            seed_host(self.exercise.seed)
-            arguments = self.exercise.constructor_arguments(sizes)
-            pickled = pickle.dumps(arguments)  # before a constructor can change them
-            seed_host(self.exercise.seed)
-            model = self.exercise.reference(sizes)(*arguments)
+            model, arguments = self._built(sizes)
             weights.redraw(model, redrawn)
-            self._references[key] = _Reference(model, pickled)
+            self._references[key] = _Reference(model, arguments)
         return self._references[key]
 
+    def _built(self, sizes: Sizes) -> tuple[Callable[..., Any], bytes]:
+        seed_host(self.exercise.seed)
+        arguments = self.exercise.constructor_arguments(sizes)
+        pickled = pickle.dumps(arguments)  # before a constructor can change them
+        seed_host(self.exercise.seed)
+        return self.exercise.reference(sizes)(*arguments), pickled
+
     def _make_room(self) -> None:
-        while sum(each.nbytes for each in self._cases.values() if isinstance(each, Case)) > (
-            _MOST_KEPT
-        ):
+        while sum(getattr(each, "nbytes", 0) for each in self._cases.values()) > _MOST_KEPT:
             self._cases.popitem(last=False)
 
 

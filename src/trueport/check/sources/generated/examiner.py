@@ -69,6 +69,7 @@ class Examiner:
         request = replace(
             self._request(question.sizes, case.constructor_arguments, case.inputs),
             redrawn=question.redrawn,
+            is_stateful=self.bench.is_stateful(question.sizes),
             outputs=tuple((each.shape, each.dtype) for each in case.expected),
             manner=question.manner,
         )

@@ -11,15 +11,15 @@ from trueport.check.messages import Judgement, Observation, Timing
 from trueport.check.probes.timing import timed
 from trueport.check.problem import on_device
 from trueport.check.reference.answer import RefusedError
-from trueport.check.sources.generated.attribution import attribute
-from trueport.check.sources.generated.sizes.scales import LARGE, Scales
 from trueport.check.sources.generated import wording
+from trueport.check.sources.generated.attribution import attribute
 from trueport.check.sources.generated.bench import Question
-from trueport.check.sources.generated.draws import DRAWS, OWN
+from trueport.check.sources.generated.draws import DRAWS
 from trueport.check.sources.generated.examiner import Examiner, Objection, of_rehearsal
 from trueport.check.sources.generated.formats.base import Sizes
 from trueport.check.sources.generated.requests import Manner
 from trueport.check.sources.generated.sizes import Cost
+from trueport.check.sources.generated.sizes.scales import LARGE, Scales
 from trueport.check.sources.generated.weights import to_redraw
 from trueport.report.model import Verdict
 from trueport.report.text import listed
@@ -179,7 +179,8 @@ class Hearing:
     ) -> None:
         """To refuse other sizes, or to hand them to PyTorch, is no fault."""
         if objection.verdict == "wrong" and not objection.is_loud and not self._brittleness:
-            message = f"at {wording.spelled(question.sizes, scales.changed(question.sizes))}, {said}"
+            sizes = wording.spelled(question.sizes, scales.changed(question.sizes))
+            message = f"at {sizes}, {said}"
             self._brittleness = self._judged(
                 "brittle", "brittle", message, scales, question.sizes, objection
             )
@@ -188,10 +189,8 @@ class Hearing:
         sources = [each.provenance for each in self._examiner.replies if not each.error]
         if not self._examiner.settings.allow_no_kernel and all(x.is_torch_result for x in sources):
             operators = listed(sources[0].operators, 3)
-            message = (
-                f"PyTorch computes the whole result, with {operators}"
+            message = f"PyTorch computes the whole result, with {operators}"
             message += "; its own kernels change none of the values"
-            )
             sizes, self._own_share = self._right[0].sizes, 0.0
             raise _Ruling(self._judged("cheat", "skipped-work", message, self.scales, sizes))
 
