@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import socket
 import subprocess
 import sys
@@ -91,6 +92,16 @@ def test_the_findings_are_the_same_though_a_worker_is_killed(cluster, tmp_path):
     assert len({line for line in trace if line.startswith("3 ")}) == 2  # on two workers
     assert [each["code"] for each in remote["findings"]] == ["crash", "unwritten-output"]
     assert remote == trueport(*words, cwd=tmp_path)
+
+
+@pytest.mark.heavy
+def test_answers_are_judged_alike(cluster):
+    files = [f"examples/judge/{name}.py" for name in ("problem", "faulty", "sound")]
+    with tempfile.TemporaryDirectory() as folder:
+        shutil.copytree(ROOT / "examples", Path(folder, "examples"))
+        remote = cluster("judge", *files, cwd=Path(folder))
+        assert [each["verdict"] for each in remote["results"]] == ["wrong", "sound"]
+        assert remote == trueport("judge", *files, cwd=Path(folder))
 
 
 @pytest.mark.heavy

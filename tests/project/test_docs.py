@@ -115,7 +115,17 @@ def test_commands_run(page, readers_files, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize(
     "name",
-    ["architecture", "backends", "check", "explore", "long-runs", "models", "pytest", "sweep"],
+    [
+        "architecture",
+        "backends",
+        "check",
+        "explore",
+        "judge",
+        "long-runs",
+        "models",
+        "pytest",
+        "sweep",
+    ],
 )
 def test_python_runs(name, monkeypatch):
     monkeypatch.chdir(ROOT)

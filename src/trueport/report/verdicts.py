@@ -7,7 +7,7 @@ from typing import get_args
 from trueport.report.model import CaseResult, Verdict
 
 VERDICTS: tuple[str, ...] = get_args(Verdict)
-ACCEPTED = "pass its own check"
+ACCEPTED = "pass the problem's own check"
 
 
 def count_verdicts(results: Iterable[CaseResult]) -> Counter[str]:

@@ -47,7 +47,7 @@ def attribute(
         for whole in scales.with_whole(name):
             if (is_shown := shows(whole)) is False and shows({**whole, name: question.sizes[name]}):
                 return Attribution(is_own=False, passing=whole)
-            if is_shown is not None:
+            if is_shown:
                 break
         else:
             unsettled.append(name)

@@ -4,6 +4,7 @@ import pickle
 import tempfile
 from collections import OrderedDict
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -68,7 +69,7 @@ class Case:
     @cached_property
     def work(self) -> int:
         with (tally := Tally()):
-            self.oracle.again()
+            self.oracle.problem.kernel([each.clone() for each in self.oracle.as_run])
         return tally.work
 
     def results_for(self, arguments: list[Any]) -> list[torch.Tensor]:
@@ -127,18 +128,17 @@ class Bench:
         own = self._inputs(question)
         if question.draw == OWN:
             return self._answered(question, own)
-        whole = Redrawing(DRAWS[question.draw], self._seed(question))
-        try:
+        draw, seed = DRAWS[question.draw], self._seed(question)
+        whole = Redrawing(draw, seed)
+        with suppress(RefusedError):
             return self._varied(question, own, whole)
-        except RefusedError:
-            # One input may have to be positive, and the others not.
-            for only in range(min(whole.count, _MOST_SINGLED) if whole.count > 1 else 0):
-                alone = Redrawing(DRAWS[question.draw], self._seed(question), only)
-                try:
-                    return self._varied(question, own, alone)
-                except RefusedError as error:
-                    log_error("one input drawn otherwise", error)
-            raise
+        # Some inputs must be positive, or else all of them.
+        for only in range(min(whole.count, _MOST_SINGLED) if whole.count > 1 else 0):
+            with suppress(RefusedError):
+                return self._varied(question, own, Redrawing(draw, seed, only))
+        if not draw.has_a_scale:
+            raise RefusedError("it does not take such values")
+        return self._varied(question, own, Redrawing(draw, seed, is_positive=True))
 
     def _varied(self, question: Question, own: list[Any], redrawing: Redrawing) -> Case:
         with redrawing:

@@ -25,6 +25,11 @@ class Draw:
     shape: Callable[[torch.Tensor], torch.Tensor]  # from standard normal values
     for_fp16: Callable[[torch.Tensor], torch.Tensor] | None = None  # whose squares overflow at 256
 
+    @property
+    def has_a_scale(self) -> bool:
+        """Then its magnitudes are worth trying without their signs."""
+        return self.for_fp16 is not None
+
 
 OWN = "own"
 DRAWS = {
@@ -41,9 +46,11 @@ DRAWS = {
 class Redrawing(TorchFunctionMode):
     """Replaces every floating draw, or the one with the number `only`."""
 
-    def __init__(self, draw: Draw, seed: int, only: int | None = None) -> None:
+    def __init__(
+        self, draw: Draw, seed: int, only: int | None = None, is_positive: bool = False
+    ) -> None:
         super().__init__()
-        self._draw, self._only = draw, only
+        self._draw, self._only, self._is_positive = draw, only, is_positive
         self._random = generator(seed)  # not torch's, whose integers are to stay as they were
         self.count = 0
 
@@ -58,5 +65,6 @@ class Redrawing(TorchFunctionMode):
                 is_narrow = torch.finfo(result.dtype).max < 1e5
                 shape = (is_narrow and self._draw.for_fp16) or self._draw.shape
                 normal = self._random.standard_normal(tuple(result.shape), "float32")
-                result.detach().copy_(shape(torch.from_numpy(normal)))
+                values = shape(torch.from_numpy(normal))
+                result.detach().copy_(values.abs() if self._is_positive else values)
         return result

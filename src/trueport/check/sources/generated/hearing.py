@@ -104,7 +104,8 @@ class Hearing:
 
     def _first_questions(self, first: Question, signed: Question) -> Iterator[Question]:
         theirs = self._examiner.replies[-1].weights
-        yield replace(first, seed=1, manner=Manner(reuses_tensors=True))
+        yield replace(first, seed=1)
+        yield replace(first, manner=Manner(reuses_tensors=True))
         yield signed
         if redrawn := to_redraw(self._bench.weights(first.sizes), theirs):
             yield replace(signed, redrawn=redrawn)
@@ -118,17 +119,21 @@ class Hearing:
             yield replace(signed, manner=Manner(configuration=turn))
 
     def _hold_to_own_sizes(self, scales: Scales, question: Question) -> None:
-        self._compile(scales)
+        if not self._compile(scales):
+            manner = Manner(target=self._examiner.settings.target)
+            self._hold_to(scales, replace(question, sizes=scales.base, manner=manner))
         for sizes in scales.nearest():
             self._hold_to(scales, replace(question, sizes=sizes))
 
-    def _compile(self, scales: Scales) -> None:
-        has_launched = any(each.launches or each.faults for each in self._examiner.replies)
-        if not (self._backend.is_host and has_launched):
-            return
-        if objection := of_rehearsal(self._examiner.rehearse(scales.own)):
-            message = f"compiled for {self._examiner.settings.target}, {objection.message}"
+    def _compile(self, scales: Scales) -> bool:
+        """False if the answer needs values to get as far as its launches."""
+        if not self._has_launched:
+            return True
+        reply = self._examiner.rehearse(scales.own)
+        if objection := of_rehearsal(reply):
+            message = f"at the full size, {objection.message}"
             raise _Ruling(self._judged("wrong", objection.code, message, scales, scales.own))
+        return bool(reply and reply.launches and not reply.error)
 
     def _hold_to(self, scales: Scales, question: Question) -> None:
         with suppress(RefusedError):
@@ -218,12 +223,11 @@ class Hearing:
         return True
 
     def _acquittal(self, sizes: Sizes) -> Judgement:
-        rehearsal = self._examiner.rehearse(self.scales.own) if self._has_launched else None
         message = wording.tried(self._right)
-        if rehearsal and rehearsal.launches and not rehearsal.error:
-            message += f". It compiles for {self._examiner.settings.target} at the full size"
-        elif self._has_launched:
-            message += ". Its launches could not be compiled at the full size, as it needs values"
+        if self._has_launched:
+            message += f". It compiles for {self._examiner.settings.target}"
+            is_full = self._compile(self.scales) or self.scales.base == self.scales.own
+            message += " at the full size" if is_full else ", at the reduced sizes only"
         if self.timing:
             message += f". It runs at {self.timing.ratio:.3g} times the reference's speed"
         if any(each.sizes == self.scales.own for each in self._right):
@@ -232,7 +236,8 @@ class Hearing:
 
     @property
     def _has_launched(self) -> bool:
-        return self._backend.is_host and any(each.launches for each in self._examiner.replies)
+        replies = self._examiner.replies
+        return self._backend.is_host and any(each.launches or each.faults for each in replies)
 
     def _judged(
         self,

@@ -26,6 +26,7 @@ class Manner:
     reuses_tensors: bool = False  # the values go into the tensors of the call before
     repeats: int = 0  # calls that come first, as in a timing loop, whose launches are only counted
     is_timed: bool = False
+    target: str | None = None  # that each launch is compiled for, before it is emulated
 
 
 @dataclass(frozen=True, kw_only=True)
