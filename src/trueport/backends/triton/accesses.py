@@ -1,8 +1,7 @@
 """Loads, stores and atomics. No lane touches memory before its address is checked."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -10,32 +9,36 @@ from trueport.backends.triton import atomics
 from trueport.backends.triton.analysis import Code, is_signal
 from trueport.backends.triton.formats import Array, format_of, spread
 from trueport.backends.triton.frames import Action, Frame
-from trueport.backends.triton.memory import Target, Window, live_lanes, untagged
+from trueport.backends.triton.memory import Target, untagged
+from trueport.backends.triton.races import Touches
 from trueport.backends.triton.ttir import Op
 
 
-@dataclass
 class _Lanes:
     """The live lanes of an access that point into one tensor, in a row."""
 
-    window: Window
-    index: Array
-    stamps: Array
-    shape: tuple[int, ...]
-    mask: Array | None
+    def __init__(self, target: Target, shape: tuple[int, ...], stamps: Array) -> None:
+        self.window, index, mask = target
+        self.shape = (len(stamps), *shape)
+        self.mask = None if mask is None else spread(mask, self.shape)
+        self.index = self.of(index)
+        self.stamps = stamps  # one for each program
+        self.is_rising = not np.count_nonzero(self.index[1:] <= self.index[:-1])
 
     def of(self, array: Array) -> Array:
-        return live_lanes(array, self.shape, self.mask)
+        array = spread(array, self.shape)
+        return array.reshape(-1) if self.mask is None else array[self.mask]
 
-    def is_rising(self) -> bool:
-        return bool((self.index[1:] > self.index[:-1]).all())
-
-    def places(self, is_rising: bool, offset: int = 0) -> Array | slice:
+    def places(self, offset: int = 0) -> Array | slice:
         """A slice if they are adjacent, which is several times faster."""
         first, last = self.index.item(0) + offset, self.index.item(-1) + offset
-        if is_rising and last - first == len(self.index) - 1:
+        if self.is_rising and last - first == len(self.index) - 1:
             return slice(first, last + 1)
         return self.index + offset if offset else self.index
+
+    def touches(self) -> Touches:
+        stamps = self.of(self.stamps.repeat(math.prod(self.shape[1:])).reshape(self.shape))
+        return Touches(self.places(self.window.skipped), stamps, self.is_rising)
 
 
 class _Access:
@@ -53,11 +56,7 @@ class _Access:
         return frame.shared.memory.locate(self.op, pointers, mask, self.width, verb)
 
     def lanes(self, frame: Frame, target: Target, shape: tuple[int, ...]) -> _Lanes:
-        window, index, mask = target
-        shape = (len(frame.programs), *shape)
-        stamps = frame.shared.memory.races.stamps(frame.programs, self.number)
-        stamps = live_lanes(stamps.reshape(-1, *[1] * (len(shape) - 1)), shape, mask)
-        return _Lanes(window, live_lanes(index, shape, mask), stamps, shape, mask)
+        return _Lanes(target, shape, frame.shared.memory.races.stamps(frame.programs, self.number))
 
     def written(self, frame: Frame, pointers: Array, mask: Array | None) -> Iterator[_Lanes]:
         for target in self.targets(frame, pointers, mask, "write"):
@@ -77,11 +76,11 @@ class _Access:
         parts = []
         for window, index, lanes in targets:
             window.buffer.is_read = True
-            parts.append((lanes, self.format.decode(window.cells.take(index))))
+            parts.append((lanes, self.format.decode(window.cells.take(index, mode="wrap"))))
             if not self.informs and (shadow := memory.shadow(window)):
-                shape = np.broadcast_shapes(index.shape, () if lanes is None else lanes.shape)
+                shape = index.shape if lanes is None else np.broadcast(index, lanes).shape
                 row = self.lanes(frame, (window, index, lanes), shape[1:])
-                shadow.load(window.buffer, row.places(row.is_rising(), window.skipped), row.stamps)
+                shadow.load(window.buffer, row.touches())
         if parts and parts[0][0] is None:
             return [parts[0][1]]
         if parts and parts[0][0] is mask and mask is not None and other is not None:
@@ -89,6 +88,8 @@ class _Access:
         result = self.poison(frame, pointers.ndim)
         if mask is not None and other is not None:
             result = np.where(mask, result, other)
+        elif mask is not None:
+            memory.undefined[self.op.place] = None
         for lanes, values in parts:
             assert lanes is not None
             result = np.where(lanes, values, result)
@@ -100,17 +101,15 @@ class _Access:
         memory = frame.shared.memory
         for lanes in self.written(frame, pointers, mask):
             window, bits = lanes.window, lanes.of(self.format.encode(values))
-            is_rising = lanes.is_rising()
-            places = lanes.places(is_rising)
+            places = lanes.places()
             if shadow := memory.shadow(window):
-                changes = window.cells[places] != bits
-                marked = lanes.places(is_rising, window.skipped)
-                shadow.store(window.buffer, marked, lanes.stamps, changes)
+                shadow.store(window.buffer, lanes.touches(), window.cells[places] != bits)
             window.cells[places] = bits
             memory.changes += 1
-            if not is_rising and (lost := window.cells[places] != bits).any():
-                lost &= self.format.decode(window.cells[places]) != self.format.decode(bits)
-                memory.races.clash(window.buffer, self.op, lanes.index, lanes.stamps, lost)
+            if not lanes.is_rising and (lost := window.cells[places] != bits).any():
+                lost &= ~_alike(self.format.decode(window.cells[places]), self.format.decode(bits))
+                stamps = lanes.touches().stamps
+                memory.races.clash(window.buffer, self.op, lanes.index, stamps, lost)
         return ()
 
     def update(
@@ -129,10 +128,9 @@ class _Access:
             changes = window.cells[lanes.index] != before
             memory.changes += bool(changes.any())
             if self.informs:
-                where: Any = np.ones(1, bool) if lanes.mask is None else lanes.mask
-                result[spread(where, lanes.shape)] = found
+                result[np.ones(lanes.shape, bool) if lanes.mask is None else lanes.mask] = found
             elif shadow := memory.shadow(window):
-                shadow.update(window.buffer, lanes.index + window.skipped, lanes.stamps, changes)
+                shadow.update(window.buffer, lanes.touches(), changes)
         if self.informs:
             memory.races.inform(frame.programs)
         return [result][: len(self.op.results)]
@@ -148,8 +146,13 @@ class _Access:
     def poll(self, frame: Frame, pointers: Array, wanted: Array, *limit: Array) -> Sequence[Array]:
         frame.shared.memory.races.inform(frame.programs)
         while not (seen := self.load(frame, pointers)[0] == wanted).all() and not limit:
-            frame.shared.wait()
+            frame.shared.wait(True)
         return [seen]
+
+
+def _alike(first: Array, second: Array) -> Array:
+    """Though their bits differ: the two zeros, and any two NaNs."""
+    return np.asarray((first == second) | ((first != first) & (second != second)))
 
 
 BUILDERS: dict[str, Callable[[Op, Code], Action]] = {

@@ -15,9 +15,12 @@ def is_signal(op: Op) -> bool:
 
 
 def may_wait(op: Op) -> bool:
-    if op.name == "scf.while":
-        return any(is_signal(each) or each.name == "tt.call" for each in op.walk())
-    return op.name == "tt.atomic_poll"
+    if op.name != "scf.while":
+        return op.name == "tt.atomic_poll"
+    used = {value for each in op.walk() for value in each.operands}
+    asks = (each for each in op.walk() if is_signal(each) or each.name == "tt.call")
+    # Only memory can end a loop that carries nothing.
+    return not op.operands or any(used.intersection(each.results) for each in asks)
 
 
 class Code:
@@ -31,7 +34,8 @@ class Code:
         self.largest_block = max(map(math.prod, shapes), default=1)
         self.used = {value for op in ops for value in op.operands}
         self.accesses = [op for op in ops if op.name in ("tt.load", *_WRITES) or is_signal(op)]
-        self.waits = any(map(is_signal, ops)) and any(map(may_wait, ops))
+        has_signals = any(map(is_signal, ops))
+        self.waits = any(may_wait(op) and (has_signals or not op.operands) for op in ops)
         # Only a pointer that changes its type, or was an integer, can be out of line.
         self.may_misalign = any(
             op.name in ("tt.bitcast", "tt.int_to_ptr") and op.results[0].pointee for op in ops

@@ -63,10 +63,14 @@ FUNCTIONS: dict[str, Function] = {
     "tt.precise_divf": np.divide,
     "tt.approx_divf": libdevice.FLOATS["fast_fdivide"],
     "tt.mulhiui": _without_sign(libdevice.high_product),
-} | {
-    f"math.{name}": libdevice.FLOATS[name]
-    for name in ("ceil", "cos", "erf", "exp", "exp2", "floor", "fma", "log", "log2", "rsqrt", "sin")
-} | {"math.sqrt": np.sqrt}  # fmt: skip
+    "math.ceil": np.ceil,
+    "math.floor": np.floor,
+    "math.sqrt": np.sqrt,
+    **{
+        f"math.{name}": libdevice.FLOATS[name]
+        for name in ("cos", "erf", "exp", "exp2", "fma", "log", "log2", "rsqrt", "sin")
+    },
+}
 
 
 def _plain(op: Op) -> Function:
@@ -168,8 +172,17 @@ def _bitcast(op: Op) -> Function:
 
 
 def _advance(op: Op) -> Function:
-    width = format_of(op.results[0].pointee).bits.itemsize
-    return lambda pointer, offset: pointer + np.multiply(offset, width, dtype=np.int64)
+    width = np.array(format_of(op.results[0].pointee).bits.itemsize)
+
+    def advance(pointer: Array, offset: Array) -> Array:
+        distance = offset.astype(np.int64)
+        distance *= width
+        if pointer.size == 1 or pointer.shape == distance.shape:
+            distance += pointer
+            return distance
+        return pointer + distance
+
+    return advance
 
 
 def _external(op: Op) -> Function:

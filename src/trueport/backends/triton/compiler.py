@@ -14,15 +14,27 @@ from typing import TypeVar
 
 from trueport.backends.triton import private, ttir
 from trueport.backends.triton.analysis import Code
+from trueport.backends.triton.log import CannotEmulateError
 from trueport.backends.triton.private import Call
 from trueport.backends.triton.targets import Target
 from trueport.backends.triton.translation import Translation
-from trueport.errors import log_error
+from trueport.errors import describe, log_error
 
 T = TypeVar("T", bound=Translation)
 
 _EDITION = 1  # of what is stored, and of the passes that make it
+_PTXAS_ERROR = re.compile(r"(error|fatal) +: (.*)")
 _OWN_FILE = '"<the kernel\'s file>"'
+
+
+@contextmanager
+def own_fault() -> Iterator[None]:
+    """Code that the emulator trips over is no fault of the kernel."""
+    try:
+        yield
+    except (AttributeError, LookupError, RecursionError, TypeError, ValueError) as error:
+        log_error("emulating a kernel", error)
+        raise CannotEmulateError(f"an error in the emulator ({describe(error)})") from error
 
 
 def translated(call: Call, kind: type[T]) -> T:
@@ -38,7 +50,8 @@ def translated(call: Call, kind: type[T]) -> T:
                 return call.intermediate_code().replace(file, _OWN_FILE)
 
         text = _stored(call, "ttir", make).replace(_OWN_FILE, file)
-        known[key] = kind(Code(ttir.parse(text, private.LIBRARY)))
+        with own_fault():
+            known[key] = kind(Code(ttir.parse(text, private.LIBRARY)))
     call.check_globals()
     translation: T = known[key]
     return translation
@@ -52,6 +65,8 @@ def check_fit(call: Call, target: Target) -> None:
             with _diagnosed(), redirect_stdout(StringIO()):  # a failure prints all of the PTX
                 return json.dumps({"needs": call.compile()})
         except private.PTXASError as error:
+            if not _PTXAS_ERROR.search(str(error)):  # it was killed, which may not happen again
+                raise
             return json.dumps({"ptxas": error.error_message})
         except RuntimeError as error:
             return json.dumps({"passes": str(error)})
@@ -74,14 +89,14 @@ def reason(error: BaseException) -> str:
     if isinstance(error, private.OutOfResources):
         unit = {"shared memory": "bytes of ", "tensor memory": "columns of "}.get(error.name, "")
         return f"it needs {error.required} {unit}{error.name}, and the limit is {error.limit}"
-    messages = [text for each in private.causes(error) if (text := private.message_of(each))]
-    text = messages[-1] if messages else type(error).__name__
-    if isinstance(error, private.PTXASError) and (
-        found := re.search(r"(error|fatal) +: (.*)", text)
-    ):
+    *_, root = error, *filter(private.message_of, private.causes(error))
+    text = private.message_of(root) or type(root).__name__
+    if isinstance(root, KeyError):  # whose message is the `repr` of its argument
+        text = str(root.args[0])
+        if isinstance(root.args[0], tuple):
+            text = f"the function does not take ({', '.join(map(str, root.args[0]))})"
+    if isinstance(error, private.PTXASError) and (found := _PTXAS_ERROR.search(text)):
         text = f"ptxas says {found[2]}"
-    if wrapped := re.fullmatch(r"(?:\w+Error\()?(['\"])(.*)\1\)?", text, re.DOTALL):
-        text = wrapped[2]
     text = " ".join(text.split()).rstrip(".")
     return text if len(text) <= 200 else text[:200].rpartition(" ")[0] + " ..."
 

@@ -33,7 +33,8 @@ def _for(op: Op, body: Body) -> Action:
         trips = trip_counts(start, stop, step)
         values: Sequence[Any] = carried
         part, inside = frame, np.arange(len(frame.programs))
-        ended, done = [], 0
+        ended: list[tuple[Array, Sequence[Any]]] = []
+        done = 0
         for count in sorted(set(trips.tolist())):
             for _ in range(count - done):
                 values = body(part, (start, *values))
@@ -55,7 +56,8 @@ def _while(op: Op, before: Body, after: Body) -> Action:
     def loop(frame: Frame, *carried: Any) -> Sequence[Any]:
         values: Sequence[Any] = carried
         part, inside = frame, np.arange(len(frame.programs))
-        ended, idle = [], 0
+        ended: list[tuple[Array, Sequence[Any]]] = []
+        idle = 0
         while True:
             earlier, changes = values, frame.shared.memory.changes
             goes_on, *values = before(part, values)
@@ -68,8 +70,10 @@ def _while(op: Op, before: Body, after: Body) -> Action:
             values = after(part, values)
             if polls:
                 idle = idle + 1 if changes == frame.shared.memory.changes else 0
-                if idle and (idle % _PATIENCE == 0 or all(map(np.array_equal, earlier, values))):
-                    frame.shared.wait()
+                if idle and all(map(np.array_equal, earlier, values)):
+                    frame.shared.wait(True)
+                elif idle % _PATIENCE == _PATIENCE - 1:
+                    frame.shared.wait(False)
 
     return loop
 

@@ -41,8 +41,9 @@ class Addresses(Memory):
     has_wrapped = False
 
     def report_stray(self, op: Op, window: Window, least: int, most: int, verb: str) -> None:
-        # Hashes wrap on purpose. An offset that wraps is negative, or its tensor is that large.
-        if self.has_wrapped and (least < -(2**16) or window.size >= 2**31):
+        # Hashes wrap on purpose. An offset that wraps lands far away, or before a huge tensor.
+        is_far = max(-least, most - window.size) > 2**16 or (least < 0 and window.size >= 2**31)
+        if self.has_wrapped and is_far:
             deed = f"overflows a 32-bit offset, and {verb}s {distance(window, least, most)}"
             self.report("offset-overflow", op.place, deed)
         else:

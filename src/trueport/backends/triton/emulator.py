@@ -16,9 +16,9 @@ from trueport.backends.triton.log import CannotEmulateError
 from trueport.backends.triton.memory import Memory
 from trueport.backends.triton.translation import Translation
 
-_ELEMENTS = 2**16  # in the largest array of a step, so that a few of them fit in the cache
+_ELEMENTS = 2**15  # in the largest array of a step, so that a few of them fit in the cache
 _MOST_WAITING = 2048  # a GPU holds no more programs at once than about this
-_PATIENCE = 50  # turns for each waiting program, in which nothing changes
+_PATIENCE = 3  # turns for each waiting program, in which nothing changes
 
 
 def bound(code: Code, parameters: Sequence[tuple[str, Any]], memory: Memory) -> list[Array]:
@@ -91,8 +91,8 @@ class _Turns:
         if self.waiting:
             self.waiting.popleft().set()
 
-    def wait(self) -> None:
-        self.idle = self.idle + 1 if self.changes == self.memory.changes else 0
+    def wait(self, is_stuck: bool) -> None:
+        self.idle = self.idle + 1 if is_stuck and self.changes == self.memory.changes else 0
         self.changes = self.memory.changes
         program = next(self.pending, None) if len(self.waiting) < _MOST_WAITING else None
         if program is None and self.idle > _PATIENCE * (len(self.waiting) + 1):

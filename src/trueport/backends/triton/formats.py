@@ -55,8 +55,8 @@ class Format:
     def poison(self, choice: int) -> Array:
         """What stands where a GPU promises nothing."""
         if self.held.kind == "f":
-            return self.rounded(np.array([24576.0 if choice else np.nan]))
-        return np.array([0x2B5A6C52 if choice else 0x3C6E5B7D]).astype(self.held)
+            return self.rounded(np.array([(np.nan, 24576.0, 0.0)[choice]]))
+        return np.array([(0x3C6E5B7D, 0x2B5A6C52, 0)[choice]]).astype(self.held)
 
 
 def _integer(width: int) -> Format:
@@ -95,7 +95,7 @@ def _fp8(mantissa: int, finite: int, has_infinity: bool) -> Format:
         power = np.frexp(np.maximum(size, np.float32(2.0 ** (1 - bias))))[1] - 1
         code = np.rint(np.ldexp(size, mantissa - power)) + (power + bias - 1) * 2**mantissa
         code = np.where(np.isnan(array), 127, code) - 128 * np.signbit(array)
-        return code.astype(np.int8)
+        return np.asarray(code, np.int8)
 
     return _narrow(1, lambda bits: table.take(unsigned(bits)), encode)
 

@@ -17,7 +17,8 @@ class Shared:
 
     grid: tuple[int, int, int]
     memory: Memory
-    wait: Callable[[], None] = lambda: None  # lets other programs run
+    # Lets other programs run. It is told whether the caller is certain to be stuck without them.
+    wait: Callable[[bool], None] = lambda is_stuck: None
 
 
 class Frame(dict[Value, Any]):

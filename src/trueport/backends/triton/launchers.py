@@ -25,6 +25,7 @@ from trueport.backends.triton.races import Races
 from trueport.backends.triton.targets import DEFAULT, GRID_LIMITS, Target
 from trueport.backends.triton.translation import Translation
 from trueport.backends.triton.tuning import Choice, Tuning, current_choice
+from trueport.errors import tolerating
 from trueport.torch_private import outside_modes
 
 
@@ -104,12 +105,14 @@ class _StandIn(Launcher):
             self.execute(translation, call, launch)
         return _Compiled(call)
 
-    def tuned(self, tuning: Tuning, first: int, every: bool, resets: bool) -> Any:
+    @contextmanager
+    def tuning(self, tuner: Any, args: Any, kwargs: Any) -> Iterator[Tuning]:
+        tuning = Tuning(tuner, args, kwargs)
         try:
-            return tuning.launch(first, every, resets)
+            yield tuning
         finally:
-            for fault in tuning.refusals:
-                self.note(fault, "", fault.message)
+            if tuning.refusal:
+                self.note(tuning.refusal, "", tuning.refusal.message)
 
     def note(self, fault: Fault, kernel: str, place: str) -> None:
         if (kernel, fault.kind, place) not in self.seen:
@@ -128,7 +131,9 @@ class _StandIn(Launcher):
         try:
             yield
         except CannotEmulateError as error:
-            raise self.obstacle(name, error) from None
+            raise self.obstacle(name, error) from error.__cause__
+        except (MemoryError, OSError):
+            raise
         except Exception as error:  # the front end runs the kernel's own Python
             place, choice = private.place_of(call.kernel, error), current_choice()
             how = f" with {choice.name}" if choice else ""
@@ -163,11 +168,15 @@ class Emulator(_StandIn):
     configuration: int = 0
     poison: int = 0
     runs: bool = True
+    rehearses: bool = False
     compiles: bool = False
     bounds: Bounds | None = None
 
     def tune(self, tuner: Any, args: Any, kwargs: Any) -> Any:
-        return self.tuned(Tuning(tuner, args, kwargs), self.configuration, False, self.runs)
+        with self.tuning(tuner, args, kwargs) as tuning:
+            if self.runs:
+                tuning.as_if_benchmarked(self.configuration, self.rehearses)
+            return tuning.launch(self.configuration)
 
     def translate(self, call: Call) -> Translation | None:
         if self.compiles:
@@ -185,14 +194,16 @@ class Emulator(_StandIn):
         try:
             with outside_function_modes(), outside_modes():
                 _check_devices(call)
-                arguments = emulator.bound(code, call.parameters(), memory)
-                emulator.run(translation, arguments, launch.grid, memory, self.backwards)
+                with compiler.own_fault():
+                    arguments = emulator.bound(code, call.parameters(), memory)
+                    emulator.run(translation, arguments, launch.grid, memory, self.backwards)
         except CannotEmulateError as error:
-            raise self.obstacle(launch.kernel, error) from None
+            raise self.obstacle(launch.kernel, error) from error.__cause__
         finally:
             if self.after:
                 read = tuple(each.tensor for each in memory.buffers if each.is_read)
                 written = tuple(each.tensor for each in memory.buffers if each.is_written)
+                launch = replace(launch, undefined=tuple(memory.undefined))
                 self.after(
                     replace(launch, read=read, written=written, longest_block=code.longest_block)
                 )
@@ -201,7 +212,8 @@ class Emulator(_StandIn):
 @dataclass(eq=False, kw_only=True)
 class Compiler(_StandIn):
     def tune(self, tuner: Any, args: Any, kwargs: Any) -> Any:
-        return self.tuned(Tuning(tuner, args, kwargs), 0, every=True, resets=False)
+        with self.tuning(tuner, args, kwargs) as tuning:
+            return tuning.launch(0, every=True)
 
     def translate(self, call: Call) -> corners.Outline:
         outline = compiler.translated(call, corners.Outline)
@@ -213,7 +225,7 @@ class Compiler(_StandIn):
         if min(launch.grid) > 0 and math.prod(launch.grid) < 2**62:
             races = Races(launch.grid, code.accesses, report)
             memory = corners.Addresses(races, report, None, 0, code.may_misalign)
-            with outside_function_modes(), outside_modes():
+            with outside_function_modes(), outside_modes(), tolerating("the check of addresses"):
                 arguments = emulator.bound(code, call.parameters(), memory)
                 corners.run(translation, arguments, launch.grid, memory)
         if self.after:

@@ -34,6 +34,7 @@ def emulating(
     configuration: int = 0,
     poison: int = 0,
     runs: bool = True,
+    rehearses: bool = False,
     target: str | None = None,
     bounds: Bounds | None = None,
     before: Callable[[str], None] | None = None,
@@ -41,10 +42,11 @@ def emulating(
 ) -> AbstractContextManager[Log]:
     """Launches run on the CPU, and every access is watched.
 
-    `configuration` is an index into each autotuner's configurations, modulo their number. `poison`
-    is 0 for NaN where a GPU promises nothing, or 1 for a finite value. `bounds` may narrow the
-    addresses that count as a tensor's own, which are otherwise those of its storage. Without
-    `runs`, launches are only reported. With a `target`, each is first compiled for it.
+    `configuration` is an index into each autotuner's configurations, modulo their number. Where a
+    GPU promises nothing, `poison` 0 puts NaN, 1 a large finite value, and 2 zero. Without `runs`,
+    launches are only reported. With `rehearses`, an autotuned kernel runs once more, as it does
+    many times in its first call on a GPU. `bounds` may narrow the addresses that count as a
+    tensor's own, which are otherwise those of its storage.
     """
     return _using(
         Emulator(
@@ -52,6 +54,7 @@ def emulating(
             configuration=configuration,
             poison=poison,
             runs=runs,
+            rehearses=rehearses,
             compiles=target is not None,
             target=check_target(target) if target else DEFAULT,
             bounds=bounds,

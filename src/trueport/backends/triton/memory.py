@@ -7,13 +7,14 @@ origin through any arithmetic, choice or loop, even where it strays into another
 import gc
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 import torch
 
-from trueport.backends.triton.formats import Array, spread, unsigned
+from trueport.backends.triton.formats import Array, unsigned
 from trueport.backends.triton.log import CannotEmulateError, FaultError, FaultKind
 from trueport.backends.triton.races import Races, Shadow
 from trueport.backends.triton.ttir import Op
@@ -21,6 +22,7 @@ from trueport.backends.triton.ttir import Op
 Bounds = Callable[[torch.Tensor], tuple[int, int] | None]
 Report = Callable[[FaultKind, str, str], None]  # the kind, the place, and what the kernel does
 
+_PLAIN = torch.Tensor, torch.nn.Parameter
 _TAG = 50
 _HALF = 1 << _TAG - 1
 
@@ -62,10 +64,10 @@ class Window:
     """The part of a buffer that may be touched, as elements of one width."""
 
     def __init__(self, buffer: Buffer, width: int) -> None:
-        self.buffer, self.width, self.shift = buffer, width, width.bit_length() - 1
+        self.buffer, self.width, self.shift = buffer, width, np.array(width.bit_length() - 1)
         self.skipped = -((buffer.storage.start - buffer.low) // width)  # elements of the storage
         start = buffer.storage.start + self.skipped * width
-        self.start = buffer.tag + start
+        self.start = np.array(buffer.tag + start)
         self.size = max(0, (buffer.high - start) // width)
         self.cells: Array = np.empty(0, f"i{width}")
         if self.size and buffer.tensor.is_cpu:
@@ -85,6 +87,7 @@ class Memory:
         self.poison, self.may_misalign = poison, may_misalign
         self.buffers: list[Buffer] = []
         self.storages: dict[tuple[int, int], Storage] = {}
+        self.undefined: dict[str, None] = {}  # the places of loads that gave poison
         self.changes = 0  # grows whenever memory may have changed
 
     def add(self, name: str, tensor: torch.Tensor, may_be_written: bool) -> int:
@@ -109,15 +112,15 @@ class Memory:
         if 0 <= number < len(self.buffers):
             window = self.buffers[number].window(width)
             index = self._index(op, window, pointers, mask, verb)
-            if unsigned(index).max() < window.size:
+            if _largest(index) < window.size:
                 return [(window, index, mask)]
-            if mask is not None and unsigned(index := index * mask).max() < window.size:
+            if mask is not None and _largest(index := index * mask) < window.size:
                 return [(window, index, mask)]
-        live = np.ones(pointers.shape, bool) if mask is None else mask
-        return list(self._sort_out(op, *np.broadcast_arrays(pointers, live), width, verb))
+        pointers, live = np.broadcast_arrays(pointers, True if mask is None else mask)
+        return list(self._sort_out(op, pointers, live, width, verb))
 
     def _index(self, op: Op, window: Window, pointers: Array, mask: Any, verb: str) -> Array:
-        index = pointers - window.start
+        index: Array = pointers - window.start
         if self.may_misalign and (index & window.width - 1).any():
             is_off = index & window.width - 1 != 0
             if (is_off if mask is None else is_off & mask).any():
@@ -132,8 +135,10 @@ class Memory:
     def _sort_out(
         self, op: Op, pointers: Array, live: Array, width: int, verb: str
     ) -> Iterator[Target]:
-        if (is_bare := live & (pointers + _HALF >> _TAG == 0)).any():
-            pointers = np.where(is_bare, self._adopted(op, pointers, is_bare), pointers)
+        if (is_bare := live & _is_bare(pointers)).any():
+            pointers = self.tagged(pointers * live)
+            if (is_bare & _is_bare(pointers)).any():
+                raise CannotEmulateError(f"an address that lies in no tensor at {op.place}")
         numbers = (pointers + _HALF >> _TAG) - 1
         for number in np.unique(numbers[live]).tolist():
             if not 0 <= number < len(self.buffers):
@@ -151,28 +156,30 @@ class Memory:
         self.report(_kind(verb), op.place, f"{verb}s {distance(window, least, most)}")
 
     def tagged(self, addresses: Array) -> Array:
-        """Integers as pointers, as far as they lie in tensors that are known by now."""
+        """Integers as pointers. A table of them may lead to tensors that are no arguments."""
+        pointers = self._in_buffers(addresses)
+        if not (unknown := pointers[_is_bare(pointers)]).size:
+            return pointers
+        for start, end, tensor in self._live_tensors:
+            if (inside := (unknown >= start) & (unknown < end)).any():
+                self.add("a tensor given by its address", tensor, may_be_written=True)
+                self.buffers[-1].low, self.buffers[-1].high = start, end  # whichever view it was
+                unknown = unknown[~inside]
+        return self._in_buffers(addresses)
+
+    def _in_buffers(self, addresses: Array) -> Array:
         pointers = addresses
         for buffer in self.buffers:
-            inside = (addresses >= buffer.low) & (addresses < buffer.high)
-            pointers = np.where(inside, addresses + buffer.tag, pointers)
+            inside = (pointers >= buffer.low) & (pointers < buffer.high)
+            pointers = np.where(inside, pointers + buffer.tag, pointers)
         return pointers
 
-    def _adopted(self, op: Op, pointers: Array, lanes: Array) -> Array:
-        """A table of addresses leads to tensors that the launch was not given."""
-        tagged = self.tagged(pointers)
-        # The first page is never mapped, so that needs no search.
-        if (unknown := pointers[lanes & (tagged == pointers) & (pointers >= 4096)]).size:
-            for tensor in _live_tensors():
-                held = tensor.untyped_storage()
-                inside = (unknown >= held.data_ptr()) & (unknown < held.data_ptr() + held.nbytes())
-                if inside.any():
-                    self.add("a tensor given by its address", tensor, may_be_written=True)
-                    unknown = unknown[~inside]
-            tagged = self.tagged(pointers)
-            if unknown.size and unknown.size == np.count_nonzero(lanes):
-                raise CannotEmulateError(f"an address that lies in no tensor at {op.place}")
-        return tagged
+    @cached_property
+    def _live_tensors(self) -> list[tuple[int, int, torch.Tensor]]:
+        found = (each for each in gc.get_objects() if type(each) in _PLAIN)
+        plain = (each for each in found if each.is_cpu and each.layout == torch.strided)
+        held = ((each.untyped_storage(), each) for each in plain)
+        return [(one.data_ptr(), one.data_ptr() + one.nbytes(), each) for one, each in held]
 
     def shadow(self, window: Window) -> Shadow | None:
         storage = window.buffer.storage
@@ -194,15 +201,16 @@ def distance(window: Window, least: int, most: int) -> str:
     return f"{count} element{'s' * (count != 1)} {side} of {window.buffer}"
 
 
-def live_lanes(array: Array, shape: tuple[int, ...], lanes: Array | None) -> Array:
-    array = spread(array, shape)
-    return array.reshape(-1) if lanes is None else array[spread(lanes, shape)]
+def _is_bare(pointers: Array) -> Array:
+    """Addresses that come from no known tensor. The first page is never mapped."""
+    return (pointers >= 4096) & (pointers < _HALF)
+
+
+def _largest(index: Array) -> int:
+    """A negative one counts as huge. `argmax` has a third of the overhead of `max`."""
+    index = index.view(np.uint64)
+    return int(index.item(index.argmax()))
 
 
 def _kind(verb: str) -> FaultKind:
     return "out-of-bounds-read" if verb == "read" else "out-of-bounds-write"
-
-
-def _live_tensors() -> list[torch.Tensor]:
-    found = [each for each in gc.get_objects() if type(each) in (torch.Tensor, torch.nn.Parameter)]
-    return [each for each in found if each.is_cpu and each.layout == torch.strided]

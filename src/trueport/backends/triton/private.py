@@ -11,6 +11,7 @@ from typing import Any
 
 import torch
 
+from trueport.backends.triton.log import CannotEmulateError
 from trueport.errors import InputError
 
 TESTED = "3.9"
@@ -259,6 +260,8 @@ class Call:
         return source.make_ir(backend.target, options, *hooks, _context(backend)), options
 
     def intermediate_code(self) -> str:
+        if self.kernel.is_gluon():
+            raise CannotEmulateError("its language, which is Gluon")
         module, _ = self._front_end()
         manager = ir.pass_manager(module.context)
         passes.common.add_inliner(manager)

@@ -1,10 +1,12 @@
 """Which programs have touched each address, and whether the outcome depends on their order.
 
-A stamp is a number for one access in the code, made by one program. Zero is none.
+A stamp is a number for one access in the code, made by one program. Zero is none. Its lowest bit
+says that a store has changed the element.
 """
 
 import math
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -24,15 +26,15 @@ class Races:
     ) -> None:
         self.grid, self.accesses, self.report = grid, accesses, report
         self.is_possible = math.prod(grid) > 1
-        self.shift = len(accesses).bit_length()
+        self.shift = len(accesses).bit_length() + 1
         self.dtype = np.int32 if math.prod(grid) + 1 << self.shift < 2**31 else np.int64
         self.informed: Array | None = None  # programs that may have waited for another
 
     def stamps(self, programs: Array, access: int) -> Array:
-        return (programs + 1 << self.shift | access).astype(self.dtype)
+        return np.asarray((programs << self.shift) + (1 << self.shift | access << 1), self.dtype)
 
     def access(self, stamps: Array) -> Array:
-        return stamps & (1 << self.shift) - 1
+        return (stamps & (1 << self.shift) - 1) >> 1
 
     def differ(self, stamps: Array, others: Array) -> Array:
         """Where `others` are of another program."""
@@ -75,6 +77,14 @@ class Races:
         return name, self.accesses[int(self.access(stamp))]
 
 
+class Touches(NamedTuple):
+    """The live lanes of one access, in a row."""
+
+    places: Array | slice  # in the storage
+    stamps: Array
+    are_distinct: bool
+
+
 class _Marks:
     """For each element the latest stamp, and one of another program if there has been any."""
 
@@ -83,60 +93,67 @@ class _Marks:
         self.latest: Array | None = None
         self.other: Array | None = None
 
-    def add(self, index: Array | slice, stamps: Array) -> None:
+    def add(self, touches: Touches, may_have_rivals: bool = True) -> None:
+        places, stamps, are_distinct = touches
+        displaced = [] if are_distinct else [stamps]
         if self.latest is None:
             self.latest = np.zeros(self.size, self.races.dtype)
-        earlier = self.latest[index].copy()
-        self.latest[index] = stamps
-        now = self.latest[index]
-        for displaced in (earlier, stamps):
-            if displaced.any() and (lanes := self.races.differ(now, displaced)).any():
+        elif may_have_rivals and np.count_nonzero(earlier := self.latest[places]):
+            displaced.append(earlier.copy())
+        self.latest[places] = stamps
+        now = stamps if are_distinct else self.latest[places]
+        for each in displaced:
+            if (lanes := self.races.differ(now, each)).any():
                 if self.other is None:
                     self.other = np.zeros(self.size, self.races.dtype)
-                self.other[_picked(index, lanes)] = displaced[lanes]
+                self.other[_picked(places, lanes)] = each[lanes]
 
-    def rivals(self, index: Array | slice, stamps: Array) -> Array | None:
+    def rivals(self, touches: Touches) -> Array | None:
         """For each lane a stamp of another program, or zero. None if all would be zero."""
-        if self.latest is None or not (latest := self.latest[index]).any():
+        if self.latest is None or not np.count_nonzero(latest := self.latest[touches.places]):
             return None
-        other = 0 if self.other is None else self.other[index]
-        rivals = np.where(self.races.differ(stamps, latest), latest, other)
-        return rivals if rivals.any() else None
+        lanes = self.races.differ(touches.stamps, latest)
+        if self.other is None:
+            return latest * lanes if lanes.any() else None
+        return np.where(lanes, latest, self.other[touches.places])
 
 
 class Shadow:
-    """Of one storage. Each lane comes with the index of its element, and its stamp."""
+    """Of one storage."""
 
     def __init__(self, races: Races, size: int) -> None:
         self.races = races
         self.loads, self.stores, self.updates = (_Marks(races, size) for _ in range(3))
-        self.changed = np.zeros(size, bool)
 
-    def load(self, buffer: object, index: Array | slice, stamps: Array) -> None:
-        if (rivals := self.stores.rivals(index, stamps)) is not None:
-            lanes = (rivals != 0) & self.changed[index]
+    def load(self, buffer: object, touches: Touches) -> None:
+        if (rivals := self.stores.rivals(touches)) is not None:
+            lanes = rivals & 1 != 0
             if self.stores.other is not None:
                 # Several have stored the same value, and this program may be one of them.
-                lanes &= self.stores.other[index] == 0
-            self.races.found(buffer, lanes, stamps, rivals)
-        if (rivals := self.updates.rivals(index, stamps)) is not None:
+                lanes &= self.stores.other[touches.places] == 0
+            self.races.found(buffer, lanes, touches.stamps, rivals)
+        if (rivals := self.updates.rivals(touches)) is not None:
             # A look before an atomic only saves work. A look after it expects the final value.
-            is_after = self.races.access(stamps) > self.races.access(rivals)
-            self.races.found(buffer, (rivals != 0) & is_after, stamps, rivals)
-        self.loads.add(index, stamps)
+            is_after = self.races.access(touches.stamps) > self.races.access(rivals)
+            self.races.found(buffer, (rivals != 0) & is_after, touches.stamps, rivals)
+        self.loads.add(touches)
 
-    def store(self, buffer: object, index: Array | slice, stamps: Array, changes: Array) -> None:
-        for marks in (self.stores, self.loads, self.updates):
-            if (rivals := marks.rivals(index, stamps)) is not None:
-                self.races.found(buffer, (rivals != 0) & changes, stamps, rivals)
-        self.stores.add(index, stamps)
-        self.changed[index] |= changes
+    def store(self, buffer: object, touches: Touches, changes: Array) -> None:
+        has_rivals = self._check(self.stores, buffer, touches, changes)
+        self._check(self.loads, buffer, touches, changes)
+        self._check(self.updates, buffer, touches, changes)
+        marked = Touches(touches.places, touches.stamps | changes, touches.are_distinct)
+        self.stores.add(marked, has_rivals)
 
-    def update(self, buffer: object, index: Array | slice, stamps: Array, changes: Array) -> None:
-        if (rivals := self.stores.rivals(index, stamps)) is not None:
-            self.races.found(buffer, (rivals != 0) & changes, stamps, rivals)
-        self.updates.add(index, stamps)
+    def update(self, buffer: object, touches: Touches, changes: Array) -> None:
+        self._check(self.stores, buffer, touches, changes)
+        self.updates.add(touches)
+
+    def _check(self, marks: _Marks, buffer: object, touches: Touches, changes: Array) -> bool:
+        if (rivals := marks.rivals(touches)) is not None:
+            self.races.found(buffer, (rivals != 0) & changes, touches.stamps, rivals)
+        return rivals is not None
 
 
-def _picked(index: Array | slice, lanes: Array) -> Array:
-    return np.flatnonzero(lanes) + index.start if isinstance(index, slice) else index[lanes]
+def _picked(places: Array | slice, lanes: Array) -> Array:
+    return np.flatnonzero(lanes) + places.start if isinstance(places, slice) else places[lanes]

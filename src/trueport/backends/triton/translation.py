@@ -6,7 +6,7 @@ from typing import Any
 
 from trueport.backends.triton import accesses, arithmetic, blocks, control, reductions
 from trueport.backends.triton.analysis import Code
-from trueport.backends.triton.formats import Function
+from trueport.backends.triton.formats import Function, same
 from trueport.backends.triton.frames import Action, Body, Frame, either
 from trueport.backends.triton.log import CannotEmulateError
 from trueport.backends.triton.ttir import Block, Op, Value
@@ -108,10 +108,13 @@ def _single(function: Function, op: Op) -> Step:
     def binary(frame: Frame) -> None:
         frame[result] = function(frame[a], frame[b])
 
+    def alias(frame: Frame) -> None:
+        frame[result] = frame[a]
+
     def other(frame: Frame) -> None:
         frame[result] = function(*[frame[each] for each in operands])
 
-    return {1: unary, 2: binary}.get(len(operands), other)
+    return alias if function is same else {1: unary, 2: binary}.get(len(operands), other)
 
 
 def _last_uses(ops: Sequence[Op], kept: set[Value]) -> dict[Op, list[Value]]:

@@ -93,7 +93,8 @@ class _Reader:
         types, location = _matched(_ENDING, rest).groups()
         names = [each for group in results.split(", ") if group for each in _members(group)]
         for each, kind in zip(names, re.findall(_TYPE, types), strict=True):
-            op.results.append(self.defined(each, *kind, source=op))
+            op.results.append(self.defined(each, *kind))
+            op.results[-1].source = op
         op.place = self.place(location)
         return op
 
@@ -114,12 +115,10 @@ class _Reader:
     def used(self, name: str) -> Value:
         return self.scope.get(name) or self.awaited.setdefault(name, Value())
 
-    def defined(
-        self, name: str, sides: str, pointee: str, element: str, source: Op | None = None
-    ) -> Value:
-        value = self.scope[name] = self.awaited.pop(name, None) or Value()
+    def defined(self, name: str, sides: str, pointee: str, element: str) -> Value:
+        value = self.scope[name] = self.awaited.pop(name, Value())
         value.shape = tuple(int(side) for side in sides.split("x") if side)
-        value.element, value.pointee, value.source = element or "ptr", pointee, source
+        value.element, value.pointee = element or "ptr", pointee
         return value
 
     def place(self, location: str) -> str:

@@ -53,23 +53,32 @@ class Tuning:
         self.configs = list(
             tuner.prune_configs(kwargs) if len(tuner.configs) > 1 else tuner.configs
         )
-        self.refusals: list[Fault] = []
+        self.refusal: Fault | None = None  # of the first configuration, if none compiles
 
-    def reset(self, config: Any) -> None:
-        """`reset_to_zero` takes effect only after benchmarks, so in the first call for each key."""
+    def as_if_benchmarked(self, first: int, rehearses: bool) -> None:
+        """The first call for each key runs the kernel many times, and then applies `reset_to_zero`.
+
+        A rehearsal stands for those runs, which spoil whatever is neither reset nor restored.
+        """
         key = [self.named.get(name) for name in self.tuner.keys]
         key += [each.dtype for each in self.named.values() if hasattr(each, "dtype")]
         known = private.notes(self.tuner)
-        if len(self.configs) > 1 and tuple(key) not in known:
-            known[tuple(key)] = True
+        if len(self.configs) == 1 or (tuple(key) in known and not rehearses):
+            return
+        known[tuple(key)] = True
+        named = self.named | self.configs[first % len(self.configs)].all_kwargs()
+        if rehearses:
             with outside_modes():
-                self.tuner.pre_hook(self.named | config.all_kwargs(), reset_only=True)
+                self.tuner.pre_hook(named)
+            self.launch(first)
+            with outside_modes():
+                self.tuner.post_hook(named, exception=None)
+        with outside_modes():
+            self.tuner.pre_hook(named, reset_only=True)
 
-    def launch(self, first: int, every: bool, resets: bool) -> Any:
+    def launch(self, first: int, every: bool = False) -> Any:
         """With the first configuration from `first` on that compiles, or with every one."""
         first %= len(self.configs)
-        if resets:
-            self.reset(self.configs[first])
         results, errors = [], []
         for config in self.configs[first:] + self.configs[:first]:
             if config.pre_hook is not None:
@@ -84,7 +93,7 @@ class Tuning:
             if not every:
                 break
         if not results:
-            self.refusals = [refusal for _, refusal in errors[:1] if refusal]
+            self.refusal = errors[0][1]
             raise errors[0][0]
         self.tuner.best_config, result = results[0]
         return result
