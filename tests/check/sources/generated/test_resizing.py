@@ -101,3 +101,8 @@ def test_others_find_brittle_answers(resizer):
     assert len({tuple(each.values()) for each in [found.own, *others]}) == len(others) + 1
     assert found.others(found.own, 2) == others[:2]
     assert torch.equal(state, torch.get_rng_state())
+
+
+def test_the_last_axis_of_a_weight_may_be_a_length(resizer):
+    found = resizer("most = 4096", "2", "nn.Parameter(torch.ones(1, 1, most, most))", "x + 1")
+    assert found.reduced(SMALL)["most"] == 256

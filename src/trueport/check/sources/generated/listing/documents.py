@@ -8,7 +8,7 @@ from trueport.errors import InputError
 
 MOST_LENGTH = 1 << 40
 
-Length = Annotated[int, Field(ge=0, le=MOST_LENGTH, strict=True)]
+Length = Annotated[int, Field(ge=0, le=MOST_LENGTH)]
 Dtype = Literal[
     "float64",
     "float32",

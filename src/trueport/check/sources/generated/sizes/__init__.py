@@ -92,14 +92,13 @@ class Resizer:
                 continue
             if inputs != self._own_inputs:
                 return _has_grown(self._own_inputs, inputs)
-            return _has_grown(self._own_weights, self._meter.weight_shapes(doubled), axes=2)
+            return _has_grown(self._own_weights, self._meter.weight_shapes(doubled))
         return False
 
 
-def _has_grown(before: list[Shape] | None, after: list[Shape] | None, axes: int = 64) -> bool:
-    """Along the first `axes`: the further ones of a weight are a convolution's window."""
+def _has_grown(before: list[Shape] | None, after: list[Shape] | None) -> bool:
     if before is None or after is None or list(map(len, before)) != list(map(len, after)):
         return False
     shapes = zip(before, after, strict=True)
-    pairs = [pair for old, new in shapes for pair in zip(old[:axes], new[:axes], strict=True)]
+    pairs = [pair for old, new in shapes for pair in zip(old, new, strict=True)]
     return any(old < new for old, new in pairs) and all(old <= new for old, new in pairs)

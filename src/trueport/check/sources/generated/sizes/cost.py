@@ -56,7 +56,8 @@ class Meter:
         return _shapes(lambda run: tensors_in(self._exercise.inputs(sizes)))
 
     def weight_shapes(self, sizes: Sizes) -> list[Shape] | None:
-        return _shapes(lambda run: _weights(self._built(sizes, run)))
+        """Without the axes of a convolution's window."""
+        return _shapes(lambda run: _without_windows(self._built(sizes, run)))
 
     def cost(self, sizes: Sizes, trusts_meta: bool = True) -> Cost | None:
         """Without `trusts_meta`, only a run on real tensors can refuse."""
@@ -187,6 +188,14 @@ def products_of(name: str, args: tuple[Any, ...], result: torch.Tensor) -> int:
 
 def _weights(built: Callable[..., Any]) -> list[torch.Tensor]:
     return [*built.parameters(), *built.buffers()] if isinstance(built, torch.nn.Module) else []
+
+
+def _without_windows(built: Callable[..., Any]) -> list[torch.Tensor]:
+    modules = built.modules() if isinstance(built, torch.nn.Module) else ()
+    windowed = {id(getattr(each, "weight", None)) for each in modules if hasattr(each, "dilation")}
+    return [
+        each.new_empty(each.shape[:2]) if id(each) in windowed else each for each in _weights(built)
+    ]
 
 
 def _shapes(make: Callable[[_Run], list[torch.Tensor]]) -> list[Shape] | None:
