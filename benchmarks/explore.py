@@ -79,6 +79,7 @@ def searches(cases: list[Any], seed: int) -> None:
         options = {"budget": budget, "seed": seed, "keep": None, "raise_exception": False}
         return bool(explore(kernel, case.reference, *case.example(), **options).exit_status)
 
+    fails(cases[0].fixed, cases[0], 0)  # the first search imports much
     for budget in BUDGETS:
         start = time.perf_counter()
         alarms = sum(fails(each.fixed, each, budget) for each in cases)

@@ -4,7 +4,7 @@ from functools import partial, wraps
 
 import pytest
 import torch
-from exploring import coverage, errors, randn, search
+from exploring import coverage, errors, randn, search, the_error
 from torch import nn
 
 X, Y = randn(4, 8), randn(4, 8, seed=1)
@@ -176,3 +176,33 @@ def test_the_fix_passes(way):
     report = search(make(True), reference, *args, budget=budget)
     assert errors(report) == []
     assert "other inputs judged" in coverage(report)
+
+
+def test_a_bound_on_all_the_elements_is_not_put_down_to_the_axis_that_first_met_it():
+    def kernel(x):
+        return x * (2 + (x.numel() > 32_768))
+
+    error = the_error(search(kernel, lambda x: x * 2, X, budget=40))
+    assert "whenever the number of elements of `x` is over 32,768" in error.message
+
+
+def test_odd_values_that_many_short_rows_hold_by_chance_are_no_second_cause():
+    def variance(x):
+        return x.square().mean(-1, keepdim=True) - x.mean(-1, keepdim=True).square()
+
+    def kernel(x):
+        return (x - x.mean(-1, keepdim=True)) * (variance(x).clamp(min=0) + 1e-9).rsqrt()
+
+    report = search(
+        kernel, lambda x: nn.functional.layer_norm(x, x.shape[-1:], eps=1e-9), X, budget=60
+    )
+    assert "Also when" in the_error(report).message
+
+
+def test_with_no_reference_a_read_past_a_table_that_was_cut_short_is_doubtful():
+    def kernel(table):
+        return table.as_strided([2], [1]).nan_to_num().clamp(-9, 9) + table.sum()
+
+    report = search(kernel, None, randn(4))
+    assert errors(report) == []
+    assert "doubtful-input" in [each.code for each in report.findings]

@@ -12,6 +12,7 @@ from trueport.backends.base import open_backend
 from trueport.check.search.legal.example import Example
 from trueport.check.search.legal.learning import learn_facts
 from trueport.check.search.space import Variation
+from trueport.check.search.ways import broadcasts
 from trueport.check.settings import ExploreSettings
 from trueport.check.sources.example import problem_of
 
@@ -140,3 +141,14 @@ def test_floats_keep_their_domain(example, holds):
     (x,) = Learned(lambda x: x * 2, example).larger()
     assert x.shape != example.shape
     assert holds(x)
+
+
+@pytest.mark.parametrize(
+    ("reference", "is_broadcast"),
+    [(lambda a, b: (a * b).sum(), True), (lambda a, b: (a * b)[: len(a)].sum(), False)],
+    ids=["repeats it", "merely takes it"],
+)
+def test_an_axis_of_1_is_tried_where_the_reference_repeats_it(reference, is_broadcast):
+    learned = Learned(reference, randn(4, 8), randn(4, 8, seed=1))
+    changes = broadcasts.options(learned.example, learned.facts)
+    assert (("a", 0) in {(each.target, each.value) for each in changes}) == is_broadcast

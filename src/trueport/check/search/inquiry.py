@@ -20,7 +20,7 @@ _MOST_MENTIONS = 2
 _REDRAWS = 4
 _BY_WAY = {"aliases": "wrong-when-aliased", "layouts": "layout-dependent", "offsets": WRONG_OUTPUT}
 # If the example has one of these, other inputs have no first call to build on.
-_EVERYWHERE = {WRONG_OUTPUT, "wrong-metadata", "stateful", "crash", "timeout"}
+_EVERYWHERE = {WRONG_OUTPUT, "wrong-metadata", "stateful", "crash", "timeout", "does-not-compile"}
 _NOT_FINITE = {"nan", "inf", "-inf"}
 
 
@@ -155,19 +155,30 @@ class Inquiry:
         """Why it may be no fault."""
         learned = self._tester.learned
         # A tensor that is too small for the others is the usual way to break an unchecked rule.
-        is_odd = error.cause == OUTSIDE_THE_KERNEL or any(e.most for e in condition.rule.clauses)
+        is_overread, clauses = error.code == "out-of-bounds-read", condition.rule.clauses
+        is_small = any(each.most or (is_overread and each.only is not None) for each in clauses)
+        is_odd = is_small or error.cause == OUTSIDE_THE_KERNEL
         if learned.has_hidden_rules or (learned.is_own_reference and is_odd):
             return "the kernel is its own reference, so nothing shows that the input is legal"
         if doubt := condition.doubt() or smallest.doubt(error):
             return doubt
-        return "it did not happen with other data" * self._is_accident(failure, condition.symptom)
+        is_accident = condition.symptom in NUMERICAL and self._is_accident(
+            condition.symptom, failure.variation, smallest.variation
+        )
+        return "it did not happen with other data" * is_accident
 
-    def _is_accident(self, failure: Result, symptom: str) -> bool:
+    def _is_accident(self, symptom: str, *failures: Variation) -> bool:
         """A tie or a cancellation comes with one draw of the data, and a fault with others too."""
-        variation = failure.variation.with_changes([REDRAWN])
-        others = (replace(variation, seed=variation.seed + n) for n in range(1, _REDRAWS + 1))
-        is_numerical = symptom in NUMERICAL
-        return is_numerical and not any(self._tester.run(e).error_with(symptom) for e in others)
+        for failure in dict.fromkeys(each.with_changes([REDRAWN]) for each in failures):
+            verdicts = set()
+            for more in range(1, _REDRAWS + 1):
+                result = self._tester.run(replace(failure, seed=failure.seed + more))
+                if result.error_with(symptom):
+                    return False
+                verdicts.add(result.verdict)
+            if "passed" in verdicts:  # or else nothing was shown, as when a busy machine times out
+                break
+        return True
 
     def _explain_state(self, failure: Result, symptom: str, history: Sequence[Variation]) -> None:
         if self._tester.learned.has_hidden_rules:  # an earlier input may have broken one
@@ -194,7 +205,7 @@ class Inquiry:
 def _is_about_range(condition: Condition) -> bool:
     changes = [each.wrong[0] for each in condition.settings]
     numbers = (each.way == "scalars" and type(each.value) in (int, float) for each in changes)
-    return "values" in condition.roots or (bool(changes) and all(numbers))
+    return "values" in condition.roots or (all(numbers) if changes else condition.needs_luck)
 
 
 def _with_mentions(fault: _Fault) -> str:

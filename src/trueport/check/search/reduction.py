@@ -46,6 +46,13 @@ class Condition:
         is_empty = self.symptom == "wrong-metadata" and 0 in self.witness.sizes
         return "libraries disagree on the shapes that empty tensors give" * is_empty
 
+    @property
+    def needs_luck(self) -> bool:
+        """Whether it takes many short rows, among which some have odd values by chance."""
+        clauses = self.rule.clauses
+        is_short = any(1 < (each.most or each.only or 0) < _FEW for each in clauses)
+        return is_short and any((each.least or 0) > _FEW for each in clauses)
+
     def covers(self, variation: Variation) -> bool:
         knobs = {each.knob for each in variation.changes}
         is_set = all(each.wrong[0].knob in knobs for each in self.settings)
@@ -214,7 +221,10 @@ class Reduction:
     def _challenges(self, rule: Rule, verdicts: Verdicts) -> Iterator[Variation]:
         """Inputs that pass by one clause alone, with a size changed that it does not mention."""
         for clause in rule.clauses:
-            for sizes in rule.excused_by(clause, verdicts)[:2]:
+            excused, is_floor = rule.excused_by(clause, verdicts), clause.least is not None
+            # Just short of a bound, any other size that counts towards it tips the verdict.
+            nearest = sorted(excused, key=clause.quantity.of)[-1:] * is_floor
+            for sizes in (*excused[:2], *nearest):
                 for at in set(range(len(sizes))) - Rule((clause,)).dimensions:
                     yield replace(self._current, sizes=sizes).resized(at, sizes[at] + 1)
 

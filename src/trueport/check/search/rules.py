@@ -39,6 +39,7 @@ class Clause:
     other: Quantity | None = None  # that it is compared with
     least: int | None = None
     most: int | None = None
+    only: int | None = None  # the one value that meets it
 
 
 @dataclass(frozen=True)
@@ -173,7 +174,7 @@ def _about(quantity: Quantity, values: set[int]) -> Iterator[Clause]:
 
     least, most = min(values), max(values)
     if least == most:
-        yield clause(f"{least:,}", 0.9 if least < 2 else 1.9, least.__eq__)
+        yield replace(clause(f"{least:,}", 0.9 if least < 2 else 1.9, least.__eq__), only=least)
     yield replace(clause("", 1, least.__le__), least=least)
     yield replace(clause("", 1.5, most.__ge__), most=most)
     if all(each.bit_count() > 1 for each in values):

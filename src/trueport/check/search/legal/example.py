@@ -28,6 +28,7 @@ from trueport.torch_private import Overload, schema_of
 # integer tensor's values, or (parameter, member) for a plain integer.
 Place = tuple[int | str, int]
 BOUND = ALONE = -1  # the second is the member of an integer that is in no list
+_NEAR = 0.02  # as a share of the norm
 
 _AXIS = re.compile(r"(^|_)(dim|axis|axes|dims)\d?$")
 
@@ -264,9 +265,12 @@ def is_finite(answer: Oracle | None) -> bool:
     return answer is not None and all(widen(each).isfinite().all() for each in outputs)
 
 
-def nearly_agree(first: Sequence[torch.Tensor], second: Sequence[torch.Tensor]) -> bool:
+def nearly_agree(
+    first: Sequence[torch.Tensor], second: Sequence[torch.Tensor], share: float = _NEAR
+) -> bool:
     """As flat lists of numbers, and up to rounding."""
-    return len(first) == len(second) and all(map(_close, first, second))
+    pairs = zip(first, second, strict=True)
+    return len(first) == len(second) and all(_close(*pair, share) for pair in pairs)
 
 
 def disturbed(tensor: torch.Tensor) -> Iterator[torch.Tensor]:
@@ -280,11 +284,11 @@ def disturbed(tensor: torch.Tensor) -> Iterator[torch.Tensor]:
         yield torch.ones_like(tensor)
 
 
-def _close(first: torch.Tensor, second: torch.Tensor) -> bool:
+def _close(first: torch.Tensor, second: torch.Tensor, share: float = _NEAR) -> bool:
     if first.numel() != second.numel():
         return False
     one, other = (widen(each).reshape(-1).nan_to_num(0, 0, 0) for each in (first, second))
-    return bool((one - other).norm() <= 0.02 * is_inexact(first) * other.norm())
+    return bool((one - other).norm() <= share * is_inexact(first) * other.norm())
 
 
 def _parameters(callee: Any, bound: Any) -> dict[str, Parameter]:
