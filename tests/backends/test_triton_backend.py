@@ -28,7 +28,7 @@ def test_a_sound_kernel_for_cuda_passes_with_no_backend_named():
     [
         (kernels.overreads, kernels.reference, r"out-of-bounds-read[\s\S]*triton_kernels.py:11"),
         (kernels.races, torch.sum, r"race[\s\S]*triton_kernels.py:21"),
-        (kernels.sums_masked_lanes, torch.sum, "depends on what masked lanes hold"),
+        (kernels.sums_masked_lanes, torch.sum, "masked lanes .* at triton_kernels.py:20"),
         (kernels.has_fixed_grid, kernels.reference, "configuration block=16.*right .* block=32"),
         (kernels.has_odd_block, kernels.reference, r"does-not-compile[\s\S]*power of 2"),
         (kernels.has_too_many_threads, kernels.reference, r"does-not-compile[\s\S]*sm_90"),

@@ -32,6 +32,7 @@ class Launch:
     read: tuple[torch.Tensor, ...] = ()  # those that some lane has loaded from
     written: tuple[torch.Tensor, ...] = ()
     longest_block: int = 1  # the longest side of any block in its code
+    undefined: tuple[str, ...] = ()  # where loads with no `other` had masked lanes
     configuration: str = ""  # of the autotuner, as in "BLOCK=64, num_warps=4"
     configurations: int = 1  # that the autotuner could have chosen
 

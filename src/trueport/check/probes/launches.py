@@ -11,8 +11,7 @@ from trueport.errors import describe
 from trueport.report.text import counted
 from trueport.tensors.host import same_bytes
 
-_FEW = 3  # other configurations, for one input among many
-_LANES = "what masked lanes hold after a load with no `other`"
+_FEW = 3  # other configurations for one input among many, and places in a message
 
 
 def examine(trial: Trial) -> None:
@@ -78,7 +77,8 @@ def _schedules(trial: Trial, usual: Call) -> Iterator[Schedule]:
     # To compile takes seconds. The autotuner needs but one configuration that fits, and a refusal
     # of another input would be no fault.
     target = None if trial.is_varied else trial.backend.target
-    yield Schedule(poison=1, target=target)
+    if target or any(each.undefined for each in usual.launches):
+        yield Schedule(poison=1, target=target)
     count = usual.log.configurations
     step = -(-(count - 1) // _FEW) if trial.is_varied else 1
     for configuration in reversed(range(count - 1, 0, -max(step, 1))):
@@ -103,7 +103,8 @@ def _blame(trial: Trial, wrong: Call, right: Call, found: Discrepancy, when: str
     code, cause = "wrong-values", "configuration"
     message = f"{_words(wrong, right)}, {found.message}; right {_words(right, wrong)}"
     if wrong.setup.schedule.poison != right.setup.schedule.poison:
-        cause, message = "masked lanes", f"the outcome depends on {_LANES}: {found.message}"
+        cause = "masked lanes"
+        message = f"the outcome depends on {_lanes(wrong)}: {found.message}"
     elif wrong.setup.schedule.backwards != right.setup.schedule.backwards:
         code, cause = "race", "order"
     if not wrong.oracle.problem.is_gradient:
@@ -111,6 +112,13 @@ def _blame(trial: Trial, wrong: Call, right: Call, found: Discrepancy, when: str
     elif code == "wrong-values":
         code = "wrong-gradient"
     trial.report(code, f"{when}{message}", found, cause)
+
+
+def _lanes(call: Call) -> str:
+    """The last such loads: a backward pass comes after a forward pass that was right."""
+    places = list({place: None for each in call.launches for place in each.undefined})
+    where = f" at {' or '.join(places[-_FEW:])}{' or earlier' * (len(places) > _FEW)}"
+    return f"what masked lanes hold after a load with no `other`{where * bool(places)}"
 
 
 def _words(call: Call, other: Call) -> str:
