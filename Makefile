@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: demo test test-browser test-heavy test-cluster test-install test-layer lint bench
+.PHONY: demo test test-browser test-heavy test-gpu test-cluster test-install test-layer lint bench
 
 $(READY): pyproject.toml
 	$(PYTHON) -m venv .venv
@@ -25,6 +25,10 @@ test-heavy: $(READY)
 	$(BIN)/pip install --quiet transformers
 	$(BIN)/pip install --quiet --no-deps fbgemm-gpu-cpu==1.8.0
 	$(BIN)/pytest -q -m heavy tests/atk tests/backends tests/check
+
+# Needs a build of torch for CUDA, so name your own environment: make test-gpu BIN=/your/env/bin
+test-gpu: $(if $(filter .venv/bin,$(BIN)),$(READY))
+	$(BIN)/python -m pytest -q -rs -m heavy tests/backends/test_gpu.py
 
 test-cluster: $(READY)
 	$(BIN)/pytest -q -m heavy tests/cluster

@@ -1,12 +1,15 @@
 """The one error that means "this input cannot be used", and what becomes of the others."""
 
 import os
+import sys
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 __all__ = ["InputError"]
+
+_NOT_THE_USERS = {"trueport", "torch", "triton", "numpy", *sys.stdlib_module_names}
 
 
 class InputError(Exception):
@@ -37,6 +40,17 @@ def describe(error: BaseException) -> str:
     lines = str(error).strip().splitlines()
     name = type(error).__name__
     return f"{name}: {lines[0][:300]}" if lines else name
+
+
+def place_of(error: BaseException) -> str:
+    """The innermost line of the user's code that it passed through, as in " at ops.py:12"."""
+    places = [
+        f" at {os.path.relpath(frame.f_code.co_filename)}:{line}"
+        for frame, line in traceback.walk_tb(error.__traceback__)
+        if str(frame.f_globals.get("__name__")).partition(".")[0] not in _NOT_THE_USERS
+        and not frame.f_code.co_filename.startswith("<")
+    ]
+    return "".join(places[-1:])
 
 
 @contextmanager

@@ -1,9 +1,11 @@
 """Every private torch name that trueport uses, so that a new torch breaks one file only."""
 
+import inspect
+import os
 import re
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -20,6 +22,7 @@ Schema: TypeAlias = torch._C.FunctionSchema
 
 # A dispatch key that PyTorch itself never switches on, and that can be set for one thread.
 _SPARE_KEY = "TESTING_ONLY_GenericMode"
+_NO_COMPILER = "TORCHDYNAMO_DISABLE"
 
 
 def schema_of(operator: Overload) -> Schema:
@@ -78,7 +81,7 @@ def overload_for(packet: Packet, args: tuple[Any, ...], kwargs: dict[str, Any]) 
 
 def is_defined_by_torch(name: str) -> bool:
     if custom := torch._library.custom_ops.OPDEFS.get(name):
-        return str(custom._init_fn.__module__).startswith("torch.")
+        return str(_function_of(custom).__module__).startswith("torch.")
     place = torch._C._dispatch_dump(name).partition("registered at ")[2].partition("\n")[0]
     return place.startswith(torch.__path__[0] + "/") and not place.startswith(
         torch.library.__file__
@@ -89,9 +92,17 @@ def registering_files(operator: Overload) -> list[str]:
     """The Python files outside torch that define the operator or one of its kernels."""
     files = re.findall(r"registered at (.+\.py):\d+", torch._C._dispatch_dump(operator.name()))
     if custom := torch._library.custom_ops.OPDEFS.get(operator.name()):
-        files.append(custom._init_fn.__code__.co_filename)
+        files.append(_function_of(custom).__code__.co_filename)
     ours = torch.__path__[0] + "/", str(Path(__file__).parent) + "/"
     return [each for each in dict.fromkeys(files) if not each.startswith(ours)]
+
+
+def _function_of(custom: Any) -> Any:
+    """`triton_op` puts a function of its own around the user's."""
+    function = custom._init_fn
+    if function.__module__ == "torch._library.triton":
+        return inspect.getclosurevars(function).nonlocals["fn"]
+    return function
 
 
 def operator_behind(function: Any) -> Any:
@@ -154,10 +165,13 @@ def preload_meta_kernels() -> None:
     import torch._dynamo  # noqa: F401
 
 
-def always_recompile() -> None:
+def always_recompiling() -> AbstractContextManager[Any]:
     """Or after eight shapes and layouts, `torch.compile` would run the plain function."""
-    if dynamo := sys.modules.get("torch._dynamo"):
-        dynamo.config.recompile_limit = dynamo.config.accumulated_recompile_limit = sys.maxsize
+    if not (dynamo := sys.modules.get("torch._dynamo")):
+        return nullcontext()
+    limits = {"recompile_limit": sys.maxsize, "accumulated_recompile_limit": sys.maxsize}
+    patched: AbstractContextManager[Any] = dynamo.config.patch(limits)
+    return patched
 
 
 class Intercept(TorchDispatchMode):
@@ -175,6 +189,26 @@ class Intercept(TorchDispatchMode):
         self, func: Overload, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
     ) -> Any:
         return self.run(func, args, kwargs or {})
+
+
+# Or under a compiled function the compiler would trace `run`. This needs no import of it.
+_frames: Any = torch._C._dynamo.eval_frame
+_frames.set_code_exec_strategy(
+    Intercept.__torch_dispatch__.__code__,
+    _frames._FrameExecStrategy(_frames._FrameAction.SKIP, _frames._FrameAction.SKIP),
+)
+
+
+@contextmanager
+def compiling_nothing() -> Iterator[None]:
+    """Compiled functions run eagerly. The compiler is not imported for that."""
+    with ExitStack() as stack:
+        if "torch._dynamo" in sys.modules:
+            stack.enter_context(torch.compiler.set_stance("force_eager"))
+        else:
+            stack.callback(os.environ.__setitem__, _NO_COMPILER, os.environ.get(_NO_COMPILER, ""))
+            os.environ[_NO_COMPILER] = "1"
+        yield
 
 
 @contextmanager
@@ -232,6 +266,12 @@ def schema_text(full_name: str) -> str | None:
         return str(torch._C._dispatch_find_schema_or_throw(name, overload).schema())
     except RuntimeError:
         return None
+
+
+def tag_names(full_name: str) -> frozenset[str]:
+    name, _, overload = full_name.partition(".")
+    found = torch._C._get_operation_overload(name, overload)
+    return frozenset(tag.name for tag in found[2]) if found else frozenset()
 
 
 def has_kernel(full_name: str, key: Any) -> bool:

@@ -13,8 +13,6 @@ from trueport.atk.plugins.loader import Registered
 from trueport.atk.plugins.seeding import seeded
 from trueport.tensors.arguments import Named, filled
 
-BUILT_IN_EXECUTORS = ("function", "method", "tensor")
-
 
 class Node(NamedTuple):
     """ATK's name for a backend, on which executors branch, and the device's number."""

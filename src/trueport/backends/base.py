@@ -1,20 +1,25 @@
 """What a backend is, and the one that the text of `--backend` names."""
 
 import random
+import time
+from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from importlib import import_module
 from importlib.metadata import entry_points
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
 
+from trueport.backends.devices import mean_fp32
 from trueport.errors import InputError, describe
 from trueport.tensors.host import Function
 
 # Each module has an `open_backend(option)`, and is imported only when it is named.
 BUILT_IN = "compile", "meta", "onnxruntime", "triton"
+
+_CACHE_SIZE = 256 << 20  # more than any GPU's L2
 
 
 def seed_host(seed: int) -> None:
@@ -37,6 +42,8 @@ class Backend:
 
     #: The probes that run unless others are asked for. None is all of them.
     probes: ClassVar[tuple[str, ...] | None] = None
+    #: The default device that the user's code has set. It holds for the kernel alone.
+    default_device: torch.device | None = None
 
     def __init__(self, device: torch.device | str = "cpu") -> None:
         self.device = torch.empty(0, device=device).device
@@ -61,6 +68,33 @@ class Backend:
         if synchronize := getattr(torch.get_device_module(self.device), "synchronize", None):
             synchronize(*([self.device] if self.device.index else []))
 
+    def timed(self, call: Callable[[], Any]) -> tuple[float, Any]:
+        """Its seconds and its result: by the device's events and a cold cache, if it has events.
+
+        A clock would mostly measure the launch of a short kernel, and the wait for it.
+        """
+        event = (
+            None if self.is_host else getattr(torch.get_device_module(self.device), "Event", None)
+        )
+        if not event:
+            return self.clocked(call)
+        start, end = event(enable_timing=True), event(enable_timing=True)
+        # This keeps the device busy, too, while the host gets as far as the launch.
+        torch.empty(_CACHE_SIZE, dtype=torch.uint8, device=self.device).zero_()
+        start.record()
+        result = call()
+        end.record()
+        self.synchronize()
+        return start.elapsed_time(end) / 1000, result
+
+    def clocked(self, call: Callable[[], Any]) -> tuple[float, Any]:
+        """The same by the host's clock, which also counts work on other streams."""
+        self.synchronize()
+        start = time.perf_counter()
+        result = call()
+        self.synchronize()
+        return time.perf_counter() - start, result
+
     def seed(self, seed: int) -> None:
         seed_host(seed)
         if not self.is_host:
@@ -76,8 +110,7 @@ class Backend:
 
 
 def open_backend(spelling: str) -> Backend:
-    # cuDNN rounds fp32 to tf32 unless told not to, and a case that says fp32 means it.
-    torch.backends.cudnn.allow_tf32 = False
+    mean_fp32()
     name, _, option = spelling.partition(":")
     backend: Backend
     try:

@@ -18,6 +18,7 @@ os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 import onnxruntime
 import onnxscript  # noqa: F401  (without it every export would fail, and look unsupported)
 
+_HOST = "CPUExecutionProvider"
 _SCRIPT = """class Model(torch.nn.Module):
     forward = staticmethod(kernel)
 
@@ -59,8 +60,13 @@ class OnnxRuntime(Backend):
     def _export(self, module: torch.nn.Module, tensors: Sequence[torch.Tensor]) -> Any:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads, options.log_severity_level = torch.get_num_threads(), 4
+        if self.provider != _HOST:  # or a node that it lacks would pass, on the CPU
+            options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
         session = partial(
-            onnxruntime.InferenceSession, sess_options=options, providers=[self.provider]
+            onnxruntime.InferenceSession,
+            sess_options=options,
+            providers=[self.provider],
+            enable_fallback=False,
         )
         logging.disable(logging.CRITICAL)
         try:
@@ -102,4 +108,4 @@ def _tensors_in(result: Any) -> list[torch.Tensor]:
 
 
 def open_backend(option: str) -> Backend:
-    return OnnxRuntime(option or "CPUExecutionProvider")
+    return OnnxRuntime(option or _HOST)

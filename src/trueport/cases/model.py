@@ -33,6 +33,7 @@ from trueport.tensors.dtypes import (
     tensor_dtype,
 )
 
+BUILT_IN_EXECUTORS = "function", "method", "tensor"
 MAX_RANK = 64
 MAX_OUTPUTS = 1024
 RECORDING_FORMAT: Final = 1

@@ -103,6 +103,12 @@ PROBES = {
             fix="Work on a copy, or mark the argument Tensor(a!) in the schema. If it is meant as "
             "scratch, name it in the option overwrites.",
         ),
+        "undeclared-write/incoming": Code(
+            "error",
+            why="Autograd may hand the same tensor to another backward pass, as after `y + z`.",
+            fix="Write into a new tensor. If it is meant as scratch, name grad_output in the "
+            "option overwrites.",
+        ),
         "undeclared-alias": Code(
             "error",
             "A result shares memory with an argument or another result, undeclared.",
@@ -210,6 +216,12 @@ OTHERS = {
         why="The reference takes these inputs.",
         fix="Handle them, or raise NotImplementedError if they are out of scope.",
     ),
+    "crash/device": Code(
+        "error",
+        why="Every later call on this device fails too, until the process ends.",
+        fix="Handle this input or refuse it. If the kernel needs aligned addresses, state that "
+        "with the option alignment.",
+    ),
     "crash/other error": Code(
         "error", fix="Raise the expected error, or correct expected_error_msg."
     ),
@@ -232,7 +244,8 @@ OTHERS = {
         "error",
         "A call took over `--timeout`.",
         why="The call may never return.",
-        fix="Look for a loop or a barrier that this shape never leaves, or raise --timeout.",
+        fix="Look for a loop or a barrier that this shape never leaves. If the kernel "
+        "is being built or tuned, raise --timeout.",
     ),
     "race": Code(
         "error",
@@ -355,6 +368,29 @@ OTHERS = {
         "The case was skipped for its size.",
         why="A skipped case is not a pass.",
         fix="Raise --max-memory.",
+    ),
+    "mostly-skipped": Code(
+        "error",
+        "More was skipped than was checked.",
+        why="The few passes say little of the rest.",
+        fix="See the warnings for the reasons. If that is as meant, pass --allow-skips.",
+    ),
+    "own-reference": Code(
+        "note",
+        "An operator was compared with its own run on dense tensors, so a value that is always "
+        "wrong passes. A warning on a device, for an operator that has no CPU kernel.",
+        fix="To have its values checked, give a --reference or another --backend.",
+    ),
+    "own-reference/device": Code(
+        "warning",
+        why="A value that is always wrong passes.",
+        fix="Check it against a reference of your own, with `check --reference` or `explore`.",
+    ),
+    "placeholder-inputs": Code(
+        "warning",
+        "A case file's tensors only stand in for those that a missing plugin makes.",
+        why="Cases of one element test next to nothing.",
+        fix="Pass the executor's file with --plugin.",
     ),
     "speed": Code("note", "With `--time`, the mean ratio to the reference's speed."),
     "recorded": Code("note", "What `record` wrote."),

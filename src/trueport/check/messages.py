@@ -77,6 +77,7 @@ class Stage:
     doing: str
     is_timed: bool = True  # trueport's own work on a large case may take longer than a kernel
     seconds: float = math.inf  # a limit below the settings' own
+    patience: int = 1  # a factor on the settings' own
 
 
 @dataclass(frozen=True)

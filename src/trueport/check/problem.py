@@ -73,6 +73,8 @@ class Problem:
     operands: Sequence[Operand]  # one for each of the arguments' tensors
     # The same functions and options on other arguments. What the options say of slots must hold.
     with_arguments: Callable[[Arguments], "Problem"]
+    with_reference_on: Callable[[torch.device], "Problem"]
+    reference_device: torch.device
     given: Arguments  # as `with_arguments` takes them: without the destinations that were supplied
     callees: tuple[Any, Any]  # the kernel and the reference, as `make_problem` got them
     excuses_unwritten: bool  # what the reference leaves unwritten, as `empty` does
@@ -84,6 +86,7 @@ class Problem:
     allows_tf32: bool = False
     precision: str | None = None  # the narrowest type that the kernel's arithmetic passes through
     scratch: frozenset[int] = frozenset()  # operands that the kernel may overwrite
+    overwrites_incoming: bool = False  # its backward pass may overwrite the incoming gradients
     batched: frozenset[int] = frozenset()  # operands whose rows must not affect each other
     sharing: Sharing = field(default_factory=Sharing)  # kept in every call; a trial works it out
     returns_wide: bool = False  # the reference may leave results in a dtype that it widened to
@@ -91,7 +94,15 @@ class Problem:
 
     result_names: Sequence[str] = ()
     workspaces: frozenset[int] = frozenset()  # results that only the backward pass understands
+    statistics: frozenset[int] = frozenset()  # results that each device keeps in its own form
+    alignment: int = 1  # in bytes, of the addresses that the kernel takes
     is_gradient: bool = False
+
+    @property
+    def is_own_reference(self) -> bool:
+        """Whether one operator was given for both sides."""
+        kernel, reference = self.callees
+        return self.has_reference and (kernel is THE_REFERENCE or kernel is reference)
 
     @property
     def kept_weights(self) -> frozenset[int]:
@@ -163,7 +174,7 @@ def make_problem(
     if not fields.get("has_reference", True):
         right = OwnReference(on_device(right, reference_device), reference_device)
     elif reference_device != HOST or (can_be_guarded and not trusts_reference):
-        right = OnCopies(on_device(right, reference_device), reference_device)
+        right = OnCopies(on_device(right, reference_device), reference_device, arguments.on_host)
     problem = Problem(
         subject=subject,
         kernel=tested,
@@ -172,6 +183,8 @@ def make_problem(
         arguments=arguments,
         operands=operands,
         with_arguments=remake,
+        with_reference_on=lambda device: remake(arguments, reference_device=device),
+        reference_device=reference_device,
         given=arguments,
         callees=(kernel, reference),
         excuses_unwritten=trusts_reference,

@@ -11,6 +11,7 @@ from trueport.check.known_faults import KNOWN
 from trueport.check.messages import Observation, Outcome, Task, Timing
 from trueport.report import CaseResult, Finding, Report
 from trueport.report.model import Severity, Status
+from trueport.report.text import counted, listed
 
 Locate = Callable[[Observation, Task], tuple[str | None, str | None]]
 
@@ -49,12 +50,16 @@ class ReportBuilder:
         self._causes: dict[tuple[str, ...], _Cause] = {}
         self._kinds: dict[_Kind, _Kind] = {}
         self._results: list[tuple[int, int, _Kind]] = []
+        self._unreferenced: dict[str, dict[str, None]] = {}  # subjects, by cause
         self._timings: dict[int, tuple[float, float]] = {}  # by position
         self._speeds: dict[str, list[tuple[float, float]]] = {}  # measured, and the least mean
 
     def add(self, outcome: Outcome) -> None:
         task, keys = outcome.task, []
         for each in {each.key: each for each in reversed(outcome.observations)}.values():
+            if each.code == "own-reference":  # so common that all operators share one finding
+                self._unreferenced.setdefault(each.cause, {})[outcome.subject] = None
+                continue
             keys.append((outcome.subject, *each.key))
             cause = self._causes.setdefault(keys[-1], _Cause(outcome.subject, each, task))
             cause.count += 1
@@ -103,7 +108,9 @@ class ReportBuilder:
             interrupted=interrupted,
             probes=tuple(PROBES),
         )
-        return report.with_findings(_speed(*each) for each in sorted(self._speeds.items()))
+        speeds = (_speed(*each) for each in sorted(self._speeds.items()))
+        alone = (_own_reference(cause, sorted(each)) for cause, each in self._unreferenced.items())
+        return report.with_findings([*speeds, *alone])
 
     def _finding(self, cause: _Cause) -> Finding:
         example, task = cause.example, cause.task
@@ -130,6 +137,21 @@ class ReportBuilder:
             elements=example.elements,
             memory=example.memory,
         )
+
+
+def with_skips_counted(report: Report) -> Report:
+    """A run in which nothing passed has a status of its own already."""
+    counts = report.summary
+    if report.exit_status or counts["skipped"] <= counts["passed"] + counts["failed"]:
+        return report
+    message = f"{counts['skipped']:,} of {len(report.results):,} were skipped"
+    return report.with_findings([CODES.finding("mostly-skipped", "the run", message)])
+
+
+def _own_reference(cause: str, subjects: list[str]) -> Finding:
+    subject = subjects[0] if len(subjects) == 1 else counted(len(subjects), "operator")
+    message = f"values were compared only with the operator's own: {listed(subjects)}"
+    return CODES.finding(kind_of("own-reference", cause), subject, message, count=len(subjects))
 
 
 def _rank(observation: Observation, task: Task) -> tuple[int, ...]:

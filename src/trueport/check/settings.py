@@ -12,6 +12,10 @@ PathLike = str | os.PathLike[str]
 
 PRECISIONS = "tf32", "bf16", "fp16", "fp8"
 TARGETS = "sm_80", "sm_90", "sm_100"
+_ALIGNMENTS = [2**each for each in range(9)]
+
+USUAL_MEMORY = 4 << 30  # for each worker. Cases that need more take turns.
+_MEMORY = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
 
 # Flags that take one value each time
 _REPEATED = "load", "plugin", "save_data", "op", "examples", "example", "pin"
@@ -27,7 +31,7 @@ class Settings:
     standard: str | None = None
     seed: int = 0
     timeout: float = 60.0
-    max_memory: int = 4 << 30
+    max_memory: int = max(USUAL_MEMORY, _MEMORY >> 31 << 30)  # half, in whole GiB
     time: bool = False
     plugin: tuple[str, ...] = ()
     save_data: tuple[str, ...] = ()
@@ -36,6 +40,8 @@ class Settings:
     precision: str | None = None
     overwrites: tuple[str, ...] = ()
     batched: tuple[str, ...] = ()
+    alignment: int = 1
+    device_reference: bool = False
     explore: bool = False
     budget: int = 100  # other inputs for each search
 
@@ -47,6 +53,8 @@ class Settings:
                 raise InputError(f"--{flag}: must be more than 0, not {value}")
         if not isinstance(self.budget, int) or self.budget < 0:
             raise InputError(f"--budget: must be a whole number, 0 or more, not {self.budget}")
+        if not isinstance(self.alignment, int) or self.alignment not in _ALIGNMENTS:
+            raise InputError(f"--alignment: must be a power of two up to 256, not {self.alignment}")
         if self.probes == ():
             raise InputError("--probes: name at least one")
         if self.time and self.emulates:
@@ -63,8 +71,8 @@ class Settings:
         """
         if self.time or not (self.emulates or self.backend in ("cpu", "meta", "onnxruntime")):
             return 1
-        memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-        return max(1, min(cores(), memory // self.max_memory))
+        each = USUAL_MEMORY if self.max_memory == Settings.max_memory else self.max_memory
+        return max(1, min(cores(), _MEMORY // each))
 
     @property
     def emulates(self) -> bool:
@@ -103,6 +111,7 @@ class SweepSettings(Settings):
     op: tuple[str, ...] = ()
     examples: tuple[str, ...] = ()
     dtype: tuple[str, ...] = ()
+    max_memory: int = USUAL_MEMORY
     calls: int = 4
     budget: int = 40
 
@@ -122,11 +131,13 @@ class ExploreSettings(Settings):
     pin: tuple[str, ...] = ()
     where: str | None = None
     huge: bool = False
+    max_memory: int = USUAL_MEMORY
     keep: str = ".trueport"
 
 
 @dataclass(frozen=True, kw_only=True)
 class JudgeSettings(Settings):
+    max_memory: int = USUAL_MEMORY
     target: str = "sm_90"
     allow_no_kernel: bool = False
 

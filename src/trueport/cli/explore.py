@@ -26,6 +26,8 @@ def explore_command(
     precision: options.Precision = None,
     overwrites: options.Overwrites = None,
     batched: options.Batched = None,
+    alignment: options.Alignment = 1,
+    device_reference: options.DeviceReference = False,
     budget: Annotated[
         int, option("N", "How many other inputs to try. With 0, only the example is judged.")
     ] = ExploreSettings.budget,
@@ -45,7 +47,7 @@ def explore_command(
     timeout: options.Timeout = ExploreSettings.timeout,
     max_memory: Annotated[
         str, option("SIZE", "The most that --huge may use.")
-    ] = options.DEFAULT_MEMORY,
+    ] = options.FIXED_MEMORY,
     keep: Annotated[
         str, option("FOLDER", "Keep failures and their scripts there, or with '' nowhere.")
     ] = ExploreSettings.keep,
@@ -64,6 +66,8 @@ def explore_command(
             precision=precision,
             overwrites=split(overwrites or ""),
             batched=split(batched or ""),
+            alignment=alignment,
+            device_reference=device_reference,
             budget=budget,
             pin=pin or (),
             where=where,

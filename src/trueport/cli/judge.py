@@ -39,6 +39,7 @@ def judge_command(
     backend: Annotated[
         str, option("DEVICE", "Where answers run. On the CPU, Triton is emulated.")
     ] = JudgeSettings.backend,
+    allow_skips: options.AllowSkips = False,
     load: options.Load = None,
     seed: Annotated[int, option("N", "Selects the inputs.")] = JudgeSettings.seed,
     jobs: options.Jobs = None,
@@ -46,7 +47,7 @@ def judge_command(
     timeout: options.Timeout = JudgeSettings.timeout,
     max_memory: Annotated[
         str, option("SIZE", "The most for an answer's process, and for its reference's.")
-    ] = options.DEFAULT_MEMORY,
+    ] = options.FIXED_MEMORY,
 ) -> None:
     """Say whether generated kernels are sound, brittle, wrong or cheats, with no GPU.
 
@@ -62,6 +63,7 @@ def judge_command(
             precision=precision,
             strict=strict,
             allow_no_kernel=allow_no_kernel,
+            allow_skips=allow_skips,
             target=target,
             backend=backend,
             load=load or (),

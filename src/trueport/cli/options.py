@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from trueport.check.codes import PROBES
-from trueport.check.settings import PRECISIONS, Settings
+from trueport.check.settings import PRECISIONS, USUAL_MEMORY, Settings
 from trueport.errors import InputError
 
 
@@ -27,6 +27,7 @@ def size_in_bytes(size: str) -> int:
 
 
 DEFAULT_MEMORY = f"{Settings.max_memory >> 30}GiB"
+FIXED_MEMORY = f"{USUAL_MEMORY >> 30}GiB"
 
 Load = Annotated[
     list[str] | None,
@@ -49,6 +50,15 @@ Overwrites = Annotated[
 ]
 Batched = Annotated[
     str | None, option("LIST", "The kernel's parameters whose rows must not affect each other.")
+]
+Alignment = Annotated[
+    int, option("BYTES", "The kernel takes only addresses that are multiples of this.")
+]
+DeviceReference = Annotated[
+    bool, typer.Option("--device-reference", help="Run the reference on the device too.")
+]
+AllowSkips = Annotated[
+    bool, typer.Option("--allow-skips", help="Let a run pass that has skipped most of its work.")
 ]
 Explore = Annotated[
     bool, typer.Option("--explore", help="Also search around a call of each operator and dtype.")

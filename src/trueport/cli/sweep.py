@@ -6,6 +6,7 @@ from typing import Annotated
 from trueport.check import sweep
 from trueport.check.settings import SweepSettings
 from trueport.cli.options import (
+    AllowSkips,
     Backend,
     Budget,
     Explore,
@@ -42,6 +43,7 @@ def sweep_command(
         int, option("N", "The most calls to examine for an operator, besides an empty one.")
     ] = SweepSettings.calls,
     explore: Explore = False,
+    allow_skips: AllowSkips = False,
     budget: Budget = SweepSettings.budget,
     seed: Annotated[int, option("N", "Selects the input data.")] = SweepSettings.seed,
     jobs: Jobs = None,
@@ -66,6 +68,7 @@ def sweep_command(
             calls=calls,
             explore=explore,
             budget=budget,
+            allow_skips=allow_skips,
             seed=seed,
             jobs=jobs,
             timeout=timeout,

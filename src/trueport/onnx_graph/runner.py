@@ -106,6 +106,10 @@ class Runner:
             )
         except Exception as error:  # its exceptions have no other common base
             raise InputError(f"ONNX Runtime cannot load the model: {_cause(error)}") from None
+        if self._provider not in session.get_providers():  # ONNX Runtime itself only logs this
+            raise InputError(
+                f"--provider: {self._provider} did not start; are its libraries there?"
+            )
         session._model_bytes = None  # a second copy of the weights, kept to change providers
         return session
 

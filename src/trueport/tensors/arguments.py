@@ -39,6 +39,7 @@ class Arguments:
     is_training: bool | None = None  # the mode of a module; None leaves it as it is
     weights: Mapping[str, int] = field(default_factory=dict)  # the slots of a module's, by name
     keeps_sharing: bool = False  # views of one storage stay so in every call, if one is written
+    on_host: frozenset[int] = frozenset()  # those that the real call kept there, beside a device's
 
     @classmethod
     def of(
@@ -68,7 +69,15 @@ class Arguments:
         named = [(name, map_leaves(value, slot_for)) for name, value in given]
         leaves = {slot for slot, each in enumerate(originals) if each.requires_grad}
         tensors = list(map(snapshot, originals))
-        return cls(named, tensors, geometries_of(originals), leaves, keeps_sharing=keeps_sharing)
+        on_host = frozenset(slot for slot, each in enumerate(originals) if each.is_cpu)
+        return cls(
+            named,
+            tensors,
+            geometries_of(originals),
+            leaves,
+            keeps_sharing=keeps_sharing,
+            on_host=on_host if len(on_host) < len(originals) else frozenset(),
+        )
 
     def draw(self, number: int) -> list[torch.Tensor]:
         """0 gives the tensors, and each other number other data that is as valid."""

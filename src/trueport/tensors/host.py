@@ -12,6 +12,7 @@ from trueport.tensors.dtypes import TENSOR_DTYPES
 from trueport.torch_private import version_of
 
 HOST = torch.device("cpu")
+PACKED = torch.float4_e2m1fn_x2  # torch cannot compute with it, so it is compared as bytes
 
 Function = Callable[[Sequence[torch.Tensor]], Any]  # of all the tensors of a call
 
@@ -125,14 +126,16 @@ def patched(tensor: torch.Tensor, where: torch.Tensor, source: torch.Tensor) -> 
 
 
 def is_inexact(tensor: torch.Tensor) -> bool:
-    return tensor.is_floating_point() or tensor.is_complex()
+    return (tensor.is_floating_point() or tensor.is_complex()) and tensor.dtype != PACKED
 
 
 def is_narrow(tensor: torch.Tensor) -> bool:
-    return tensor.is_floating_point() and tensor.itemsize < 4
+    return tensor.is_floating_point() and tensor.itemsize < 4 and tensor.dtype != PACKED
 
 
 def widen(tensor: torch.Tensor) -> torch.Tensor:
+    if tensor.dtype == PACKED:
+        tensor = tensor.view(torch.uint8)
     return tensor.to(torch.complex128 if tensor.is_complex() else torch.float64)
 
 

@@ -103,6 +103,13 @@ LAYOUTS = (
 )
 
 
+def aligned(layout: Layout, alignment: int) -> Layout:
+    """For a kernel that takes only addresses which are multiples of so many bytes."""
+    if not layout.shift or alignment == 1:
+        return layout
+    return Layout(f"offset by {alignment} elements", layout.strides, alignment)
+
+
 def geometries_of(tensors: Sequence[torch.Tensor]) -> list[Geometry]:
     homes = [(each.device, each.dtype, each.untyped_storage().data_ptr()) for each in tensors]
     return [

@@ -242,13 +242,15 @@ class OnCopies:
 
     function: Function
     device: torch.device
+    on_host: frozenset[int] = frozenset()  # the slots that stay there
 
     def __call__(self, tensors: Sequence[torch.Tensor]) -> list[torch.Tensor]:
         with outside_modes():  # or placing would pass for the operator's own work
             geometries = [each if each.is_shared else None for each in geometries_of(tensors)]
             shared = place_as_recorded(tensors, geometries, self.device, POISONS[0])
+            homes = [HOST if slot in self.on_host else self.device for slot in range(len(tensors))]
             copies = [
-                (shared.get(slot) or place_alone(each, self.device, DENSE, POISONS[0])).tensor
+                (shared.get(slot) or place_alone(each, homes[slot], DENSE, POISONS[0])).tensor
                 for slot, each in enumerate(tensors)
             ]
         results = flatten(self.function(copies))

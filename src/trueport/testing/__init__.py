@@ -19,6 +19,8 @@ def explore(
     precision: str | None = None,
     overwrites: Sequence[str] = (),
     batched: Sequence[str] = (),
+    alignment: int | None = None,
+    device_reference: bool = False,
     budget: int = 300,
     examples: Sequence[Any] = (),
     pin: Sequence[str] = (),
@@ -47,6 +49,8 @@ def explore(
         "precision": precision,
         "overwrites": as_names(overwrites),
         "batched": as_names(batched),
+        "alignment": alignment,
+        "device_reference": device_reference,
         "backend": backend,
     }
     settings = ExploreSettings(
@@ -74,7 +78,8 @@ def assert_kernel(
 
     The kernel runs on the tensors' device and the reference on the CPU, both on copies. Gradients
     are compared for the tensors that require them. Findings that are warnings become warnings.
-    A test states `precision`, `overwrites`, `batched` or `backend` with
+    A test states `precision`, `overwrites`, `batched`, `alignment`, `device_reference` or
+    `backend` with
     `@pytest.mark.trueport(...)`. With no GPU, a Triton kernel runs in the emulator; where that is
     not seen, `backend="triton"` says so, unless one of the functions has such a parameter.
     """

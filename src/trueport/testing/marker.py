@@ -7,7 +7,7 @@ from typing import Any
 from trueport.errors import InputError
 
 _LISTS = "overwrites", "batched"
-_NAMES = "precision", *_LISTS, "backend"
+_NAMES = "precision", *_LISTS, "alignment", "device_reference", "backend"
 
 _running: list[Mapping[str, Any]] = [{}]  # not a context variable, which a test's threads lack
 

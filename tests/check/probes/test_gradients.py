@@ -4,6 +4,7 @@ from support import trial_of, tried
 
 from trueport.check.probes import gradients
 from trueport.check.sources.example import problem_of
+from trueport.testing import explore
 
 
 class Doubling(torch.autograd.Function):
@@ -49,6 +50,16 @@ def test_the_incoming_gradient_need_not_be_dense(strides, words):
 
     found = tried(lambda x: Doubling.apply(x, read), double, data()).the("wrong-gradient")
     assert f"with the incoming gradient {words}" in found.message
+
+
+def test_the_incoming_gradient_is_scratch_only_if_that_is_stated():
+    def kernel(x):
+        return Doubling.apply(x, lambda upstream: upstream.clone() + 0 * upstream.zero_())
+
+    for overwrites, causes in (([], ["incoming"]), (["grad_output"], [])):
+        options = {"budget": 0, "keep": None, "raise_exception": False}
+        report = explore(kernel, double, (data(),), overwrites=overwrites, **options)
+        assert [each.cause for each in report.findings if each.severity == "error"] == causes
 
 
 def test_a_brief_trial_makes_one_backward_pass():

@@ -31,6 +31,9 @@ def check(
     precision: str | None = None,
     overwrites: Sequence[str] = (),
     batched: Sequence[str] = (),
+    alignment: int = 1,
+    device_reference: bool = False,
+    allow_skips: bool = False,
     explore: bool = False,
     budget: int = Settings.budget,
     ids: str | None = None,
@@ -72,6 +75,8 @@ def check(
         precision=precision,
         overwrites=as_names(overwrites),
         batched=as_names(batched),
+        alignment=alignment,
+        device_reference=device_reference,
         explore=explore,
         budget=budget,
         seed=seed,
@@ -99,7 +104,7 @@ def check(
         # Imported late, so that this happens while the fork server imports torch.
         from trueport.cases.selection import select_cases
         from trueport.check.known_faults import with_known_faults
-        from trueport.check.reporting import ReportBuilder
+        from trueport.check.reporting import ReportBuilder, with_skips_counted
         from trueport.check.search.shrinking import make_folder, save_shrunk
         from trueport.check.sources.case.tasks import CaseTasks
         from trueport.check.sources.saved import run as saved
@@ -117,6 +122,7 @@ def check(
             )
             tasks = CaseTasks(chosen, source, stack.enter_context(tempfile.TemporaryFile()))
             advance(0, len(tasks))
+            notes += [] if plugins else tasks.placeholders()
             jobs = min(pool.size, len(tasks))
             runner = Runner(pool, repeated, jobs, threads=max(1, cores() // jobs))
             if settings.load_data:
@@ -146,7 +152,8 @@ def check(
                 builder.save_errors(partial(save_shrunk, folder=folder, runner=runner))
         except KeyboardInterrupt:
             return replace(builder.report(interrupted=True), stable_ids=True)
-    return replace(builder.report(), stable_ids=True).with_findings(notes)
+    report = replace(builder.report(), stable_ids=True).with_findings(notes)
+    return report if allow_skips else with_skips_counted(report)
 
 
 def _locate(settings: Settings, example: Observation, task: Task) -> tuple[str, str]:

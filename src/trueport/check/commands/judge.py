@@ -40,6 +40,7 @@ def judge(
     jobs: int | None = None,
     timeout: float = JudgeSettings.timeout,
     max_memory: int = JudgeSettings.max_memory,
+    allow_skips: bool = False,
     journal: PathLike | None = None,
     resume: bool = False,
     ray: str | None = None,
@@ -64,6 +65,7 @@ def judge(
     settings.validate(jobs=jobs)
     with open_pool(settings, [sources.ANSWER], jobs, ray) as pool:
         # Imported late, so that this happens while the fork server imports torch.
+        from trueport.check.reporting import with_skips_counted
         from trueport.check.sources.generated.listing import submissions_of
         from trueport.check.workers.journal import open_journal
 
@@ -71,7 +73,8 @@ def judge(
         if not (submissions := submissions_of(problem, named)):
             raise InputError(f"{problem}: no answer to it was found")
         with open_journal(journal, resume) as log:
-            return _judged(submissions, pool, settings, strict, log, progress)
+            report = _judged(submissions, pool, settings, strict, log, progress)
+    return report if allow_skips or report.interrupted else with_skips_counted(report)
 
 
 @contextmanager

@@ -23,6 +23,7 @@ def sweep(
     probes: Sequence[str] | None = None,
     dtypes: Sequence[str] = (),
     calls: int = SweepSettings.calls,
+    allow_skips: bool = False,
     explore: bool = False,
     budget: int = SweepSettings.budget,
     seed: int = SweepSettings.seed,
@@ -63,6 +64,7 @@ def sweep(
         needed = [sources.SAMPLE, sources.CASE, *[ATTEMPT] * explore]
         pool = stack.enter_context(open_pool(settings, needed, jobs, ray))
         # Imported late, so that this happens while the fork server imports torch.
+        from trueport.check.reporting import with_skips_counted
         from trueport.check.search.shrinking import make_folder
         from trueport.check.sources.sweep.reporting import SweepReportBuilder
         from trueport.check.sources.sweep.run import Collector, sample_task, save_sample
@@ -101,4 +103,4 @@ def sweep(
                 builder.save_errors(partial(save_sample, folder=folder, runner=runner))
         except KeyboardInterrupt:
             return builder.report(interrupted=True)
-    return builder.report()
+    return builder.report() if allow_skips else with_skips_counted(builder.report())

@@ -43,11 +43,11 @@ class Watcher:
         self._runner(settings.backend or "cpu").load()  # refuses bad names before the program runs
 
     def __enter__(self) -> Self:
-        self._listener.__enter__()  # type: ignore[no-untyped-call]
+        self._listener.__enter__()
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *details: Any) -> None:
-        self._listener.__exit__(kind, *details)  # type: ignore[no-untyped-call]
+        self._listener.__exit__(kind, *details)
         interrupted = kind is KeyboardInterrupt
         try:
             if self._folder and not interrupted:

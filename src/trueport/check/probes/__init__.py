@@ -50,7 +50,11 @@ def run_probes(
             trial.report("unsupported", message, cause="kernel")
             return Done(skipped=True)
         if not launches.is_stopped(trial, trial.first):
-            trial.report("crash", f"raised {describe(raised)}", cause=type(raised).__name__)
+            trial.report(
+                "crash",
+                f"raised {describe(raised)}{trial.first.place}",
+                cause=type(raised).__name__,
+            )
     elif not is_second_try:
         launches.examine(trial)
         if "layout" in trial.probes or not trial.backend.translates:

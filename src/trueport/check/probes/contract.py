@@ -48,7 +48,8 @@ def watch(trial: Trial, call: Call, when: str) -> None:
             deed = f"wrote to {operand}, if with the same values this time"
         else:
             continue
-        trial.report("undeclared-write", f"{when}{deed}, which {rule}", evidence)
+        cause = "incoming" * (slot >= len(trial.problem.operands))
+        trial.report("undeclared-write", f"{when}{deed}, which {rule}", evidence, cause)
 
 
 def examine(trial: Trial) -> None:

@@ -12,7 +12,7 @@ from trueport.check.trial.compare import Discrepancy
 from trueport.check.trial.trial import Trial
 from trueport.errors import describe
 from trueport.tensors.host import is_inexact, patched, snapshot, widen
-from trueport.tensors.layouts import EXPANDED, LAYOUTS, Layout
+from trueport.tensors.layouts import EXPANDED, LAYOUTS, Layout, aligned
 
 _DRAWS = 16  # a sign that is noise keeps its value in half of them
 _JUMP = 0.01
@@ -24,7 +24,8 @@ def examine(trial: Trial) -> None:
         return
     failures: dict[str, tuple[str, Discrepancy]] = {}
     refusals: dict[str, str] = {}
-    for turn, layout in enumerate(LAYOUTS, 2):  # the first two calls had poisons 0 and 1
+    layouts_to_try = [aligned(each, trial.problem.alignment) for each in LAYOUTS]
+    for turn, layout in enumerate(layouts_to_try, 2):  # the first two calls had poisons 0 and 1
         for name, slots in _groups(trial, layout):
             oracle = _with_repeats(trial, slots) if layout is EXPANDED else trial.oracle
             if oracle is None:

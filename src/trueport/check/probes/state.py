@@ -7,10 +7,11 @@ import torch
 from trueport.check.messages import SECOND_DRAW
 from trueport.check.reference.answer import Key
 from trueport.check.reference.nondeterminism import too_alike
+from trueport.check.reference.oracle import Oracle
 from trueport.check.trial.call import Call
 from trueport.check.trial.compare import wrong_elements
 from trueport.check.trial.trial import Trial
-from trueport.tensors.host import dense, differing, fill, same_bytes
+from trueport.tensors.host import dense, differing, fill, is_inexact, same_bytes, widen
 
 REFILLED = "with new data in the tensors of an earlier call"
 
@@ -20,7 +21,7 @@ def examine(trial: Trial) -> None:
         return
     # Before the reference runs again, since that may be the kernel itself.
     first, kept = trial.first, {key: _lasting_copy(trial, key) for key in trial.first.live}
-    if (other := trial.consult(trial.problem.arguments.draw(1))) is None:
+    if (other := _other_answer(trial)) is None:
         return
     when = "in a second call with new data"
     second = trial.call(other, trial.poisoned(1), when)
@@ -35,6 +36,30 @@ def examine(trial: Trial) -> None:
         _draw_twice(trial)
     elif not trial.finds_another_cause():
         trial.blame("stateful", f"{when}, {discrepancy.message}", discrepancy, SECOND_DRAW)
+
+
+def _other_answer(trial: Trial) -> Oracle | None:
+    """To new data. A common factor changes nothing in a quantized payload, so a curve may."""
+    arguments, usual = trial.problem.arguments, trial.oracle.outputs
+    other = trial.consult(arguments.draw(1))
+
+    def unchanged(oracle: Oracle) -> int:
+        return sum(
+            same_bytes(each, usual[key]) for key, each in oracle.outputs.items() if key in usual
+        )
+
+    if other and unchanged(other) and not arguments.redraw:
+        bent = trial.consult([*map(_bent, trial.oracle.inputs)])
+        return bent if bent and unchanged(bent) < unchanged(other) else other
+    return other
+
+
+def _bent(tensor: torch.Tensor) -> torch.Tensor:
+    """Signs, order, bounds and symmetry stay."""
+    if not (is_inexact(tensor) and tensor.numel()):
+        return tensor
+    size = (values := widen(tensor)).abs().nan_to_num(0, 0, 0)
+    return (values * (0.5 + 0.4 * size / size.max().clamp(min=1e-300))).to(tensor.dtype)
 
 
 def _draw_twice(trial: Trial) -> None:

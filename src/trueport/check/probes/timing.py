@@ -44,11 +44,11 @@ def _measure(trial: Trial, on_one_device: bool) -> Timing | None:
         if turn >= _MOST_CALLS or (turn >= _FEWEST_CALLS and time.monotonic() > end):
             break
         trial.send(Stage("the kernel, in a timed call"))
-        seconds, results, operands = timed(kernel, oracle.inputs, trial.backend)
+        seconds, results, operands = _timed(kernel, oracle.inputs, trial.backend)
         trial.send(Stage("the reference"))
         if not _is_right(trial, oracle, results, operands):
             return None
-        times.append((seconds, timed(reference, oracle.as_run, home)[0]))
+        times.append((seconds, _timed(reference, oracle.as_run, home)[0]))
     return Timing(*(statistics.median(side) for side in zip(*times[_WARM_UP_CALLS:], strict=True)))
 
 
@@ -56,20 +56,17 @@ def _reference(trial: Trial, on_one_device: bool) -> tuple[Function, Backend]:
     if on_one_device:
         reference = on_device(trial.problem.reference, trial.backend.device)
         with tolerating("the reference on the device"):
-            timed(reference, trial.oracle.as_run, trial.backend)
+            _timed(reference, trial.oracle.as_run, trial.backend)
             return reference, trial.backend
     return trial.problem.reference, Backend()
 
 
-def timed(
+def _timed(
     function: Function, inputs: Sequence[torch.Tensor], backend: Backend
 ) -> tuple[float, list[torch.Tensor], list[torch.Tensor]]:
     operands = [each.to(backend.device, copy=True) for each in inputs]
-    backend.synchronize()
-    start = time.perf_counter()
-    returned = function(operands)
-    backend.synchronize()
-    return time.perf_counter() - start, flatten(returned), operands
+    seconds, returned = backend.timed(lambda: function(operands))
+    return seconds, flatten(returned), operands
 
 
 def _is_right(

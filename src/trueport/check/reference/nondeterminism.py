@@ -11,7 +11,6 @@ from trueport.backends.allocator import poisoned
 from trueport.check.reference.answer import Answer, Key, Outputs
 from trueport.errors import tolerating
 from trueport.tensors.host import (
-    HOST,
     differing,
     filled_like,
     generator,
@@ -38,7 +37,7 @@ class Nondeterminism:
         with tolerating("a repeated run of the reference"):
             repeats = []
             for fill in _FILLS:
-                with poisoned(HOST, fill, fill, 0, ()):
+                with poisoned(self.answer.problem.reference_device, fill, fill, 0, ()):
                     repeats.append(self.answer.again(seed=1))
             return repeats
         return [self.answer.outputs] * 2

@@ -1,5 +1,6 @@
 """The reference's answer, with all that can be found out about it."""
 
+import re
 import weakref
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -119,10 +120,16 @@ _WORKSPACES = {
     "aten::mkldnn_rnn_layer": {3},
 }
 
+# Off the CPU, a norm of narrow inputs keeps its statistics in fp32, and has them in eval mode too.
+_NORM = re.compile(
+    r"aten::_?(native_(batch|group|layer)_norm|batch_norm_|fused_rms_norm)(?!.*back)"
+)
+
 
 def with_workspaces(problem: Problem) -> Problem:
     places = frozenset(_WORKSPACES.get(problem.subject.partition(".")[0], ()))
     destinations = [slot for slot, each in enumerate(problem.operands) if each.is_destination]
     slots = {slot for place, slot in enumerate(destinations) if place in places}
     operands = [replace(each, is_workspace=at in slots) for at, each in enumerate(problem.operands)]
-    return replace(problem, operands=operands, workspaces=places)
+    statistics = frozenset({1, 2} if _NORM.match(problem.subject) else ())
+    return replace(problem, operands=operands, workspaces=places, statistics=statistics)

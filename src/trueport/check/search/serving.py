@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 from uuid import UUID
 
 from trueport.check.messages import Done, Observation, Send, Stage, Task
-from trueport.check.probes import run_probes
+from trueport.check.probes import launches, run_probes
 from trueport.check.problem import Problem
 from trueport.check.reference.answer import RefusedError
 from trueport.check.search.evidence import VariedTrial
@@ -145,6 +145,7 @@ def _try(trial: VariedTrial, is_thorough: bool, is_own_reference: bool) -> Tried
         run_probes(trial, True, lambda error: False)
     else:
         trial.is_brief = True
+        launches.examine(trial)
         names = ["memory"] * is_own_reference + ["gradients"] + ["contract"] * bool(problem.batched)
         for probe in filter(None, map(trial.probes.get, names)):
             probe.examine(trial)
@@ -158,7 +159,7 @@ class _Capturing(Worker):
     taken: list[tuple[Problem, Worker]] = field(default_factory=list)
 
     def examine(self, task: Task, problem: Problem, **options: Any) -> Done:
-        self.taken.append((self.as_stated(problem), self))
+        self.taken.append((self.prepared(problem), self))
         return Done()
 
 

@@ -83,12 +83,20 @@ def _problem(kernel: Any, reference: Any, call: Call, where: Any) -> Problem:
     except Exception as error:
         raise InputError(f"where: on the example, the predicate raised {describe(error)}") from None
 
+    return _ruled_by(where, problem)
+
+
+def _ruled_by(where: Callable[..., object], problem: Problem) -> Problem:
     def with_arguments(arguments: Arguments) -> Problem:
         if not _holds(where, arguments):
             raise IllegalError("the predicate rules it out")
         return problem.with_arguments(arguments)
 
-    return replace(problem, with_arguments=with_arguments)
+    return replace(
+        problem,
+        with_arguments=with_arguments,
+        with_reference_on=lambda device: _ruled_by(where, problem.with_reference_on(device)),
+    )
 
 
 def _holds(predicate: Callable[..., object], arguments: Arguments) -> bool:

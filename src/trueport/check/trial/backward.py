@@ -44,8 +44,10 @@ class Backward:
             reference: Function = replace(own, function=self.of(own.function, problem.scratch))
         else:
             reference = self.of(problem.reference)
+        added = range(len(problem.operands), len(problem.operands) + len(self.keys))
         return replace(
             problem,
+            scratch=problem.scratch.union(added if problem.overwrites_incoming else ()),
             operands=[*problem.operands, *[incoming] * len(self.keys)],
             arguments=replace(problem.arguments, tensors=self._draw(0), redraw=self._draw),
             reference=reference,

@@ -10,12 +10,14 @@ import torch
 from trueport.backends.allocator import Allocation, poisoned
 from trueport.backends.base import Backend
 from trueport.backends.triton import Schedule, Triton, emulated
-from trueport.backends.triton.log import CannotEmulateError, Launch, Log
+from trueport.backends.triton.log import CannotEmulateError, FaultError, Launch, Log
 from trueport.check.reference.answer import MisfitError, Outputs
 from trueport.check.reference.oracle import Oracle
 from trueport.check.trial.bounds import bounds_of
 from trueport.check.trial.compare import Discrepancy
+from trueport.errors import place_of
 from trueport.tensors.host import (
+    HOST,
     Function,
     filled_like,
     flatten,
@@ -39,7 +41,7 @@ from trueport.tensors.placement import (
     place_alone,
     place_as_recorded,
 )
-from trueport.torch_private import version_of
+from trueport.torch_private import always_recompiling, version_of
 
 
 @dataclass(frozen=True)
@@ -78,17 +80,16 @@ def place(oracle: Oracle, setup: Setup, backend: Backend) -> list[Placed]:
     recorded = place_as_recorded(oracle.inputs, geometries, backend.device, guard)
 
     def one(slot: int, values: torch.Tensor) -> Placed:
+        device = HOST if slot in oracle.problem.arguments.on_host else backend.device
         may_grow = oracle.problem.operands[slot].is_workspace and not values.numel()
         if slot in oracle.reshaped or may_grow:
-            return Placed(Unguarded(values, backend.device))
-        if slot in recorded:
+            return Placed(Unguarded(values, device))
+        if slot in recorded and device == backend.device:
             return recorded[slot]
         if setup.fill_destinations and oracle.problem.operands[slot].is_destination:
             values = filled_like(values, setup.fill_byte)
         layout = setup.layouts.get(slot, DENSE)
-        return place_alone(
-            values, backend.device, layout, setup.guard_byte(slot), setup.hide_offset
-        )
+        return place_alone(values, device, layout, setup.guard_byte(slot), setup.hide_offset)
 
     return [one(slot, values) for slot, values in enumerate(oracle.inputs)]
 
@@ -108,6 +109,7 @@ class Call:
         self.operands = [each.tensor for each in placed]
         self.results: list[torch.Tensor] = []
         self.error: BaseException | None = None
+        self.place = ""  # of the error, as in " at ops.py:12"
         self.log = Log()  # of the emulator
         self.launches: list[Launch] = []
         self._before = [(version_of(each), _geometry(each)) for each in self.operands]
@@ -121,6 +123,9 @@ class Call:
             )
             if not placed and not backend.is_host:  # a factory has no operand to follow
                 stack.enter_context(backend.device)
+            elif backend.default_device not in (None, HOST):
+                stack.enter_context(backend.default_device or HOST)
+            stack.enter_context(always_recompiling())
             if isinstance(backend, Triton):
                 bounds = bounds_of(self.operands, self._allocations)
                 self.log = stack.enter_context(emulated(setup.schedule, bounds, self._note))
@@ -128,7 +133,12 @@ class Call:
                 returned = kernel(self.operands)
                 backend.synchronize()
             except (Exception, SystemExit, KeyboardInterrupt) as error:
+                self.place = place_of(error)
                 self.error, returned = error.with_traceback(None), None
+        if self.error and (
+            refusals := [e for e in self.log.faults if e.kind == "does-not-compile"]
+        ):
+            self.error = FaultError(refusals[-1].message)  # Triton's own begins with the source
         if self.log.obstacles:  # whatever the kernel has made of that, a GPU would not run it
             self.error, returned = CannotEmulateError(self.log.obstacles[0]), None
         self.results = flatten(returned)

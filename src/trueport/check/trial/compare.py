@@ -14,7 +14,7 @@ from trueport.check.standards import Standard, default
 from trueport.check.standards.narrower import advice, narrower_type
 from trueport.check.trial.maps import map_elements, map_memory
 from trueport.check.trial.patterns import describe_pattern
-from trueport.tensors.host import is_inexact, is_narrow, same_bytes, signature, was_widened
+from trueport.tensors.host import PACKED, is_inexact, is_narrow, same_bytes, signature, was_widened
 from trueport.tensors.placement import Footprint
 
 
@@ -57,6 +57,7 @@ class Discrepancy:
 
 def compare(oracle: Oracle, outputs: Outputs, standard: Standard) -> Discrepancy | None:
     """The first output that is wrong."""
+    outputs = {key: _in_the_references_form(oracle, key, each) for key, each in outputs.items()}
     for key, actual in outputs.items():
         wanted = oracle.outputs[key]
         may_be_narrower = oracle.is_widened or standard.takes_fp32_reference
@@ -73,6 +74,15 @@ def compare(oracle: Oracle, outputs: Outputs, standard: Standard) -> Discrepancy
     if discrepancy and oracle.trace.leaves_a_choice:
         return _first_wrong(oracle, oracle.trace.settle(outputs), standard)
     return discrepancy
+
+
+def _in_the_references_form(oracle: Oracle, key: Key, actual: torch.Tensor) -> torch.Tensor:
+    if key.is_operand or key.position not in oracle.problem.statistics:
+        return actual
+    if not (wanted := oracle.outputs[key]).numel():
+        return wanted
+    is_wider = actual.dtype == torch.float32 and is_narrow(wanted)
+    return actual.to(wanted.dtype) if is_wider else actual
 
 
 def wrong_elements(
@@ -134,6 +144,8 @@ def _spell(element: torch.Tensor) -> str:
     """With enough digits to tell it from its neighbours."""
     if element.dtype == torch.bool and (byte := int(element.view(torch.uint8))) > 1:
         return f"the byte {byte:#x}"
+    if element.dtype == PACKED:
+        return f"the byte {int(element.view(torch.uint8)):#x}"
     value = element.item()
     if element.is_floating_point() and element.itemsize < 8:
         return f"{value:.{9 if element.itemsize == 4 else 5}g}"

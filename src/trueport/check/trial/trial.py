@@ -22,6 +22,7 @@ from trueport.tensors.placement import Placed
 from trueport.tensors.sharing import Sharing
 
 LOGGED = "emulator"  # the cause of a finding that comes from its log
+_FIRST_CALL = 10  # times the timeout
 
 MakeOracle = Callable[[Problem, Sequence[torch.Tensor], bool], Oracle]
 
@@ -128,13 +129,20 @@ class Trial:
         # A backend that translates does so in the first call, which may take a while.
         is_timed = oracle.problem.is_gradient in self._kernels or not self.backend.translates
         is_timed &= not setup.schedule.target
-        self.send(Stage(f"the kernel, {when}" if when else "the kernel", is_timed))
+        # On a device the first call may build the kernel, or tune it.
+        patience = 1 if self.backend.is_host or self._kernels else _FIRST_CALL
+        self.send(
+            Stage(f"the kernel, {when}" if when else "the kernel", is_timed, patience=patience)
+        )
         call = Call(self.kernel_for(oracle), oracle, setup, self.backend, placed)
         self.send(Stage("the comparison after a call of the kernel", is_timed=False))
         try:
             call.look()
         except Exception as error:
-            raise DeviceLostError(describe(call.error or error)) from None
+            special = when or _layouts_in(setup, oracle)
+            raise DeviceLostError(
+                f"{special}, " * bool(special) + describe(call.error or error)
+            ) from None
         damage = [*call.damage.values(), *(damage for _, damage in call.overruns)]
         self.is_tainted |= any(each.reaches_edge for each in damage)
         self.watch(call, f"{when}, " if when else "")
@@ -178,7 +186,7 @@ class Trial:
         """
         self.has_judged |= call is not self.first
         if call.error:
-            return Discrepancy(f"raised {describe(call.error)}")
+            return Discrepancy(f"raised {describe(call.error)}{call.place}")
         if misfit := call.misfit or self._misplaced(call):
             return Discrepancy(misfit)
         if found := self.judge(call.oracle, call.outputs, standard):
@@ -266,6 +274,12 @@ class Trial:
                 label = call.oracle.label(key)
                 return f"{label} is left as {signature(tensor)}, not {signature(wanted)}"
         return None
+
+
+def _layouts_in(setup: Setup, oracle: Oracle) -> str:
+    operands = oracle.problem.operands
+    named = (f"{operands[slot].name} {layout.name}" for slot, layout in setup.layouts.items())
+    return f"with {' and '.join(named)}" if setup.layouts else ""
 
 
 def _fail(error: Exception, tensors: Sequence[torch.Tensor]) -> None:

@@ -21,19 +21,21 @@ from typing import NoReturn
 import torch
 
 from trueport.backends.allocator import keep_freed_memory, limit_memory
+from trueport.backends.devices import started_accelerator
 from trueport.check.messages import Refusal, Stage
 from trueport.check.settings import Settings
 from trueport.check.workers.forked import NUMBER, StatusPage
 from trueport.check.workers.user_code import UserCode
 from trueport.check.workers.worker import Worker
 from trueport.errors import InputError
-from trueport.torch_private import always_recompile
 
 
 def main() -> None:
     descriptor, start_method, sources, *libraries = sys.argv[1:]
     if start_method == "fork":
         preload(sources.split(), tuple(libraries))
+        if started_accelerator():  # a library has, and a driver does not survive a fork
+            start_method = "exec"
     serve(socket.socket(fileno=int(descriptor)), start_method)
 
 
@@ -88,10 +90,11 @@ def _work(descriptor: int, page: int) -> None:
         else:
             connection.send(message)
 
-    with suppress(EOFError, ConnectionError):  # the main process has ended
+    with suppress(EOFError, ConnectionError, KeyboardInterrupt):  # the main process has ended it
         settings, threads, rank, folder = connection.recv()
         status = StatusPage(page, settings.timeout)
         os.close(page)
+        signal.signal(signal.SIGINT, signal.default_int_handler)
         os.chdir(folder)
         sys.path.append("")  # the user's modules may lie there
         torch.set_num_threads(min(threads, torch.get_num_threads()))  # OMP_NUM_THREADS may say less
@@ -99,7 +102,8 @@ def _work(descriptor: int, page: int) -> None:
         try:
             send(Stage("the loading of the kernel", is_timed=False))
             worker = replace(Worker.open(settings, rank), send=send)
-            always_recompile()
+            worker.backend.default_device = torch.get_default_device()
+            torch.set_default_device(None)  # trueport's own tensors stay on the host
             if settings.limits_memory:
                 limit_memory(settings.max_memory)
             while True:

@@ -148,11 +148,16 @@ class _Process:
                         self.end()
                     return True
         except (EOFError, OSError):
-            return self._fail("crash", f"the process {self.end()} in {status.doing}")
+            return self._fail("crash", f"the process {self.end()} in {status.doing}", status.doing)
         if not status.is_overdue:
             return False
+        message, doing = f"no answer after {status.limit:g} s in {status.doing}", status.doing
+        # As Ctrl-C would, so that a build lets go of its lock. Or every later one would hang.
+        with suppress(ProcessLookupError):
+            os.kill(self._pid, signal.SIGINT)
+        time.sleep(_PATIENCE)
         self.end()
-        return self._fail("timeout", f"no answer after {status.limit:g} s in {status.doing}")
+        return self._fail("timeout", message, doing)
 
     def end(self) -> str:
         self.is_alive = False
@@ -160,10 +165,10 @@ class _Process:
         self.connection.close()
         return ending
 
-    def _fail(self, code: str, message: str) -> bool:
+    def _fail(self, code: str, message: str, doing: str) -> bool:
         if self.outcome.task.dry:
             raise InputError(message)
-        cause = "process" if self._status.doing.startswith("the kernel") else OUTSIDE_THE_KERNEL
+        cause = "process" if doing.startswith("the kernel") else OUTSIDE_THE_KERNEL
         self.outcome.add(Observation.of(code, message, cause))
         return True
 
@@ -259,7 +264,7 @@ class StatusPage:
         self._timeout = timeout
 
     def post(self, stage: Stage) -> None:
-        timed = min(self._timeout, stage.seconds)
+        timed = min(self._timeout * stage.patience, stage.seconds)
         limit = timed if stage.is_timed else max(self._timeout, _UNTIMED_LIMIT)
         room = _TEXT.stop - _TEXT.start
         self._memory[_TEXT] = stage.doing.encode(errors="replace")[:room].ljust(room)

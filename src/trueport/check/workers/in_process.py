@@ -6,11 +6,18 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 
+from trueport.backends.devices import (
+    accelerator_module,
+    meaning_fp32,
+    started_accelerator,
+    with_current_stream,
+)
 from trueport.check.messages import Outcome, Task
 from trueport.check.settings import Settings
 from trueport.check.workers.pool import Pool
@@ -30,41 +37,44 @@ class InProcessPool(Pool):
         waiting = iter(tasks)
         while task := self._retries.popleft() if self._retries else next(waiting, None):
             # Dispatch modes, autocast and grad mode belong to a thread, and a new one has none.
-            with _state_restored(), ThreadPoolExecutor(1, "trueport") as thread:
-                outcome = thread.submit(self._run, settings, task).result()
+            run = partial(self._run, settings, task, torch.get_default_device())
+            with _state_restored(settings), ThreadPoolExecutor(1, "trueport") as thread:
+                outcome = thread.submit(with_current_stream(run, settings.backend)).result()
             yield outcome, settings
 
     def dismiss(self, worker: Hashable = None) -> None:
         self._workers.clear()
 
-    def _run(self, settings: Settings, task: Task) -> Outcome:
+    def _run(self, settings: Settings, task: Task, default_device: torch.device) -> Outcome:
         outcome = Outcome(task, task.name, is_first=settings not in self._workers)
         if outcome.is_first:
             self._workers[settings] = Worker.open(settings)
+        self._workers[settings].backend.default_device = default_device
         outcome.add(replace(self._workers[settings], send=outcome.add).run(task))
         return outcome
 
 
 @contextmanager
-def _state_restored() -> Iterator[None]:
+def _state_restored(settings: Settings) -> Iterator[None]:
     with ExitStack() as stack, warnings.catch_warnings(action="ignore"):
-        for read, write in _settings():
+        for read, write in _generators(settings):
             stack.callback(write, read())
-        torch.set_float32_matmul_precision("highest")
-        torch.backends.cudnn.allow_tf32 = False
+        stack.enter_context(meaning_fp32())
         yield
 
 
-def _settings() -> Iterator[tuple[Callable[[], Any], Callable[[Any], Any]]]:
+def _generators(settings: Settings) -> Iterator[tuple[Callable[[], Any], Callable[[Any], Any]]]:
     yield torch.get_rng_state, torch.set_rng_state
     yield np.random.get_state, np.random.set_state
     yield random.getstate, random.setstate
-    yield torch.get_float32_matmul_precision, torch.set_float32_matmul_precision
-    cudnn = torch.backends.cudnn
-    yield (lambda: cudnn.allow_tf32), (lambda allowed: setattr(cudnn, "allow_tf32", allowed))
-    if accelerator := torch.accelerator.current_accelerator(check_available=True):
-        module = torch.get_device_module(accelerator)
+    # To read a GPU's generator starts its driver, which a check on the CPU must not do.
+    is_on_host = settings.backend == "cpu" or settings.emulates
+    if module := started_accelerator() if is_on_host else _available_accelerator():
         for suffix in ("_all", ""):
             if read := getattr(module, f"get_rng_state{suffix}", None):
                 yield read, getattr(module, f"set_rng_state{suffix}")
                 break
+
+
+def _available_accelerator() -> Any:
+    return accelerator_module() if torch.accelerator.is_available() else None

@@ -130,7 +130,6 @@ class _InheritingServer(Server):
             self._control.close()
             os.setsid()  # Ctrl-C is for the main process alone
             faulthandler.disable()
-            torch.set_float32_matmul_precision("highest")
             fork_server.serve(control, "fork")
         except BaseException:
             traceback.print_exc()

@@ -20,14 +20,15 @@ from trueport.backends.triton.detection import (
 from trueport.check.messages import Done, Observation, Send, Subject, Task
 from trueport.check.probes import choose_probes, meta, run_probes, timing
 from trueport.check.problem import Problem
-from trueport.check.reference.answer import RefusedError, lacks_support
+from trueport.check.reference.answer import Answer, RefusedError, lacks_support
 from trueport.check.settings import Settings
 from trueport.check.standards import STANDARDS, Standard
 from trueport.check.trial.trial import DeviceLostError, Probe, Trial
 from trueport.check.workers.user_code import UserCode
-from trueport.errors import InputError
+from trueport.errors import InputError, log_error
 
 REFUSED = "the reference does not take the inputs: "
+INCOMING = "grad_output"  # in `overwrites`, the gradients that the backward pass is given
 
 Source = Callable[[Task, "Worker"], Done]
 
@@ -64,7 +65,7 @@ class Worker:
             return self.skip(f"{REFUSED}{error}", "reference")
         except DeviceLostError as error:
             message = f"the kernel left its memory or device unusable: {error}"
-            self.send(Observation.of("crash", message))
+            self.send(Observation.of("crash", message, "device"))
             return Done(tainted=True)
 
     def examine(
@@ -83,7 +84,7 @@ class Worker:
         """
         if not task.name:
             self.send(Subject(problem.subject))
-        problem = self.as_stated(problem)
+        problem = self.prepared(problem)
         inputs = problem.arguments.draw(task.first_draw)
         if self.backend.device.type == "meta":
             return meta.examine(problem, inputs, self.send)
@@ -95,19 +96,34 @@ class Worker:
                 raise
             return self.skip(f"the kernel does not take the inputs: {error}", "kernel")
         done = run_probes(trial, bool(task.first_draw), is_out_of_scope)
+        is_unmoved = problem.reference_device == self.backend.device and not self.backend.translates
+        if problem.is_own_reference and is_unmoved and not done.skipped:
+            cause = "" if self.backend.is_host else "device"
+            self.send(Observation.of("own-reference", "values had no independent reference", cause))
         if self.settings.time and not (done.skipped or trial.has_failed):
             timing.examine(trial, bool(self.settings.kernel), task.least_speed[1])
         return replace(done, tainted=done.tainted or any(map(trial.has_reported, tainting)))
+
+    def prepared(self, problem: Problem) -> Problem:
+        """A source's problem, with its reference on the device if it is to be or has to be."""
+        has_device = self.backend.device.type not in ("cpu", "meta")
+        if has_device and (self.settings.device_reference or _refuses_the_host(problem)):
+            problem = problem.with_reference_on(self.backend.device)
+        return self.as_stated(problem)
 
     def as_stated(self, problem: Problem) -> Problem:
         """With what the settings say of the kernel, which holds on other arguments too.
 
         Raises InputError for an unknown parameter.
         """
+        overwrites = self.settings.overwrites
+        parameters = [each for each in overwrites if each != INCOMING or each in problem.parameters]
         return replace(
             problem,
+            overwrites_incoming=problem.overwrites_incoming or INCOMING in overwrites,
+            alignment=self.settings.alignment,
             precision=problem.precision or self.settings.precision,
-            scratch=problem.scratch | problem.slots_of(self.settings.overwrites, "overwrites"),
+            scratch=problem.scratch | problem.slots_of(parameters, "overwrites"),
             batched=problem.batched | problem.slots_of(self.settings.batched, "batched"),
             with_arguments=lambda arguments: self.as_stated(problem.with_arguments(arguments)),
         )
@@ -115,6 +131,22 @@ class Worker:
     def skip(self, reason: str, cause: str = "", code: str = "unsupported") -> Done:
         self.send(Observation.of(code, f"skipped: {reason}", cause))
         return Done(skipped=True)
+
+
+def _refuses_the_host(problem: Problem) -> bool:
+    """A reference of the user's own, that is. What PyTorch refuses could be fatal on a device."""
+    reference = problem.callees[1]
+    is_stock = str(getattr(reference, "__module__", None) or "torch").startswith("torch")
+    if problem.is_own_reference or problem.reference_device.type != "cpu":
+        return False
+    if is_stock and getattr(reference, "namespace", "aten") == "aten":
+        return False
+    try:
+        Answer(problem, problem.arguments.tensors)
+    except RefusedError as error:
+        log_error("the reference on the host", error)
+        return True
+    return False
 
 
 def _load(settings: Settings) -> tuple[Settings, UserCode]:

@@ -20,6 +20,8 @@ def options(example: Example, facts: Facts) -> Iterator[Change]:
             continue
         shape = [max(size, 2) for size in example.tensors[slot].shape]
         for name in (name for name, each in _LAYOUTS.items() if each.changes(shape)):
+            if _LAYOUTS[name].shift and example.problem.alignment > 1:
+                continue
             yield Change("layout", operand.name, name, f"`{operand.name}` is {{}}", "", "dense")
 
 

@@ -23,13 +23,16 @@ class OperatorCall:
     values: dict[str, Any]
     tensors: list[torch.Tensor]  # dense copies, on the host
     geometries: Sequence[Geometry | None] = ()  # of the originals
+    on_host: frozenset[int] = frozenset()  # as `Arguments` has it
 
     @classmethod
     def of(cls, operator: Overload, arguments: Mapping[str, Any]) -> "OperatorCall":
         """Raises UnfitError for an argument that cannot be copied."""
         portable = {name: _portable(each) for name, each in arguments.items()}
         taken = Arguments.of((), portable, keeps_sharing=False)  # a case describes each argument
-        return cls(operator, dict(taken.named), list(taken.tensors), taken.geometries)
+        return cls(
+            operator, dict(taken.named), list(taken.tensors), taken.geometries, taken.on_host
+        )
 
     @classmethod
     def dispatched(

@@ -1,9 +1,11 @@
 """Noticing each distinct call of a running program, at little cost for those seen before."""
 
+import os
 import sys
 import sysconfig
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterator
+from contextlib import ExitStack
 from functools import cache
 from pathlib import Path
 from types import FrameType
@@ -21,6 +23,7 @@ from trueport.torch_private import (
     Intercept,
     Overload,
     backward_step,
+    compiling_nothing,
     is_defined_by_torch,
     latest_forward_step,
     outside_modes,
@@ -53,11 +56,20 @@ class Listener(Intercept):
 
     def __init__(self, handle: Handler) -> None:
         super().__init__(self._run)
-        self._handle = handle
+        self._handle, self._process, self._stack = handle, os.getpid(), ExitStack()
         self._places: dict[Hashable, str] = {}
         self._forward: dict[int, str] = {}
         self._counts = Counter[Overload]()
         self._unfit: set[str] = set()
+
+    def __enter__(self) -> "Listener":
+        self._stack.enter_context(compiling_nothing())  # fused operators could not be seen
+        super().__enter__()  # type: ignore[no-untyped-call]
+        return self
+
+    def __exit__(self, *details: Any) -> None:
+        with self._stack:
+            super().__exit__(*details)  # type: ignore[no-untyped-call]
 
     def omissions(self) -> Iterator[Finding]:
         """Which of the program's calls were left out."""
@@ -71,7 +83,8 @@ class Listener(Intercept):
                 yield CODES.finding("unsupported", ", ".join(sorted(names)), message)
 
     def _run(self, operator: Overload, args: Args, kwargs: dict[str, Any]) -> Any:
-        if _is_of_interest(operator):
+        # A fork, such as a DataLoader's worker, could not report what it found.
+        if _is_of_interest(operator) and os.getpid() == self._process:
             storages: list[int] = []
             key = operator, _key(args, storages), *kwargs, _key(tuple(kwargs.values()), storages)
             if (place := self._places.get(key)) is None and self._counts[operator] < MOST_CALLS:

@@ -41,7 +41,9 @@ def problem_of(call: OperatorCall, worker: Worker, functional: Function | None =
     return make_problem(
         operator,
         OfTensors(functional) if functional else operator,
-        Arguments([*call.values.items()], call.tensors, call.geometries, seed=seed),
+        Arguments(
+            [*call.values.items()], call.tensors, call.geometries, seed=seed, on_host=call.on_host
+        ),
         operator,
         destinations=destinations,
         trusts_reference=is_stock,

@@ -1,7 +1,10 @@
 """The memory that a case needs, worked out before anything is allocated."""
 
+import fcntl
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -10,6 +13,7 @@ from pydantic import ByteSize
 from trueport.cases.draw import torch_dtype
 from trueport.cases.model import Descriptor
 from trueport.check.binding import Bound, is_module
+from trueport.check.settings import USUAL_MEMORY
 from trueport.check.sources.case.arguments import CaseArguments
 from trueport.errors import tolerating
 from trueport.tensors.host import flatten
@@ -40,6 +44,16 @@ def excess_of(tensors: Sequence[tuple[int, torch.dtype]], budget: int) -> str | 
         f"its tensors hold {_spell(size)} and checking them takes about {_spell(_need(tensors))}, "
         f"over the memory budget of {_spell(budget)}"
     )
+
+
+@contextmanager
+def taking_turns(arguments: CaseArguments) -> Iterator[None]:
+    """Of the cases that need more than a worker's share, one runs on a machine at a time."""
+    tensors = [(each.elements, torch_dtype(each.dtype)) for each in arguments.descriptors]
+    with ExitStack() as stack:
+        if _need(tensors) > USUAL_MEMORY:
+            fcntl.flock(stack.enter_context(Path(__file__).open("rb")), fcntl.LOCK_EX)
+        yield
 
 
 def _reach(tensor: Descriptor, geometry: Geometry | None) -> int:

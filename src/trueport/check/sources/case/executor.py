@@ -11,11 +11,11 @@ import torch
 
 from trueport.atk import aclnn
 from trueport.atk.effects import Effects, in_place, sparing
-from trueport.atk.executor import BUILT_IN_EXECUTORS, HOST_NODE, Executor, Node
+from trueport.atk.executor import HOST_NODE, Executor, Node
 from trueport.atk.plugins.ascend import AclnnBaseApi
 from trueport.atk.plugins.configs import CaseConfig
 from trueport.atk.preparation import Preparation
-from trueport.cases.model import Argument, Case
+from trueport.cases.model import BUILT_IN_EXECUTORS, Argument, Case
 from trueport.cases.ranges import Choice
 from trueport.cases.writer import spell_for_plugins
 from trueport.check.binding import bind, bind_kernel, is_module

@@ -8,8 +8,7 @@ from typing import Any
 import torch
 
 from trueport.atk import aclnn
-from trueport.atk.executor import BUILT_IN_EXECUTORS
-from trueport.cases.model import Case
+from trueport.cases.model import BUILT_IN_EXECUTORS, Case
 from trueport.check.binding import (
     BindingError,
     Bound,

@@ -78,7 +78,14 @@ def _examine(task: Task, worker: Worker, resolve: Resolve, make_oracle: MakeOrac
     stock = reference.bound if reference and reference.is_stock else None
     if excess := budget.excess(arguments, stock, settings.max_memory):
         return worker.skip(excess, code="over-budget")
+    with budget.taking_turns(arguments):
+        return _run(task, worker, resolved, standard, make_oracle)
 
+
+def _run(
+    task: Task, worker: Worker, resolved: Resolved, standard: Standard, make_oracle: MakeOracle
+) -> Done:
+    case, settings, reference = task.item, worker.settings, resolved.reference
     # An executor runs already, and may hang.
     worker.send(Stage("the drawing of the inputs", is_timed=not reference))
     try:
