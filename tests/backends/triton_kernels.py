@@ -26,7 +26,7 @@ _tuned = triton.autotune([triton.Config({"block": each}) for each in (32, 16)], 
 
 def double(x, fault="", block=16, **options):
     assert x.is_cuda
-    x, out = x.contiguous(), torch.empty(x.shape, device="cuda")
+    x, out = x.contiguous(), torch.empty(x.shape, dtype=x.dtype, device="cuda")
     with torch.cuda.device(x.device):
         _double[(triton.cdiv(x.numel(), block),)](x, out, x.numel(), fault, block, **options)
     return out

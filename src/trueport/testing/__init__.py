@@ -53,8 +53,9 @@ def explore(
         "device_reference": device_reference,
         "backend": backend,
     }
+    given = {"backend": "", **stated(), **{name: each for name, each in given.items() if each}}
     settings = ExploreSettings(
-        **{"backend": ""} | stated() | {name: value for name, value in given.items() if value},
+        **given,
         budget=budget,
         pin=as_names(pin),
         huge=huge,

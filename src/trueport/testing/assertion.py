@@ -21,10 +21,10 @@ def failures_of(kernel: Any, reference: Any, args: Sequence[Any], kwargs: dict[s
     """The errors as text. Warnings are issued."""
     if reference is None:  # as after an import that failed
         raise ValueError("the reference is None")
-    options = stated()
+    options: dict[str, Any] = {"backend": backend_for(kernel, args, kwargs), **stated()}
     if _names_the_emulator(kwargs.get("backend"), kernel, reference):
         options["backend"] = kwargs.pop("backend")
-    settings = Settings(**{"backend": backend_for(kernel, args, kwargs)} | options)
+    settings = Settings(**options)
     settings.validate()
     runner, builder = Runner(InProcessPool(), settings), ReportBuilder()
     builder.add(outcome := runner.run_one(Task(sources.EXAMPLE, (kernel, reference, args, kwargs))))

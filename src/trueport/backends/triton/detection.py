@@ -4,6 +4,7 @@ import builtins
 import functools
 import importlib.util
 import inspect
+import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -21,7 +22,10 @@ _MOST_VISITS = 2000
 
 
 def must_be_emulated() -> bool:
-    return not torch.cuda.is_available() and importlib.util.find_spec("triton") is not None
+    """Not if Triton has been imported for its own interpreter, which cannot be undone."""
+    if torch.cuda.is_available() or not importlib.util.find_spec("triton"):
+        return False
+    return not ("triton" in sys.modules and os.environ.get("TRITON_INTERPRET", "0") != "0")
 
 
 @contextmanager
@@ -37,15 +41,17 @@ def advising_emulation() -> Iterator[None]:
 
 @contextmanager
 def before_import_of_triton(act: Callable[[], None]) -> Iterator[None]:
-    """Acts once, when the user's code imports it, and so before it asks what device there is."""
+    """If it must be emulated, acts before the user's code can ask it what device there is."""
     usual, pending = builtins.__import__, [act]
 
     def watched(name: str, globals: Any = None, *args: Any, **kwargs: Any) -> ModuleType:
         if pending and _package(name) == "triton" and _is_users((globals or {}).get("__name__")):
-            pending.pop()()
+            pending.clear()
+            if must_be_emulated():
+                act()
         return usual(name, globals, *args, **kwargs)
 
-    builtins.__import__ = watched  # type: ignore[assignment]
+    builtins.__import__ = watched
     try:
         yield
     finally:
@@ -54,7 +60,8 @@ def before_import_of_triton(act: Callable[[], None]) -> Iterator[None]:
 
 def reaches_triton(kernel: Any) -> bool:
     """For code that is loaded already: whether the names in it lead to a Triton kernel."""
-    waiting, seen = [kernel], {}
+    waiting = [kernel]
+    seen: dict[int, Any] = {}  # held, so that no id is used twice
     while "triton" in sys.modules and waiting and len(seen) < _MOST_VISITS:
         if id(value := waiting.pop(0)) not in seen:
             seen[id(value)] = value

@@ -104,7 +104,7 @@ def _blame(trial: Trial, wrong: Call, right: Call, found: Discrepancy, when: str
     message = f"{_words(wrong, right)}, {found.message}; right {_words(right, wrong)}"
     if wrong.setup.schedule.poison != right.setup.schedule.poison:
         cause = "masked lanes"
-        message = f"the outcome depends on {_lanes(wrong)}: {found.message}"
+        message = f"the outcome depends on {_lanes(trial, wrong)}: {found.message}"
     elif wrong.setup.schedule.backwards != right.setup.schedule.backwards:
         code, cause = "race", "order"
     if not wrong.oracle.problem.is_gradient:
@@ -114,10 +114,11 @@ def _blame(trial: Trial, wrong: Call, right: Call, found: Discrepancy, when: str
     trial.report(code, f"{when}{message}", found, cause)
 
 
-def _lanes(call: Call) -> str:
-    """The last such loads: a backward pass comes after a forward pass that was right."""
-    places = list({place: None for each in call.launches for place in each.undefined})
-    where = f" at {' or '.join(places[-_FEW:])}{' or earlier' * (len(places) > _FEW)}"
+def _lanes(trial: Trial, call: Call) -> str:
+    # A backward pass comes after the launches of a forward pass that was right.
+    launches = call.launches[len(trial.first.launches) * call.oracle.problem.is_gradient :]
+    places = list({place: None for each in launches for place in each.undefined})
+    where = f" at {' or '.join(places[:_FEW])}{' or later' * (len(places) > _FEW)}"
     return f"what masked lanes hold after a load with no `other`{where * bool(places)}"
 
 

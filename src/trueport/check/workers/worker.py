@@ -15,7 +15,6 @@ from trueport.backends.base import Backend, open_backend, select_device
 from trueport.backends.triton.detection import (
     advising_emulation,
     before_import_of_triton,
-    must_be_emulated,
 )
 from trueport.check.messages import Done, Observation, Send, Subject, Task
 from trueport.check.probes import choose_probes, meta, run_probes, timing
@@ -160,7 +159,7 @@ def _load(settings: Settings) -> tuple[Settings, UserCode]:
 
         if settings.emulates:
             emulate()
-        elif settings.kernel and settings.backend == "cpu" and must_be_emulated():
+        elif settings.kernel and settings.backend == "cpu":
             stack.enter_context(before_import_of_triton(emulate))
         code = UserCode(settings)
     return settings, code
