@@ -225,6 +225,7 @@ def no_hang():
     signal.signal(signal.SIGPROF, before)
 
 
+@pytest.mark.filterwarnings("ignore:.* not read")
 @pytest.mark.parametrize("name", SAMPLES)
 def test_damage_is_read_or_refused(tmp_path, no_hang, name):
     sample, read, copies = SAMPLES[name]

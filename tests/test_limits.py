@@ -71,6 +71,8 @@ PAST_A_LIMIT = {
     "aliases-native.yaml": (ALIASES, LINT, "16 MiB with its aliases"),
     "deep.cpp": (DEEP, "layer audit {}", "100 deep"),
     "conditions.cpp": ("#if A\n" * 100_000, LINT, "100 deep"),
+    "macros.cpp": ("#define A(x) x x\n" + "A(" * 60 + "0" + ")" * 60, LINT, "1,000,000 tokens"),
+    "large.py": ("0\n" * (2 << 20), LINT, "2 MiB"),
     "long.json": (lambda path: path.write_text('["' + "a" * (40 << 20)), LIST, "over 16 MiB"),
     "deep.json": (DEEP, LIST, "nested too deeply"),
     "rank.json": (case([1] * 65), LIST, "at most 64"),

@@ -70,8 +70,10 @@ def test_text(tmp_path, content):
     ]
 
 
+@pytest.mark.filterwarnings("ignore:1 definition")
 def test_cpp(tmp_path):
-    found = read(tmp_path, "ops.cpp", CPP, "_C")
+    with pytest.warns(UserWarning, match=r"1 definition was not read: .*:17 \(inferred.*--load"):
+        found = read(tmp_path, "ops.cpp", CPP, "_C")
     assert [(s.position.line, s.full_name, s.is_composite) for s in found] == [
         (7, "demo::plain", False),
         (10, "demo::with_function", True),
@@ -127,7 +129,7 @@ def test_native_functions_with_their_derived_variants_equal_the_dispatchers():
         ("a.yaml", "- func: [f]", "a.yaml:1: expected text"),
         ("a.yaml", "[" * 100_000, "nest"),
         ("a.cpp", "(" * 100_000, "nested more than"),
-        ("a.cpp", 'TORCH_LIBRARY(a, m) {\n m.def("f(" + x); }', "a.cpp:2: .*--load"),
+        ("a.cpp", 'TORCH_LIBRARY(a, m) {\n m.def("f(" + x); }', "a.cpp:2 .*--load"),
     ],
     ids=range(12),
 )

@@ -18,8 +18,8 @@ Schemas = Annotated[
     list[Path] | None,
     typer.Argument(
         metavar="SCHEMAS...",
-        help="Text files, native_functions.yaml or C++ files. With none, --namespace is read "
-        "from torch.",
+        help="Text files, native_functions.yaml, C++ or Python files. With none, --namespace is "
+        "read from torch.",
     ),
 ]
 Namespace = Annotated[

@@ -145,9 +145,18 @@ LINT = {
         "warning",
         "`torch.compile` refuses a marked result, an alias mark on an operator that writes "
         "nothing, a write to something that is no tensor, and a writing operator with a result "
-        "that is no plain `Tensor`.",
+        "that is no plain `Tensor`. The results of one tagged `inplace` or `out` are exempt.",
         why="A model that calls the operator cannot be compiled as one graph.",
-        fix="Return () or new, unmarked tensors, and hand back the arguments in a Python wrapper.",
+        fix="Return () or new, unmarked tensors, and hand back the arguments in a Python wrapper. "
+        "With torch 2.13, one that returns just what it writes can be tagged inplace or out.",
+    ),
+    "unread-schema": Code(
+        "warning",
+        "A file defines operators whose schemas are known only when it runs. Each place counts "
+        "once, though a loop or another file's macro may define many. Every command says so.",
+        why="These operators are not judged, and get no kernel.",
+        fix="Pass --load with the built library or the Python file, and --namespace. For audit, "
+        "pass --load in place of --schemas.",
     ),
     "duplicate-operator": Code(
         "warning",
@@ -178,7 +187,18 @@ GENERATE = {
     "written": Code(
         "note",
         "The file that `generate` wrote.",
-        fix="Build it into the library, or as one that is loaded afterwards.",
+        fix="Build it into the library, or as one that is loaded afterwards. It does not compile "
+        "with TORCH_TARGET_VERSION defined.",
+    ),
+    "written/stable": Code("note", fix="Build it as a library of its own."),
+    "stable-abi": Code(
+        "warning",
+        "The library uses PyTorch's stable ABI, which has no version counters or view records.",
+        why="The layer's headers stop with #error under TORCH_TARGET_VERSION or TORCH_STABLE_ONLY, "
+        "and its binary fits one version of torch.",
+        fix="Call trueport.layer.install(NAMESPACE) after the library is loaded, which needs no "
+        "compiler. Or build the file as a second library without those macros, once for each "
+        "version of torch, and load it after the first.",
     ),
     "boxed-instead": Code("note", "No typed call fits the schema."),
     "left-alone": Code(

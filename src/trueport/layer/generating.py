@@ -34,9 +34,13 @@ def generate(
     if target.resolve() in {pathlib.Path(path).resolve() for path in (*schemas, *load)}:
         raise InputError(f"{output}: the layer would overwrite an input")
     found = gather(schemas, namespace, load)
-    selection = select(found, exclude, options)
+    selection = select(found.schemas, exclude, options)
+    selection.ledger.admit_unread(found)
     if not selection.plans:
-        raise InputError("nothing to generate: no operator is left that writes or returns a view")
+        unread = f"; {found.describe_unread()}. Pass --load to get them" if found.unread else ""
+        raise InputError(
+            f"nothing to generate: no operator is left that writes or returns a view{unread}"
+        )
     for schema in (plan.schema for plan in selection.plans):
         if schema.namespace in ("", "_"):
             raise InputError(f"{schema.position}: {schema.name} has no namespace: pass --namespace")
@@ -48,5 +52,11 @@ def generate(
     with replacing(target) as file:
         file.write(write_layer(selection.plans, selection.excluded, typed))
     kernels = listed([plan.schema.local_name for plan in selection.plans])
-    selection.ledger.add(finding("written", "note", str(output), f"the layer for {kernels}", None))
+    code = "written/stable" if found.stable_abi else "written"
+    selection.ledger.add(finding(code, "note", str(output), f"the layer for {kernels}", None))
+    if found.stable_abi:
+        message = "the library uses the stable ABI, so the layer cannot be built into it"
+        selection.ledger.add(
+            finding("stable-abi", "warning", str(output), message, found.stable_abi)
+        )
     return selection.ledger.report()

@@ -44,7 +44,7 @@ def install(
     `exclude` and the keys of `options` are operator names, which may hold `*`. The warnings of the
     report are also issued as Python warnings. Raises InputError.
     """
-    schemas = gather((), namespace)
+    schemas = gather((), namespace).schemas
     from trueport.layer import live
 
     def reason_to_leave(plan: Plan) -> str | None:

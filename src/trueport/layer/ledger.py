@@ -6,6 +6,7 @@ from trueport.layer.codes import CODES
 from trueport.report import CaseResult, Finding, Report
 from trueport.report.model import Severity, Status
 from trueport.schema import Position
+from trueport.schema.reading import Reading, qualify
 
 _ORDER = {"error": 0, "warning": 1, "note": 2}
 
@@ -37,6 +38,15 @@ class Ledger:
         at = at or Position(subject.partition("::")[0], len(self.results))
         self.results.append((at, subject, status, findings))
         self.add(*findings)
+
+    def admit_unread(self, reading: Reading) -> None:
+        """One finding for the definitions that were not read, and a skipped result for each."""
+        if not reading.unread:
+            return
+        at, count = reading.unread[0].position, len(reading.unread)
+        told = finding("unread-schema", "warning", at.file, reading.describe_unread(), at, count)
+        for each in reading.unread:
+            self.judge(qualify("?", each.namespace), each.position, [told], skipped=True)
 
     def report(self) -> Report:
         findings = sorted(dict.fromkeys(self.findings), key=lambda each: _ORDER[each.severity])

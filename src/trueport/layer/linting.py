@@ -20,9 +20,10 @@ _WRITABLE = ("Tensor", "Tensor?", "Tensor[]", "Tensor?[]", "Tensor[]?", "Tensor?
 
 
 def lint(schemas: Paths = (), *, namespace: str | None = None, load: Paths = ()) -> Report:
-    """Judge the schemas of text, YAML or C++ files or, with no file, of the loaded `namespace`."""
-    ledger = Ledger()
-    for schema in distinct(gather(schemas, namespace, load), ledger, keep_rivals=True):
+    """Judge the schemas of some files or, with no file, of the loaded `namespace`."""
+    ledger, reading = Ledger(), gather(schemas, namespace, load)
+    ledger.admit_unread(reading)
+    for schema in distinct(reading.schemas, ledger, keep_rivals=True):
         found = [
             *broken_marks(schema, "error"),
             *_missing_marks(schema),
@@ -101,7 +102,8 @@ def _refused_by_compiler(schema: Schema) -> Iterator[Finding]:
 
 def _refused_form(schema: Schema) -> str | None:
     written = [argument for argument in schema.arguments if argument.is_written]
-    for result in schema.results:
+    # These tags promise that the results are the written arguments.
+    for result in () if written and schema.tags & {"inplace", "out"} else schema.results:
         if result.marks:
             return f"a result with an alias mark: {result}"
         if written and str(result.type) not in ("Tensor", "None", "NoneType"):

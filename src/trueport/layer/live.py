@@ -27,7 +27,8 @@ def read_namespace(namespace: str, libraries: Sequence[str]) -> list[Schema]:
         if name.startswith(f"{namespace}::") and (text := torch_private.schema_text(name)):
             schema = parse_schema(text, Position(name, 1))
             is_composite = torch_private.has_kernel(name, "CompositeImplicitAutograd")
-            schemas.append(replace(schema, position=None, is_composite=is_composite))
+            tags = torch_private.tag_names(name)
+            schemas.append(replace(schema, position=None, is_composite=is_composite, tags=tags))
     return schemas
 
 

@@ -111,6 +111,7 @@ class Schema:
     more_results: bool = False
     position: Position | None = field(default=None, compare=False, repr=False)
     is_composite: bool | None = field(default=None, compare=False, repr=False)
+    tags: frozenset[str] = field(default=frozenset(), compare=False, repr=False)
 
     def __str__(self) -> str:
         arguments = [str(argument) for argument in self.arguments]

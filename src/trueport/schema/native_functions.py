@@ -29,6 +29,7 @@ def read_native_functions(text: str, file: str, namespace: str | None) -> list[S
                     raise InputError(f"{_position(entry, file)}: this entry has no func")
                 continue
             schema = parse_schema(_text(fields["func"], file), _position(fields["func"], file))
+            schema = replace(schema, tags=_tags(fields))
             if is_native:
                 schema = replace(
                     schema,
@@ -37,7 +38,7 @@ def read_native_functions(text: str, file: str, namespace: str | None) -> list[S
                 )
             schemas.append(schema)
             # torchgen derives no variant from a composite operator outside the core set.
-            if "autogen" in fields and (not schema.is_composite or _is_core(fields)):
+            if "autogen" in fields and (not schema.is_composite or "core" in schema.tags):
                 schemas += _generated(schema, _text(fields["autogen"], file))
     return schemas
 
@@ -97,10 +98,10 @@ def _is_composite(fields: dict[str, yaml.Node]) -> bool:
     return keys - {f"{_IMPLICIT}NestedTensor"} == {_IMPLICIT}
 
 
-def _is_core(fields: dict[str, yaml.Node]) -> bool:
+def _tags(fields: dict[str, yaml.Node]) -> frozenset[str]:
     tags = fields.get("tags")
     listed = tags.value if isinstance(tags, yaml.SequenceNode) else [tags]
-    return any(isinstance(tag, yaml.ScalarNode) and tag.value == "core" for tag in listed)
+    return frozenset(tag.value for tag in listed if isinstance(tag, yaml.ScalarNode))
 
 
 def _generated(source: Schema, autogen: str) -> Iterator[Schema]:

@@ -1,33 +1,62 @@
 """Reading schemas from a file of any kind."""
 
 import os
+import warnings
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from trueport.errors import InputError
-from trueport.schema.cpp_library import read_cpp_library
+from trueport.schema.cpp.library import read_cpp_library
 from trueport.schema.model import Schema
 from trueport.schema.native_functions import read_native_functions
 from trueport.schema.parser import MAX_BYTES, parse_schemas
+from trueport.schema.python.library import read_python_library
+from trueport.schema.reading import Reading
 
-_CPP_SUFFIXES = {".c", ".cc", ".cpp", ".cxx", ".cu", ".cuh", ".h", ".hpp", ".hip", ".inc", ".mm"}
+_CPP_SUFFIXES = {
+    *(".c", ".cc", ".cpp", ".cxx", ".cu", ".hip", ".mm"),
+    *(".h", ".hh", ".hpp", ".hxx", ".cuh", ".inc", ".inl"),
+}
+_LOAD = "To read a library as torch sees it, pass --load and --namespace"
 
 
 def read_schemas(path: str | os.PathLike[str], namespace: str | None = None) -> list[Schema]:
-    """The schemas of a text file, a `native_functions.yaml` or a C++ file, by its suffix.
+    """The schemas of a text file, a `native_functions.yaml`, or C++ or Python, by the suffix.
 
-    `namespace` goes to the schemas for which the file gives none. Raises InputError.
+    `namespace` goes to the schemas for which the file gives none. Definitions that cannot be read
+    without running the file cause a warning, or an error if there are no others. Raises InputError.
     """
+    reading = read_file(path, namespace)
+    if reading.unread and not reading.schemas:
+        raise no_schemas([path], reading)
+    if reading.unread:
+        warnings.warn(f"{reading.describe_unread()}. {_LOAD}", stacklevel=2)
+    return reading.schemas
+
+
+def read_file(path: str | os.PathLike[str], namespace: str | None) -> Reading:
     if namespace is not None:
         check_namespace(namespace)
     text, suffix = read_source(path), Path(path).suffix.lower()
     if suffix in (".yaml", ".yml"):
-        schemas = read_native_functions(text, str(path), namespace)
+        reading = Reading(read_native_functions(text, str(path), namespace))
     elif suffix in _CPP_SUFFIXES:
-        schemas = read_cpp_library(text, str(path), namespace)
+        reading = read_cpp_library(text, str(path), namespace)
+    elif suffix == ".py":
+        reading = read_python_library(text, str(path))
     else:
-        schemas = parse_schemas(text, str(path))
-    return [replace(schema, namespace=schema.namespace or namespace or "") for schema in schemas]
+        reading = Reading(parse_schemas(text, str(path)))
+    return replace(
+        reading,
+        schemas=[replace(s, namespace=s.namespace or namespace or "") for s in reading.schemas],
+        unread=[replace(u, namespace=u.namespace or namespace or "") for u in reading.unread],
+    )
+
+
+def no_schemas(paths: Sequence[str | os.PathLike[str]], reading: Reading) -> InputError:
+    unread = f"; {reading.describe_unread()}" if reading.unread else ""
+    return InputError(f"{', '.join(map(str, paths))}: no schema found{unread}. {_LOAD}")
 
 
 def check_namespace(namespace: str) -> None:

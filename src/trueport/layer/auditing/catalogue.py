@@ -10,6 +10,7 @@ from trueport.layer.auditing.reader import LayerFile
 from trueport.layer.cpp.names import parameter_names
 from trueport.layer.plan import Plan, make_plan
 from trueport.schema import Schema
+from trueport.schema.reading import Reading
 
 
 @dataclass(frozen=True)
@@ -18,18 +19,20 @@ class Catalogue:
     plans: dict[str, list[Plan]]
     # Whether they are the installed torch's, from which the file may simply differ in age.
     is_installed: bool
+    reading: Reading  # of the files, if any were given
 
 
 def make_catalogue(
     layer: LayerFile, paths: Sequence[sources.Path], libraries: sources.Paths
 ) -> Catalogue:
     namespaces = list(dict.fromkeys(entry.namespace for entry in layer.entries))
-    is_installed = False
+    is_installed, reading = False, Reading()
     if paths:
+        reading = sources.from_files(paths, None)
         homes = {entry.name.rpartition("::")[2]: entry.namespace for entry in layer.entries}
         schemas = [
             replace(s, namespace=s.namespace or homes.get(s.local_name, namespaces[0]))
-            for s in sources.from_files(paths, None)
+            for s in reading.schemas
         ]
     else:
         schemas = []
@@ -44,8 +47,10 @@ def make_catalogue(
         plans.setdefault(schema.full_name, []).append(plan)
     if not any(entry.name in plans for entry in layer.entries):
         remedy = "these are not its schemas" if paths else "pass --schemas, or --load the library"
+        if reading.unread:
+            remedy = f"{reading.describe_unread()}. Pass --load in place of --schemas"
         raise InputError(f"{layer.path}: no schema for any kernel of {namespaces[0]}: {remedy}")
-    return Catalogue(plans, is_installed)
+    return Catalogue(plans, is_installed, reading)
 
 
 def _loaded(namespace: str, libraries: sources.Paths) -> list[Schema]:

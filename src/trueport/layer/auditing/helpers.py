@@ -6,7 +6,7 @@ from trueport.layer.auditing.reader import Function, LayerFile, functions_of
 from trueport.layer.cpp.file import helpers
 from trueport.layer.ledger import finding
 from trueport.report import Finding
-from trueport.schema.cpp_syntax import flatten, parse_cpp
+from trueport.schema.cpp.syntax import flatten, parse_cpp
 
 
 def check_helpers(layer: LayerFile) -> Iterator[Finding]:

@@ -9,7 +9,7 @@ from trueport.layer.auditing.trace import Call, Expression, Nodes, Scope, Trace,
 from trueport.layer.ledger import finding
 from trueport.report import Finding
 from trueport.report.model import Severity
-from trueport.schema.cpp_syntax import flatten, spell, split
+from trueport.schema.cpp.syntax import flatten, spell, split
 
 # What is so in one situation: the result of each function, by the end of its name.
 Facts = Mapping[str, bool]

@@ -9,8 +9,9 @@ from trueport.errors import InputError
 from trueport.layer.cpp.file import EXCLUDED, FORMAT, MARK, OPTION, SCHEMA
 from trueport.layer.options import is_option
 from trueport.schema import Position, Schema, parse_schema
-from trueport.schema.cpp_library import Registration, qualify, registrations
-from trueport.schema.cpp_syntax import Node, flatten, parse_cpp, spell, split
+from trueport.schema.cpp.registrations import Gap, Registration, registrations
+from trueport.schema.cpp.syntax import Node, flatten, parse_cpp, spell, split
+from trueport.schema.reading import qualify
 from trueport.schema.sources import read_source
 
 KEY, OLD_KEY = "ADInplaceOrView", "InplaceOrView"
@@ -79,7 +80,7 @@ def read_layer(path: str) -> LayerFile:
         raise InputError(f"{path}:{source.unbalanced.line}: this bracket has no partner")
     layer = LayerFile(path, functions_of(source.nodes))
     for call in registrations(source):
-        if call.method == "impl" and call.text and call.block.line:
+        if not isinstance(call, Gap) and call.method == "impl" and call.text and call.block.line:
             named = [node.word for node in flatten(call.function) if node.word in layer.functions]
             function = layer.functions[named[-1]][0] if named else None
             # A kernel of the layer is known by its key mask, wherever it was registered.

@@ -7,7 +7,7 @@ from trueport.layer.auditing.kernel import Kernel, Value
 from trueport.layer.auditing.trace import Call
 from trueport.layer.plan import Plan
 from trueport.report import Finding
-from trueport.schema.cpp_syntax import flatten, spell, split
+from trueport.schema.cpp.syntax import flatten, spell, split
 
 _BELOW = re.compile(
     r"after_(AD)?InplaceOrView_keyset|DispatchKeySet[({]FULL_AFTER, (AD)?InplaceOrView[)}]"

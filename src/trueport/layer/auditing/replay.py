@@ -15,7 +15,7 @@ from trueport.layer.auditing.trace import (
 from trueport.layer.cpp.names import operator_struct
 from trueport.layer.plan import Plan, View
 from trueport.report import Finding
-from trueport.schema.cpp_syntax import spell, split
+from trueport.schema.cpp.syntax import spell, split
 
 _PLAIN = {
     "support_as_strided": True,

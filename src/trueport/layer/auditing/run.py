@@ -27,6 +27,7 @@ def audit(layer: Path, *, schemas: Paths = (), load: Paths = ()) -> Report:
     file = read_layer(str(layer))
     catalogue = make_catalogue(file, as_list(schemas), load)
     ledger = Ledger()
+    ledger.admit_unread(catalogue.reading)
     first: dict[str, Entry] = {}
     for entry in file.entries:
         found, is_audited = _judge(file, entry, catalogue)

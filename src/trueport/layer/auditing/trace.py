@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import count
 
-from trueport.schema.cpp_syntax import MAX_DEPTH, Node, spell, split
+from trueport.schema.cpp.syntax import MAX_DEPTH, Node, spell, split
 
 Nodes = Sequence[Node]
 

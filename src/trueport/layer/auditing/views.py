@@ -9,7 +9,7 @@ from trueport.layer.auditing.replay import check_replay
 from trueport.layer.auditing.trace import Call, Nodes
 from trueport.layer.plan import Plan, View
 from trueport.report import Finding
-from trueport.schema.cpp_syntax import spell
+from trueport.schema.cpp.syntax import spell
 
 _INFERENCE, _GRAD = "InferenceMode::is_enabled", "GradMode::is_enabled"
 

@@ -7,7 +7,7 @@ from trueport.layer.auditing.kernel import Kernel, Value
 from trueport.layer.auditing.trace import Call, Expression, whole_call
 from trueport.layer.plan import Plan
 from trueport.report import Finding
-from trueport.schema.cpp_syntax import spell, split
+from trueport.schema.cpp.syntax import spell, split
 
 _BUMPS = ("increment_version", "bump_version")
 

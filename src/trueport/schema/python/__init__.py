@@ -1,0 +1,1 @@
+"""Reading the operators that a Python file defines, without running it."""
