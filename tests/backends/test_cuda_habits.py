@@ -47,7 +47,7 @@ def test_a_call_that_is_ended_lets_go_of_its_lock(relu, tmp_path, monkeypatch):
 
 
 def test_a_norms_statistics_may_be_fp32(tmp_path):
-    inputs = tensor([4, 64], "bf16"), attr([64]), attr(None), attr(None), attr(1e-5)
+    inputs = tensor([4, 64], "bf16"), attr([64]), *[tensor([64], "bf16")] * 2, attr(1e-5)
     cases = write_cases(tmp_path / "cases.json", case("torch.native_layer_norm", *inputs))
     assert check(cases, probes=["values"], **TOY).summary["passed"] == 1
 

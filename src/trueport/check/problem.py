@@ -183,7 +183,7 @@ def make_problem(
         arguments=arguments,
         operands=operands,
         with_arguments=remake,
-        with_reference_on=lambda device: remake(arguments, reference_device=device),
+        with_reference_on=lambda device: remake(arguments=arguments, reference_device=device),
         reference_device=reference_device,
         given=arguments,
         callees=(kernel, reference),

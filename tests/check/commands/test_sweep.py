@@ -47,13 +47,50 @@ def test_each_fault_of_a_library_is_found_from_its_schema(library):
         ("rounds_down_into", "unwritten-output"),
         ("twice.out", "wrong-values"),
         ("reuses_its_result", "stateful"),
-        ("dies", "crash"),
     }
+    warned = {(each.subject, each.code) for each in library.findings if each.severity == "warning"}
+    assert ("sweepable::dies", "crash") in warned
 
 
 def test_a_wrong_guess_is_not_blamed_on_the_operator(library):
     sound = {name: each for name, each in statuses(library).items() if name.startswith("sound")}
     assert list(sound.values()) == ["passed"] * 6
+
+
+GUESSED = """
+import torch
+from torch.library import custom_op
+
+@custom_op("guessed::scatter", mutates_args=())
+def scatter(x: torch.Tensor, out: torch.Tensor | None) -> torch.Tensor:
+    if out is not None:
+        assert out.shape == (11, x.shape[-1])
+        out.zero_()
+    return x.new_zeros(11, x.shape[-1])
+
+@custom_op("guessed::swap_pairs", mutates_args=())
+def swap_pairs(x: torch.Tensor) -> torch.Tensor:
+    result, end = x.new_empty(x.shape), x.shape[-1] // 2 * 2
+    result[..., 0:end:2], result[..., 1:end:2] = x[..., 1:end:2], x[..., 0:end:2]
+    return result
+
+@custom_op("guessed::ragged", mutates_args=())
+def ragged(
+    x: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor, offsets: torch.Tensor
+) -> torch.Tensor:
+    assert x.dim() == 2 and weight.shape == bias.shape == x.shape[1:], "wrong shapes"
+    assert offsets.dtype == torch.int32 and offsets[-1] == len(x), "offsets must be int32"
+    return x * weight + bias
+"""
+
+
+def test_guesses_follow_names_errors_and_results(tmp_path):
+    (tmp_path / "guessed.py").write_text(GUESSED)
+    report = sweep(load=[str(tmp_path / "guessed.py")], jobs=1)
+    assert errors(report) == {("guessed::scatter", "undeclared-write")}
+    assert statuses(report)["guessed::ragged"] == "passed"
+    (doubt,) = [each for each in report.findings if each.subject == "guessed::swap_pairs"]
+    assert (doubt.severity, doubt.code) == ("warning", "unwritten-output")
 
 
 def test_an_operator_with_no_valid_call_is_listed_and_no_pass(library):

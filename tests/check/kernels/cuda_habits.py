@@ -25,7 +25,8 @@ def empty(size, dtype=None, **options):
 
 def layer_norm(x, shape, weight, bias, eps):
     """Statistics are fp32."""
-    y, *statistics = torch.native_layer_norm(x.cpu().float(), shape, None, None, eps)
+    wide, weight, bias = (each.cpu().float() for each in (x, weight, bias))
+    y, *statistics = torch.native_layer_norm(wide, shape, weight, bias, eps)
     return y.to(x.dtype).to("toy"), *(each.to("toy") for each in statistics)
 
 

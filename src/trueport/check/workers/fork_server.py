@@ -24,10 +24,12 @@ from trueport.backends.allocator import keep_freed_memory, limit_memory
 from trueport.backends.devices import started_accelerator
 from trueport.check.messages import Refusal, Stage
 from trueport.check.settings import Settings
-from trueport.check.workers.forked import NUMBER, StatusPage
+from trueport.check.workers.forked import NUMBER, SAFE_PATH, StatusPage
 from trueport.check.workers.user_code import UserCode
 from trueport.check.workers.worker import Worker
 from trueport.errors import InputError
+
+_EXEC = f"{SAFE_PATH}; import runpy; runpy.run_module({__name__!r}, run_name='__main__')"
 
 
 def main() -> None:
@@ -60,7 +62,7 @@ def serve(control: socket.socket, start_method: str) -> NoReturn:
                     control.close()
                     os.setpgid(0, 0)  # so that whatever a kernel starts ends with it
                     if start_method == "exec":
-                        words = "-Pum", __name__, *map(str, descriptors)
+                        words = "-uc", _EXEC, *map(str, descriptors)
                         os.execv(sys.executable, [sys.executable, *words])
                     _work(*descriptors)
                 except BaseException:
@@ -79,6 +81,14 @@ def _end(pid: int) -> int:
     return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
 
 
+class _OverdueError(BaseException):
+    """Unwinds the kernel, and is not taken for an error of its own."""
+
+
+def _give_up(*details: object) -> NoReturn:
+    raise _OverdueError
+
+
 def _work(descriptor: int, page: int) -> None:
     """A worker reads its settings, and then one task after another."""
     os.set_inheritable(descriptor, False)
@@ -90,11 +100,11 @@ def _work(descriptor: int, page: int) -> None:
         else:
             connection.send(message)
 
-    with suppress(EOFError, ConnectionError, KeyboardInterrupt):  # the main process has ended it
+    with suppress(EOFError, ConnectionError, _OverdueError):  # the main process has ended it
         settings, threads, rank, folder = connection.recv()
         status = StatusPage(page, settings.timeout)
         os.close(page)
-        signal.signal(signal.SIGINT, signal.default_int_handler)
+        signal.signal(signal.SIGINT, _give_up)
         os.chdir(folder)
         sys.path.append("")  # the user's modules may lie there
         torch.set_num_threads(min(threads, torch.get_num_threads()))  # OMP_NUM_THREADS may say less

@@ -30,9 +30,11 @@ class Setting:
 class Size:
     """`r` is the rows, `c` the columns, and `d` twice the columns."""
 
-    letter: str
+    letter: str | int  # or a fixed size
 
     def of(self, setting: Setting) -> int:
+        if isinstance(self.letter, int):
+            return self.letter
         sizes = {"r": setting.rows, "c": setting.columns, "d": 2 * setting.columns, "1": 1}
         return sizes[self.letter]
 
@@ -40,7 +42,7 @@ class Size:
 @dataclass(frozen=True)
 class Form:
     content: str
-    axes: str = "r"
+    axes: str | tuple[str | int, ...] = "r"
     dtype: torch.dtype | None = None  # if not the call's own
 
     def draw(self, setting: Setting, random: np.random.Generator) -> torch.Tensor:
@@ -84,6 +86,8 @@ _TENSORS = [
     *(Form("values", axes, torch.float32) for axes in ("1", "r", "c", "")),
     *(Form("bytes", "rc", torch.int8), Form("bytes", "r", torch.bool)),
 ]
+_VECTOR = re.compile(r"weight|bias|gamma|beta|^w$|running_")
+_MATRIX = re.compile(r"weight|^w$")
 _NUMBERS = [1, Size("r"), 0, 2, Size("c"), -1, 8]
 _COUNTS = [Size("r"), Size("c"), 1, 2, 0, -1, 8]
 _BY_TYPE: dict[str, list[Any]] = {
@@ -107,6 +111,21 @@ def choices(argument: Any) -> list[Any]:
     if not argument.has_default_value():
         return found
     return [Omitted, *(each for each in found if each != argument.default_value)]
+
+
+def by_name(argument: Any, has_matrices: bool) -> int:
+    """The position among its choices that its name suggests, if that is not the first."""
+    name, found = argument.name.lower(), choices(argument)
+    axes = "cc" if has_matrices and _MATRIX.search(name) else "c" if _VECTOR.search(name) else None
+    is_required = str(argument.type) == "Tensor" and not argument.has_default_value()
+    return found.index(Form("values", axes)) if axes and is_required else 0
+
+
+def like(result: torch.Tensor, setting: Setting) -> Form:
+    """For an optional destination."""
+    letters = {Size(letter).of(setting): letter for letter in "rcd"}
+    axes = tuple(letters.get(size, size) for size in result.shape)
+    return Form("values", axes, None if result.dtype == setting.floats else result.dtype)
 
 
 def realised(choice: Any, setting: Setting, random: np.random.Generator) -> Any:

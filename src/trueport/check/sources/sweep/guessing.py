@@ -18,9 +18,9 @@ import torch
 
 from trueport.backends.base import Backend
 from trueport.check.messages import Send, Stage
-from trueport.check.sources.calls.call import OperatorCall
+from trueport.check.sources.calls.call import OperatorCall, tensors_in
 from trueport.check.sources.calls.screening import Screening, screen
-from trueport.check.sources.sweep.guesses import Omitted, Setting, choices, realised
+from trueport.check.sources.sweep.guesses import Omitted, Setting, by_name, choices, like, realised
 from trueport.check.sources.sweep.samples import Attempt
 from trueport.tensors.host import generator, is_inexact
 from trueport.torch_private import Overload, schema_of
@@ -31,6 +31,7 @@ _MOST_ATTEMPTS = 400
 _PATIENCE = 120  # attempts with no new message
 _ROUND = 4, 64  # rows and columns that suit any block size
 _ODD = 5, 67
+_EVEN = 6, 66  # for a kernel that takes pairs
 _SLIGHT = 0.25  # a wrong shape spoils more of a tensor than this; a wrong tail spoils less
 _CRASHED = "crashed"
 _NO_KERNEL = "Could not run"
@@ -39,6 +40,7 @@ _NO_KERNEL = "Could not run"
 class Found(NamedTuple):
     call: OperatorCall
     result: object
+    is_unchecked: bool = False  # it went wrong, and may be an input that was never meant
 
 
 class Guesser:
@@ -55,7 +57,7 @@ class Guesser:
         self.fatal, self.send = fatal, send
         self.arguments = schema_of(operator).arguments
         shared: list[list[Any]] = [list(floats), [torch.int64, torch.int32], [1, 2]]
-        self.dials: list[list[Any]] = [*map(choices, self.arguments), *shared]
+        self.dials: list[list[Any]] = [*([*choices(each)] for each in self.arguments), *shared]
         self.attempts = 0
         self._value = cache(self._realise)
 
@@ -65,16 +67,19 @@ class Guesser:
         plainest = (0,) * len(self.dials)
         first = self._try(plainest, _ROUND)
         if self._is_at_fault(plainest, first):
-            yield Found(self._call(plainest, _ROUND), getattr(first, "result", None))
-            return
+            yield Found(self._call(plainest, _ROUND), getattr(first, "result", None), True)
         valid = self._search(plainest, first)
         if valid is None:
             return
-        for recipe, outcome in [valid, *self._with_options(valid[0])]:
+        for recipe, outcome in [valid, *self._with_options(*valid)]:
             yield Found(self._call(recipe, _ROUND), outcome.result)
-            call, odd = self._call(recipe, _ODD), self._try(recipe, _ODD)
-            if _is_worth_examining(call, odd):
-                yield Found(call, getattr(odd, "result", None))
+            yield from self._with_a_tail(recipe)
+
+    def _with_a_tail(self, recipe: Recipe) -> Iterator[Found]:
+        call, odd = self._call(recipe, _ODD), self._try(recipe, _ODD)
+        if _is_worth_examining(call, odd):
+            takes_pairs = not _is_clean(odd) and _is_clean(self._try(recipe, _EVEN))
+            yield Found(call, getattr(odd, "result", None), takes_pairs)
 
     def _is_at_fault(self, recipe: Recipe, outcome: Screening | str | None) -> bool:
         """Whether a crash or a stray access is the operator's doing, and not the guess's."""
@@ -86,7 +91,7 @@ class Guesser:
     def _search(
         self, recipe: Recipe, outcome: Screening | str | None
     ) -> tuple[Recipe, Screening] | None:
-        chance, tried = random.Random(self.operator.name()), {recipe}
+        chance, tried = random.Random(" ".join(each.name for each in self.arguments)), {recipe}
         frontier: dict[str, Recipe] = {}
         idle, last_news, nearest = None, 0, self._nearest(recipe)
         for turn in range(_MOST_ATTEMPTS):
@@ -98,6 +103,7 @@ class Guesser:
                 return None
             if _gist(outcome) not in frontier:
                 frontier[_gist(outcome)], last_news = recipe, turn
+                nearest = chain(self._heeding(recipe, outcome), nearest)
             elif turn > last_news + _PATIENCE:
                 break
             leads = [("", idle[0])] if idle else list(frontier.items())
@@ -110,9 +116,19 @@ class Guesser:
 
     def _nearest(self, recipe: Recipe) -> Iterator[Recipe]:
         """One of the first few tensors in another of the usual shapes, which must not take luck."""
+        for has_matrices in False, True:
+            yield (*(by_name(each, has_matrices) for each in self.arguments), *recipe[-3:])
         tensors = [at for at, each in enumerate(self.arguments) if str(each.type) == "Tensor"]
         for dial, choice in product(tensors[:4], range(1, 6)):
             yield (*recipe[:dial], choice, *recipe[dial + 1 :])
+
+    def _heeding(self, recipe: Recipe, outcome: Screening | str | None) -> Iterator[Recipe]:
+        """Every other choice for the argument that an error names first."""
+        words = re.findall(r"\w+", outcome) if isinstance(outcome, str) else []
+        dials = {each.name: dial for dial, each in enumerate(self.arguments)}
+        for dial in [dials[word] for word in words if word in dials][:1]:
+            for choice in range(len(self.dials[dial])):
+                yield (*recipe[:dial], choice, *recipe[dial + 1 :])
 
     def _changed(self, message: str, recipe: Recipe, chance: random.Random) -> Recipe:
         """Turn a dial or two: mostly of an argument that is suspect, and seldom a default."""
@@ -128,13 +144,17 @@ class Guesser:
             (changed[dial],) = chance.choices(range(count), [1 / (n + 3) for n in range(count)])
         return tuple(changed)
 
-    def _with_options(self, recipe: Recipe) -> Iterator[tuple[Recipe, Screening]]:
+    def _with_options(self, recipe: Recipe, valid: Screening) -> Iterator[tuple[Recipe, Screening]]:
         """The recipe with one flag turned, one optional tensor given, or another float dtype."""
         for dial, options in enumerate(self.dials[:-2]):
             declared = str(self.arguments[dial].type) if dial < len(self.arguments) else "dtype"
             if declared not in ("bool", "Optional[Tensor]", "dtype"):
                 continue
-            for choice in (each for each in range(min(len(options), 6)) if each != recipe[dial]):
+            usual = [each for each in range(min(len(options), 6)) if each != recipe[dial]]
+            if declared == "Optional[Tensor]" and (results := tensors_in(valid.result)):
+                options.append(like(results[0], self._setting(recipe, _ROUND)))
+                usual.append(len(options) - 1)
+            for choice in usual:
                 other = (*recipe[:dial], choice, *recipe[dial + 1 :])
                 if isinstance(outcome := self._try(other, _ROUND), Screening) and not outcome.flaw:
                     yield other, outcome
@@ -155,9 +175,12 @@ class Guesser:
         self.backend.synchronize()  # a device that is lost ends the worker here
         return message
 
-    def _call(self, recipe: Recipe, sizes: tuple[int, int]) -> OperatorCall:
+    def _setting(self, recipe: Recipe, sizes: tuple[int, int]) -> Setting:
         floats, integers, list_length = (self.dials[dial][recipe[dial]] for dial in (-3, -2, -1))
-        setting = Setting(floats, integers, list_length, *sizes)
+        return Setting(floats, integers, list_length, *sizes)
+
+    def _call(self, recipe: Recipe, sizes: tuple[int, int]) -> OperatorCall:
+        setting = self._setting(recipe, sizes)
         arguments = {
             argument.name: self._value(dial, recipe[dial], setting)
             for dial, argument in enumerate(self.arguments)

@@ -59,16 +59,21 @@ class Recorder:
         with _CallsFromPython(self._run), self.recording():
             yield
 
-    def keep(self, call: OperatorCall, result: Any) -> None:
+    def keep(self, call: OperatorCall, result: Any, is_unchecked: bool = False) -> None:
         if not all(map(has_memory, tensors_in(result))):
             return
         shared, axes, sample = _traits_of(call, result), _axes_of(call), None
         for operator in (call.operator, *variants_of(call, result)):
             sibling = None if operator is call.operator else call.operator.name()
-            traits, seen = shared | {f"via {sibling}"}, self._seen[operator.name(), axes]
+            traits, seen = (
+                shared | {f"via {sibling}", *["unchecked"] * is_unchecked},
+                self._seen[operator.name(), axes],
+            )
             if operator.name() in self.scope and not traits <= seen:
                 seen |= traits
-                sample = sample or _sample_of(call, self.origin, traits)
+                sample = sample or replace(
+                    _sample_of(call, self.origin, traits), is_unchecked=is_unchecked
+                )
                 self.send(replace(sample, name=operator.name(), sibling=sibling, traits=traits))
 
     def _run(self, operator: Overload, args: Args, kwargs: dict[str, Any]) -> Any:

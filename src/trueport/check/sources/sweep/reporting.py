@@ -32,6 +32,8 @@ class SweepReportBuilder(ReportBuilder):
         sample: Sample = outcome.task.item
         if sample.is_doubtful and any(each.cause == OUTSIDE_THE_KERNEL for each in outcome.errors):
             outcome = replace(outcome, observations=[], skipped=True)  # the guess was invalid
+        if sample.is_unchecked and outcome.errors:
+            outcome = replace(outcome, observations=[*map(_doubted, outcome.errors)], skipped=True)
         # These are so common that each kind gets one finding for all operators.
         for each in outcome.observations:
             if each.code == "unsupported":
@@ -76,6 +78,11 @@ class SweepReportBuilder(ReportBuilder):
             for number, name in enumerate(operators)
         ]
         return replace(by_sample, findings=findings, results=results)
+
+
+def _doubted(error: Observation) -> Observation:
+    message = f"on a guessed call that it does not refuse, and that may be invalid: {error.message}"
+    return replace(error, severity="warning", message=message)
 
 
 def _locate(settings: SweepSettings, example: Observation, task: Task) -> tuple[str, str]:

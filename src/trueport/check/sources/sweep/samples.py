@@ -57,6 +57,7 @@ class Sample:
     axes: int  # 2 if layouts differ much for its tensors, 0 if they are scalars or empty
     traits: frozenset[str]  # what may send a kernel down another path
     is_doubtful: bool  # a guess that may be invalid in a way that has not shown yet
+    is_unchecked: bool = False  # a guess that went wrong, and that the operator may never take
     sibling: str | None = None  # the functional form, whose arguments the payload holds
     dtype: str | None = None
 

@@ -121,8 +121,8 @@ def _guess(origin: Origin, recorder: Recorder, worker: Worker) -> None:
     # A backend that translates, or has no data, can say nothing of a guess.
     backend = worker.backend if type(worker.backend) is Backend else Backend()
     guesser = Guesser(operator, backend, floats, seed, origin.fatal_guesses, worker.send)
-    for call, result in guesser.calls():
-        recorder.keep(call, result)
+    for found in guesser.calls():
+        recorder.keep(*found)
 
 
 def _settings(worker: Worker) -> SweepSettings:
