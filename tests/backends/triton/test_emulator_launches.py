@@ -6,6 +6,7 @@ import runpy
 import subprocess
 import sys
 import threading
+import weakref
 
 import pytest
 import torch
@@ -82,6 +83,14 @@ def test_torch_sees_nothing_of_a_launch():
     with Intercept(lambda *call: pytest.fail(str(call))), Watch(), emulating():
         erf[(1,)](x)
     assert (x.item(), version_of(x)) == (pytest.approx(0.8427008), 0)
+
+
+def test_a_launch_keeps_no_tensor_alive():
+    with emulating():
+        add[(2,)](x := torch.ones(8), x.clone(), None, 8, 4)
+        reference = weakref.ref(x)
+        del x
+        assert reference() is None
 
 
 def test_the_configuration_is_chosen_and_one_that_fails_an_assertion_is_passed_over():

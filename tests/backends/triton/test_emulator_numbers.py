@@ -304,7 +304,7 @@ MEANINGS = {
     "norm4d": math.hypot,
     "normcdf": _torch("ndtr"),
     "normcdfinv": _torch("ndtri"),
-    "rcbrt": lambda x: 1 / math.cbrt(x),
+    "rcbrt": lambda x: math.copysign(abs(x) ** (-1 / 3), x),
     "rhypot": lambda *x: 1 / math.hypot(*x),
     "rint": round,
     "rnorm3d": lambda *x: 1 / math.hypot(*x),

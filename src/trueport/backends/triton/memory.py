@@ -47,17 +47,11 @@ class Buffer:
     high: int
     is_read: bool = False
     is_written: bool = False
-    windows: dict[int, "Window"] = field(default_factory=dict)
 
     def __str__(self) -> str:
         dtype = str(self.tensor.dtype).removeprefix("torch.")
         dtype = dtype.replace("bfloat", "bf").replace("float", "fp")
         return f"{self.name} ({dtype} {list(self.tensor.shape)})"
-
-    def window(self, width: int) -> "Window":
-        if width not in self.windows:
-            self.windows[width] = Window(self, width)
-        return self.windows[width]
 
 
 class Window:
@@ -88,6 +82,7 @@ class Memory:
         self.buffers: list[Buffer] = []
         self.storages: dict[tuple[int, int], Storage] = {}
         self.undefined: dict[str, None] = {}  # the places of loads that gave poison
+        self.windows: dict[tuple[int, int], Window] = {}
         self.changes = 0  # grows whenever memory may have changed
 
     def add(self, name: str, tensor: torch.Tensor, may_be_written: bool) -> int:
@@ -110,7 +105,7 @@ class Memory:
         """Where the live lanes point. Those out of bounds are reported, and left out."""
         number = (pointers.item(0) + _HALF >> _TAG) - 1
         if 0 <= number < len(self.buffers):
-            window = self.buffers[number].window(width)
+            window = self._window(number, width)
             index = self._index(op, window, pointers, mask, verb)
             if _largest(index) < window.size:
                 return [(window, index, mask)]
@@ -118,6 +113,11 @@ class Memory:
                 return [(window, index, mask)]
         pointers, live = np.broadcast_arrays(pointers, True if mask is None else mask)
         return list(self._sort_out(op, pointers, live, width, verb))
+
+    def _window(self, number: int, width: int) -> Window:
+        if (number, width) not in self.windows:
+            self.windows[number, width] = Window(self.buffers[number], width)
+        return self.windows[number, width]
 
     def _index(self, op: Op, window: Window, pointers: Array, mask: Any, verb: str) -> Array:
         index: Array = pointers - window.start
@@ -144,7 +144,7 @@ class Memory:
             if not 0 <= number < len(self.buffers):
                 self.report(_kind(verb), op.place, f"{verb}s far outside all of its tensors")
                 continue
-            window, lanes = self.buffers[number].window(width), live & (numbers == number)
+            window, lanes = self._window(number, width), live & (numbers == number)
             index = self._index(op, window, pointers, lanes, verb)
             inside = lanes & (unsigned(index) < window.size)
             if (stray := index[lanes & ~inside]).size:

@@ -12,6 +12,7 @@ from typing import Any
 import torch
 
 from trueport.backends.triton.log import CannotEmulateError
+from trueport.backports import ignoring_warnings
 from trueport.errors import InputError
 
 TESTED = "3.9"
@@ -83,7 +84,7 @@ def cache_folder() -> Path:
 @cache
 def _backend(capability: int) -> Any:
     backend = make_backend(gpu_target(capability))
-    with warnings.catch_warnings(action="ignore"):  # once, of a default that is going to change
+    with ignoring_warnings():  # once, of a default that is going to change
         backend.parse_options({})
     return backend
 
