@@ -241,7 +241,7 @@ def test_damage_is_read_or_refused(tmp_path, no_hang, name):
             read(path)
         except InputError:
             refused += 1
-        except BaseException as error:
-            error.add_note(f"copy {number} is {path}")
+        except BaseException:
+            print(f"copy {number} is {path}")
             raise
     assert refused

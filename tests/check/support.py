@@ -4,13 +4,13 @@ import json
 import subprocess
 import sys
 import time
-from contextlib import chdir
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from typer.testing import CliRunner
 
 from trueport.backends.base import Backend
+from trueport.backports import chdir
 from trueport.cases.model import Case
 from trueport.check import sources
 from trueport.check.messages import Task

@@ -1,12 +1,12 @@
 """A real C++ extension: wrong without the layer, and right with each back end."""
 
 import re
-import warnings
 
 import pytest
 import torch
 from layer_support import CHOICES, EXTENSION, build, write
 
+from trueport.backports import ignoring_warnings
 from trueport.layer import generate, install
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*an autograd kernel was not registered")
@@ -31,7 +31,7 @@ def loaded(tmp_path_factory):
     # One translation unit, since the headers take most of the time.
     text = f'{"".join(sorted(includes))}#include "{EXTENSION}"\n{layers}'
     torch.ops.load_library(build(write(folder, text, "all.cpp")))
-    with warnings.catch_warnings(action="ignore"), install("kinds_python", **CHOICES):
+    with ignoring_warnings(), install("kinds_python", **CHOICES):
         yield
 
 

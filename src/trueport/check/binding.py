@@ -5,9 +5,10 @@ import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
-from typing import Any, Self
+from typing import Any
 
 import torch
+from typing_extensions import Self
 
 from trueport.atk.aclnn import plain_name
 from trueport.tensors.arguments import Named, Slot, filled, leaves_of, slots_in

@@ -3,11 +3,16 @@
 import inspect
 import os
 import re
-import tomllib
+import sys
 from pathlib import Path
 from typing import Any
 
 from trueport.errors import InputError, describe
+
+if sys.version_info >= (3, 11):
+    import tomllib
+else:
+    import tomli as tomllib
 
 _CODE = re.compile(r"\.(py|so|dylib)(:[\w.]+)?$")
 

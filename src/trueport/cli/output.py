@@ -131,7 +131,7 @@ class LongRun(Verdict):
             self.journal_file.unlink(missing_ok=True)
 
 
-def reporting(command: Callable[Concatenate[Any, ...], None]) -> Callable[..., None]:
+def reporting(command: "Callable[Concatenate[Any, ...], None]") -> Callable[..., None]:
     """Show Typer the fields of the command's first parameter, a `Delivery`, in its place."""
     first, *own = inspect.signature(command).parameters.values()
     shared = inspect.signature(first.annotation).parameters

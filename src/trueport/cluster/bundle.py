@@ -3,9 +3,10 @@
 import os
 import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import chdir, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 
+from trueport.backports import chdir
 from trueport.errors import InputError
 
 

@@ -2,7 +2,8 @@
 
 import warnings
 from collections.abc import Callable, Iterable
-from typing import Self
+
+from typing_extensions import Self
 
 from trueport.layer.options import OptionTable
 from trueport.layer.plan import Plan

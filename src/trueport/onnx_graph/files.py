@@ -10,6 +10,7 @@ import onnx_ir as ir
 from google.protobuf.message import DecodeError
 from onnx_ir.passes.common import LiftConstantsToInitializersPass
 
+from trueport.backports import file_sha256
 from trueport.errors import InputError, describe, reading
 from trueport.onnx_graph.data.batches import Input
 from trueport.report.files import refuse_over
@@ -93,8 +94,7 @@ def fingerprint(path: Path, model: ir.Model) -> str:
     """A digest of the model's files, which ties saved statistics to it."""
     digest = hashlib.sha256()
     for each in [path, *weight_files(model)]:
-        with each.open("rb") as file:
-            digest.update(hashlib.file_digest(file, "sha256").digest())
+        digest.update(file_sha256(each))
     return digest.hexdigest()
 
 

@@ -3,9 +3,10 @@
 import copy
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Any
 
 import torch
+from typing_extensions import Self
 
 from trueport.tensors.host import generator, has_memory, is_inexact, position_among, snapshot
 from trueport.tensors.layouts import Geometry, geometries_of

@@ -2,9 +2,9 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Self
 
 import torch
+from typing_extensions import Self
 
 from trueport.tensors.host import fill, snapshot, view_of
 from trueport.tensors.layouts import Geometry

@@ -85,14 +85,17 @@ class InputDataset(_Config):
     require_grad: bool = False
 
 
-class TaskType(enum.StrEnum):
-    ACCURACY = enum.auto()
-    ACCURACY_LOAD = enum.auto()
-    ACCURACY_DC = enum.auto()
-    PERFORMANCE_E2E = enum.auto()
-    PERFORMANCE_DEVICE = enum.auto()
-    MEMORY_DEVICE = enum.auto()
-    RUN = enum.auto()
+class TaskType(str, enum.Enum):
+    ACCURACY = "accuracy"
+    ACCURACY_LOAD = "accuracy_load"
+    ACCURACY_DC = "accuracy_dc"
+    PERFORMANCE_E2E = "performance_e2e"
+    PERFORMANCE_DEVICE = "performance_device"
+    MEMORY_DEVICE = "memory_device"
+    RUN = "run"
+
+    def __str__(self) -> str:
+        return self.value
 
 
 class OutputData(_Config):

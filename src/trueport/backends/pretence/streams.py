@@ -3,9 +3,10 @@
 import time
 from collections.abc import Iterable
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any, Self
+from typing import Any
 
 import torch
+from typing_extensions import Self
 
 from trueport.backends.pretence.state import ACTIVE, GPU
 

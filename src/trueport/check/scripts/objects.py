@@ -172,11 +172,32 @@ def _defines(node: ast.AST, value: FunctionType | type, line: int) -> bool:
         name = value.__name__ if isinstance(value, type) else value.__code__.co_name
         return node.name == name and line in [each.lineno for each in (node, *node.decorator_list)]
     if isinstance(node, ast.Lambda) and isinstance(value, FunctionType):
-        # Lambdas may share a line, but not the columns of their bodies.
-        code, body = value.__code__, (node.body.lineno, node.body.col_offset)
-        starts = {(row, column) for row, _, column, _ in code.co_positions()}
-        return (code.co_name, code.co_firstlineno) == ("<lambda>", node.lineno) and body in starts
+        code = value.__code__
+        is_on_line = (code.co_name, code.co_firstlineno) == ("<lambda>", node.lineno)
+        return is_on_line and _is_source_of(code, node)
     return False
+
+
+def _is_source_of(code: CodeType, node: ast.Lambda) -> bool:
+    """Lambdas may share a line, but not the columns of their bodies."""
+    if sys.version_info >= (3, 11):
+        starts = {(row, column) for row, _, column, _ in code.co_positions()}
+        return (node.body.lineno, node.body.col_offset) in starts
+    # Python 3.10 keeps no columns, so the candidate is compiled in a closure like the real one.
+    again = compile(f"lambda {', '.join(code.co_freevars)}: {ast.unparse(node)}", "", "eval")
+    for _ in range(2):
+        again = [each for each in again.co_consts if isinstance(each, CodeType)][-1]
+    return _instructions(again) == _instructions(code)
+
+
+def _instructions(code: CodeType) -> list[object]:
+    """Without the names of inner functions, which tell where the code stands."""
+    constants = [
+        _instructions(each) if isinstance(each, CodeType) else repr(each)
+        for each in code.co_consts
+        if "<locals>" not in str(each)
+    ]
+    return [code.co_code, code.co_names, code.co_varnames, constants]
 
 
 def _search_path() -> list[str]:

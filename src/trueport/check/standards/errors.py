@@ -4,9 +4,9 @@ docs/accuracy.md gives the reasons for each term.
 """
 
 import math
-from typing import Self
 
 import torch
+from typing_extensions import Self
 
 from trueport.check.reference.arithmetic import FP32, FP64
 from trueport.check.reference.oracle import Expected

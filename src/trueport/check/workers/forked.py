@@ -17,7 +17,8 @@ from contextlib import ExitStack, contextmanager, suppress
 from itertools import count
 from multiprocessing.connection import Connection, wait
 from pathlib import Path
-from typing import Self
+
+from typing_extensions import Self
 
 from trueport.check.messages import (
     OUTSIDE_THE_KERNEL,
@@ -40,7 +41,10 @@ PAGE_SIZE = 512
 _UNTIMED_LIMIT = 900  # seconds, for loading (which may compile) and for trueport's own work
 _TEXT = slice(16, PAGE_SIZE)
 # A fifth of torch's import would be spent looking for garbage.
+# The working folder must not shadow modules. Python 3.10 has no -P to say so.
+SAFE_PATH = "import sys; sys.path[:] = filter(None, sys.path)"
 _LAUNCH = f"""
+{SAFE_PATH}
 import gc, warnings
 gc.disable()
 warnings.simplefilter("ignore")
@@ -237,7 +241,7 @@ class ForkServer(Server):
     def launch(self, control: socket.socket) -> None:
         search_path = os.pathsep.join(filter(None, sys.path))
         self._process = subprocess.Popen(
-            [sys.executable, "-Puc", _LAUNCH, str(control.fileno()), *self._words],
+            [sys.executable, "-uc", _LAUNCH, str(control.fileno()), *self._words],
             pass_fds=[control.fileno()],
             env=_MALLOC | os.environ | {"PYTHONPATH": search_path},
             stdin=subprocess.DEVNULL,

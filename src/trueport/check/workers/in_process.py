@@ -1,7 +1,6 @@
 """A worker in the user's own process, which the user's program does not notice."""
 
 import random
-import warnings
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
@@ -18,6 +17,7 @@ from trueport.backends.devices import (
     started_accelerator,
     with_current_stream,
 )
+from trueport.backports import ignoring_warnings
 from trueport.check.messages import Outcome, Task
 from trueport.check.settings import Settings
 from trueport.check.workers.pool import Pool
@@ -56,7 +56,7 @@ class InProcessPool(Pool):
 
 @contextmanager
 def _state_restored(settings: Settings) -> Iterator[None]:
-    with ExitStack() as stack, warnings.catch_warnings(action="ignore"):
+    with ExitStack() as stack, ignoring_warnings():
         for read, write in _generators(settings):
             stack.callback(write, read())
         stack.enter_context(meaning_fp32())

@@ -18,6 +18,7 @@ from typing import Any
 
 import torch
 
+from trueport.backports import ignoring_warnings
 from trueport.check.messages import Done, Task
 from trueport.check.settings import Settings
 from trueport.check.workers import fork_server
@@ -117,7 +118,7 @@ def _pickled(values: Sequence[Any]) -> bytes:
 class _InheritingServer(Server):
     def launch(self, control: socket.socket) -> None:
         # Dispatch modes, autocast, grad mode and OpenMP's pool belong to a thread.
-        with ThreadPoolExecutor(1) as thread, warnings.catch_warnings(action="ignore"):
+        with ThreadPoolExecutor(1) as thread, ignoring_warnings():
             self._pid = thread.submit(self._fork, control).result()
 
     def wait(self) -> None:

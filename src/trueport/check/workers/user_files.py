@@ -1,13 +1,13 @@
 """The files of the user's own code, found without running any: its device may not be here."""
 
 import ast
-import hashlib
 import os
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+from trueport.backports import file_sha256
 from trueport.check.settings import Settings, SweepSettings
 
 _FILES = ".py", ".so", ".dylib"
@@ -55,8 +55,7 @@ def user_files(settings: Settings) -> set[Path]:
 
 
 def digest(file: Path) -> str:
-    with file.open("rb") as opened:
-        return hashlib.file_digest(opened, "sha256").hexdigest()[:16]
+    return file_sha256(file).hex()[:16]
 
 
 def _portable(spec: str) -> str:

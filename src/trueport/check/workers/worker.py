@@ -7,9 +7,9 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
-from typing import Self
 
 import torch
+from typing_extensions import Self
 
 from trueport.backends.base import Backend, open_backend, select_device
 from trueport.backends.triton.detection import (

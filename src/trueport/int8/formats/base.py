@@ -13,7 +13,7 @@ from trueport.int8.ranges import Ranges
 
 T = TypeVar("T")
 
-_FENCE = re.compile(r"(`{3,}+|~{3,}+)[^`]*")
+_FENCE = re.compile(r"(`{3,}(?!`)|~~~)[^`]*")
 _TABLE_RULE = re.compile(r"\|[\s:|]*-[\s:|-]*")
 _CELL_EDGE = re.compile(r"(?<!\\)\|")
 _ESCAPED = re.compile(r"\\([\\`*_{}\[\]()#+\-.!|<>~])")

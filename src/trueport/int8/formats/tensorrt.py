@@ -49,7 +49,7 @@ def _read(source: Source) -> Ranges:
             entry = _ENTRY.fullmatch(line)
             if not entry or not (ranges.header or _FULL_SCALE.fullmatch(line)):
                 raise InputError(f"expected a line like 'name: 3c010a14', not {shortened(line)}")
-            (scale,) = struct.unpack(">f", int(entry[2], 16).to_bytes(4))
+            (scale,) = struct.unpack(">f", int(entry[2], 16).to_bytes(4, "big"))
             ranges.add(entry[1].rstrip(), scale * STEPS)
     return ranges
 
@@ -61,7 +61,7 @@ def _write(ranges: Ranges) -> str:
 
 def _bits(scale: float) -> int:
     try:
-        return int.from_bytes(struct.pack(">f", scale))
+        return int.from_bytes(struct.pack(">f", scale), "big")
     except OverflowError:
         return _bits(math.inf)
 

@@ -67,7 +67,7 @@ class Recipe(_Strict):
     format: int
     model: str  # digests
     arrays: str = ""
-    target: Literal[*TARGETS]  # type: ignore[valid-type]
+    target: Literal[tuple(TARGETS)]  # type: ignore[valid-type]
     fp16: bool = False
     fp32_tensors: list[str] = []
     layers: dict[str, Layer]

@@ -160,17 +160,19 @@ class Tuner:
             if tuple(floats) not in last:
                 last.clear()
                 release_memory()
-                last[*floats] = build(prepared, draft.with_floats(floats), self.arrays)
-            return last[*floats]
+                last[tuple(floats)] = build(prepared, draft.with_floats(floats), self.arrays)
+            return last[tuple(floats)]
 
         def judge(floats: list[str]) -> Trial:
-            outputs[*floats] = self._outputs(built(floats).model)
-            return Trial(floats, self._metric.judge(self._expected, outputs[*floats]))
+            outputs[tuple(floats)] = self._outputs(built(floats).model)
+            return Trial(floats, self._metric.judge(self._expected, outputs[tuple(floats)]))
 
         search = Search({name: self._loss.get(name, 0.0) for name in cost}, cost, budget)
         trials = search.run(judge, self._goal, self._metric.power, self._effort.trials)
         best = built(trials[0].floats)
-        return best, [*self._diagnostics(trials, outputs[*trials[0].floats], best.coverage.share)]
+        return best, [
+            *self._diagnostics(trials, outputs[tuple(trials[0].floats)], best.coverage.share)
+        ]
 
     def _run(self, tasks: Iterable[Callable[[], T]]) -> Iterator[T]:
         for result in in_order(tasks, self._jobs, queued=self._jobs):

@@ -2,10 +2,10 @@
 
 import ast
 import re
-import warnings
 from collections.abc import Iterator
 from dataclasses import replace
 
+from trueport.backports import ignoring_warnings
 from trueport.errors import InputError
 from trueport.schema.model import Position, Schema
 from trueport.schema.parser import parse_schema
@@ -25,8 +25,7 @@ def read_python_library(text: str, file: str) -> Reading:
     if len(text) > _MOST_BYTES:
         raise InputError(f"{file}: larger than the limit of {_MOST_BYTES >> 20} MiB. {_ADVICE}")
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # of the file's own escapes
+        with ignoring_warnings():  # of the file's own escapes
             tree = ast.parse(text)
         return _Module(tree, file).read()
     except SyntaxError as error:

@@ -5,11 +5,11 @@ import runpy
 import sys
 import traceback
 from collections.abc import Sequence
-from contextlib import chdir
 from pathlib import Path
 
 import torch
 
+from trueport.backports import chdir
 from trueport.check.codes import CODES
 from trueport.errors import describe
 from trueport.report import Finding

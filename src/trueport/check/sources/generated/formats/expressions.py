@@ -2,10 +2,10 @@
 
 import ast
 import operator
-import warnings
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from trueport.backports import ignoring_warnings
 from trueport.errors import InputError
 
 MOST_CHARACTERS = 500
@@ -43,7 +43,7 @@ class Expression:
         if len(self.text) > MOST_CHARACTERS:
             raise self._error(f"is longer than {MOST_CHARACTERS} characters")
         try:
-            with warnings.catch_warnings(action="ignore"):
+            with ignoring_warnings():
                 self._tree = ast.parse(self.text, mode="eval").body
         except (SyntaxError, ValueError, RecursionError, MemoryError):
             raise self._error("is not an expression") from None

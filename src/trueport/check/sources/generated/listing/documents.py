@@ -1,8 +1,9 @@
 """The JSON of FlashInfer-Bench and SOL-ExecBench, as far as judging needs it."""
 
-from typing import Annotated, Literal, Self, TypeVar
+from typing import Annotated, Literal, TypeVar
 
 from pydantic import BaseModel, Field, ValidationError, model_validator
+from typing_extensions import Self
 
 from trueport.errors import InputError
 

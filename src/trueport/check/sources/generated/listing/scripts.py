@@ -2,9 +2,9 @@
 
 import ast
 import re
-import warnings
 from pathlib import Path
 
+from trueport.backports import ignoring_warnings
 from trueport.check.sources.generated.listing.files import (
     ANSWER_FILE,
     MOST_ANSWER_BYTES,
@@ -46,7 +46,7 @@ def script_in_text(name: str, statement: Statement, entry: str, answer: str) -> 
 def syntax_error(source: str) -> str:
     """Empty if it parses."""
     try:
-        with warnings.catch_warnings(action="ignore"):
+        with ignoring_warnings():
             ast.parse(source)
     except SyntaxError as error:
         return f"line {error.lineno}: {error.msg}" if error.lineno else error.msg

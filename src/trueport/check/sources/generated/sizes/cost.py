@@ -1,7 +1,6 @@
 """What a problem costs at some sizes. Work is counted and not timed, so that verdicts repeat."""
 
 import math
-import warnings
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -10,6 +9,7 @@ from typing import Any
 import torch
 
 from trueport.backends.pretence import pretending_cuda
+from trueport.backports import ignoring_warnings
 from trueport.check.sources.generated.formats.base import Exercise, Sizes
 from trueport.check.sources.generated.formats.loading import seeded
 from trueport.check.sources.generated.sizes.shortcuts import (
@@ -131,7 +131,7 @@ class _Run:
     def active(self) -> Iterator[None]:
         device = torch.device("cpu" if self._limit else "meta")
         with ExitStack() as stack:
-            stack.enter_context(warnings.catch_warnings(action="ignore"))
+            stack.enter_context(ignoring_warnings())
             for context in seeded(0), torch.no_grad(), device, pretending_cuda(device):
                 stack.enter_context(context)
             if not self._limit:
