@@ -12,7 +12,7 @@ import triton
 import triton.language as tl
 from triton.tools.tensor_descriptor import TensorDescriptor
 
-from trueport.backends.triton import emulator
+from trueport.backends.triton.emulation import emulator
 from trueport.backends.triton.launching import emulating
 from trueport.backends.triton.log import FaultError
 

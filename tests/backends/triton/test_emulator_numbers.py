@@ -15,7 +15,7 @@ import triton.language as tl
 from triton.language.extra import libdevice
 from triton.language.extra.cuda import libdevice as cuda_libdevice
 
-from trueport.backends.triton import libdevice as stand_ins
+from trueport.backends.triton.emulation import libdevice as stand_ins
 from trueport.backends.triton.launching import emulating
 
 

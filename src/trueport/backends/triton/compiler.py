@@ -12,12 +12,13 @@ from io import StringIO
 from pathlib import Path
 from typing import TypeVar
 
-from trueport.backends.triton import private, ttir
-from trueport.backends.triton.analysis import Code
+from trueport.backends.triton import private
+from trueport.backends.triton.emulation import ttir
+from trueport.backends.triton.emulation.analysis import Code
+from trueport.backends.triton.emulation.translation import Translation
 from trueport.backends.triton.log import CannotEmulateError
 from trueport.backends.triton.private import Call
 from trueport.backends.triton.targets import Target
-from trueport.backends.triton.translation import Translation
 from trueport.errors import describe, log_error
 
 T = TypeVar("T", bound=Translation)

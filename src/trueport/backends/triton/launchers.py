@@ -10,7 +10,11 @@ from typing import Any
 
 import torch
 
-from trueport.backends.triton import compiler, corners, emulator, private
+from trueport.backends.triton import compiler, private
+from trueport.backends.triton.emulation import corners, emulator
+from trueport.backends.triton.emulation.memory import Bounds, Memory, Report
+from trueport.backends.triton.emulation.races import Races
+from trueport.backends.triton.emulation.translation import Translation
 from trueport.backends.triton.log import (
     CannotEmulateError,
     Fault,
@@ -19,11 +23,8 @@ from trueport.backends.triton.log import (
     Launch,
     Log,
 )
-from trueport.backends.triton.memory import Bounds, Memory, Report
 from trueport.backends.triton.private import Call, outside_function_modes
-from trueport.backends.triton.races import Races
 from trueport.backends.triton.targets import DEFAULT, GRID_LIMITS, Target
-from trueport.backends.triton.translation import Translation
 from trueport.backends.triton.tuning import Choice, Tuning, current_choice
 from trueport.errors import tolerating
 from trueport.torch_private import outside_modes

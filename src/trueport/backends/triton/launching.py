@@ -6,9 +6,9 @@ from functools import cache
 from typing import Any
 
 from trueport.backends.triton import private
+from trueport.backends.triton.emulation.memory import Bounds
 from trueport.backends.triton.launchers import Compiler, Emulator, Launcher, Observer
 from trueport.backends.triton.log import Launch, Log
-from trueport.backends.triton.memory import Bounds
 from trueport.backends.triton.targets import DEFAULT, Driver, check_target, has_gpu
 
 __all__ = ["check_target", "compiling", "emulating", "observing", "prepare"]

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from trueport.backends.triton.arithmetic import FUNCTIONS
-from trueport.backends.triton.formats import Array, Function, format_of
-from trueport.backends.triton.ttir import Op
+from trueport.backends.triton.emulation.arithmetic import FUNCTIONS
+from trueport.backends.triton.emulation.formats import Array, Function, format_of
+from trueport.backends.triton.emulation.ttir import Op
 
 # In the order of their numbers, from 1. The next is the exchange.
 _UPDATES = "andi", "ori", "xori", "addi", "addf", "maxsi", "minsi", "maxui", "minui"

@@ -4,7 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from trueport.backends.triton.ttir import Op, Value
+from trueport.backends.triton.emulation.ttir import Op, Value
 
 _WRITES = "tt.store", "tt.atomic_rmw", "tt.atomic_cas", "tt.atomic_store"
 

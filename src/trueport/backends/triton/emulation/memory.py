@@ -14,10 +14,10 @@ from typing import Any
 import numpy as np
 import torch
 
-from trueport.backends.triton.formats import Array, unsigned
+from trueport.backends.triton.emulation.formats import Array, unsigned
+from trueport.backends.triton.emulation.races import Races, Shadow
+from trueport.backends.triton.emulation.ttir import Op
 from trueport.backends.triton.log import CannotEmulateError, FaultError, FaultKind
-from trueport.backends.triton.races import Races, Shadow
-from trueport.backends.triton.ttir import Op
 
 Bounds = Callable[[torch.Tensor], tuple[int, int] | None]
 Report = Callable[[FaultKind, str, str], None]  # the kind, the place, and what the kernel does

@@ -12,14 +12,14 @@ from typing import Any
 
 import numpy as np
 
-from trueport.backends.triton.arithmetic import FUNCTIONS
-from trueport.backends.triton.control import trip_counts
-from trueport.backends.triton.formats import Array, format_of
-from trueport.backends.triton.frames import Action, Body, Frame, Shared, either, picked
+from trueport.backends.triton.emulation.arithmetic import FUNCTIONS
+from trueport.backends.triton.emulation.control import trip_counts
+from trueport.backends.triton.emulation.formats import Array, format_of
+from trueport.backends.triton.emulation.frames import Action, Body, Frame, Shared, either, picked
+from trueport.backends.triton.emulation.memory import Memory, Window, distance
+from trueport.backends.triton.emulation.translation import Step, Translation, general
+from trueport.backends.triton.emulation.ttir import Op, Value
 from trueport.backends.triton.log import CannotEmulateError, FaultError
-from trueport.backends.triton.memory import Memory, Window, distance
-from trueport.backends.triton.translation import Step, Translation, general
-from trueport.backends.triton.ttir import Op, Value
 
 _ROUNDS = 16  # of a `while` loop
 _SKIPPED = "tt.dot", "tt.dot_scaled", "tt.print", "tt.assert", "tt.int_to_ptr", "tt.ptr_to_int"

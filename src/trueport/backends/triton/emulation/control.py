@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from trueport.backends.triton.analysis import may_wait
-from trueport.backends.triton.formats import Array, spread
-from trueport.backends.triton.frames import Action, Body, Frame, either, joined, picked
+from trueport.backends.triton.emulation.analysis import may_wait
+from trueport.backends.triton.emulation.formats import Array, spread
+from trueport.backends.triton.emulation.frames import Action, Body, Frame, either, joined, picked
+from trueport.backends.triton.emulation.ttir import Op
 from trueport.backends.triton.log import CannotEmulateError
-from trueport.backends.triton.ttir import Op
 
 # Rounds of a loop that polls and changes no memory, after which it waits even if it counts them.
 _PATIENCE = 200

@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from trueport.backends.triton.formats import Array
+from trueport.backends.triton.emulation.formats import Array
+from trueport.backends.triton.emulation.ttir import Op
 from trueport.backends.triton.log import FaultKind
-from trueport.backends.triton.ttir import Op
 
 _DEEDS = {"tt.load": "reads", "tt.store": "writes"}
 

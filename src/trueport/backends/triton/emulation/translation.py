@@ -4,12 +4,12 @@ from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any
 
-from trueport.backends.triton import accesses, arithmetic, blocks, control, reductions
-from trueport.backends.triton.analysis import Code
-from trueport.backends.triton.formats import Function, same
-from trueport.backends.triton.frames import Action, Body, Frame, either
+from trueport.backends.triton.emulation import accesses, arithmetic, blocks, control, reductions
+from trueport.backends.triton.emulation.analysis import Code
+from trueport.backends.triton.emulation.formats import Function, same
+from trueport.backends.triton.emulation.frames import Action, Body, Frame, either
+from trueport.backends.triton.emulation.ttir import Block, Op, Value
 from trueport.backends.triton.log import CannotEmulateError
-from trueport.backends.triton.ttir import Block, Op, Value
 
 Step = Callable[[Frame], None]
 

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from trueport.backends.triton.formats import Array
-from trueport.backends.triton.memory import Memory
-from trueport.backends.triton.ttir import Value
+from trueport.backends.triton.emulation.formats import Array
+from trueport.backends.triton.emulation.memory import Memory
+from trueport.backends.triton.emulation.ttir import Value
 
 
 @dataclass

@@ -4,11 +4,11 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from trueport.backends.triton.arithmetic import FUNCTIONS
-from trueport.backends.triton.formats import Array, format_of, spread, whole
-from trueport.backends.triton.frames import Action, Body, Frame
+from trueport.backends.triton.emulation.arithmetic import FUNCTIONS
+from trueport.backends.triton.emulation.formats import Array, format_of, spread, whole
+from trueport.backends.triton.emulation.frames import Action, Body, Frame
+from trueport.backends.triton.emulation.ttir import Op
 from trueport.backends.triton.log import CannotEmulateError
-from trueport.backends.triton.ttir import Op
 
 
 def _on_elements(frame: Frame, body: Body, arrays: Sequence[Array]) -> list[Array]:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from trueport.backends.triton.formats import Array, Function, same, saturated, unsigned
+from trueport.backends.triton.emulation.formats import Array, Function, same, saturated, unsigned
 from trueport.backends.triton.log import CannotEmulateError
 
 

@@ -5,10 +5,17 @@ from collections.abc import Callable
 
 import numpy as np
 
-from trueport.backends.triton import libdevice
-from trueport.backends.triton.formats import Array, Function, format_of, same, saturated, unsigned
+from trueport.backends.triton.emulation import libdevice
+from trueport.backends.triton.emulation.formats import (
+    Array,
+    Function,
+    format_of,
+    same,
+    saturated,
+    unsigned,
+)
+from trueport.backends.triton.emulation.ttir import Op
 from trueport.backends.triton.log import CannotEmulateError
-from trueport.backends.triton.ttir import Op
 
 
 def _signed(array: Array) -> Array:

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 import torch
 
-from trueport.backends.triton.analysis import Code
-from trueport.backends.triton.formats import Array, format_of
-from trueport.backends.triton.frames import Frame, Shared
+from trueport.backends.triton.emulation.analysis import Code
+from trueport.backends.triton.emulation.formats import Array, format_of
+from trueport.backends.triton.emulation.frames import Frame, Shared
+from trueport.backends.triton.emulation.memory import Memory
+from trueport.backends.triton.emulation.translation import Translation
 from trueport.backends.triton.log import CannotEmulateError
-from trueport.backends.triton.memory import Memory
-from trueport.backends.triton.translation import Translation
 
 _ELEMENTS = 2**15  # in the largest array of a step, so that a few of them fit in the cache
 _MOST_WAITING = 2048  # a GPU holds no more programs at once than about this

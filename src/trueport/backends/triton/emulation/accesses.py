@@ -5,13 +5,13 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from trueport.backends.triton import atomics
-from trueport.backends.triton.analysis import Code, is_signal
-from trueport.backends.triton.formats import Array, format_of, spread
-from trueport.backends.triton.frames import Action, Frame
-from trueport.backends.triton.memory import Target, untagged
-from trueport.backends.triton.races import Touches
-from trueport.backends.triton.ttir import Op
+from trueport.backends.triton.emulation import atomics
+from trueport.backends.triton.emulation.analysis import Code, is_signal
+from trueport.backends.triton.emulation.formats import Array, format_of, spread
+from trueport.backends.triton.emulation.frames import Action, Frame
+from trueport.backends.triton.emulation.memory import Target, untagged
+from trueport.backends.triton.emulation.races import Touches
+from trueport.backends.triton.emulation.ttir import Op
 
 
 class _Lanes:

@@ -6,8 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from trueport.backends.triton.formats import Array, Function, format_of, same, spread, whole
-from trueport.backends.triton.ttir import Op
+from trueport.backends.triton.emulation.formats import (
+    Array,
+    Function,
+    format_of,
+    same,
+    spread,
+    whole,
+)
+from trueport.backends.triton.emulation.ttir import Op
 
 
 def _range(op: Op) -> Function:
