@@ -181,7 +181,9 @@ class Inquiry:
         return True
 
     def _explain_state(self, failure: Result, symptom: str, history: Sequence[Variation]) -> None:
-        if self._tester.learned.has_hidden_rules:  # an earlier input may have broken one
+        learned = self._tester.learned
+        # An earlier input may have broken a rule that nothing checks, and spoilt the heap.
+        if learned.has_hidden_rules or (learned.is_own_reference and symptom == "crash"):
             return
         relapse = find_relapse(self._tester, failure, symptom, history, self.plan.home.sizes)
         if relapse and (error := relapse.result.error_with(symptom)):
