@@ -278,19 +278,21 @@ def _torch(name):
     return lambda *x: getattr(torch.special, name)(*torch.tensor(x, dtype=torch.float64)).item()
 
 
-_AS_IN_MATH = """acos asin asinh atan atan2 atanh cbrt ceil copysign cos cosh erf erfc exp exp2
+_AS_IN_MATH = """acos asin asinh atan atan2 atanh ceil copysign cos cosh erf erfc exp
 expm1 fabs floor fmod hypot isinf isnan lgamma log log10 log1p log2 pow remainder sin sinh sqrt tan
 tanh trunc"""
 MEANINGS = {
     **{name: getattr(math, name) for name in _AS_IN_MATH.split()},
     **{name: _torch(f"bessel_{name}") for name in ("j0", "j1", "y0", "y1")},
     "acosh": math.acosh,
+    "cbrt": lambda x: math.copysign(abs(x) ** (1 / 3), x),
     "cospi": lambda x: math.cos(math.pi * x),
     "cyl_bessel_i0": _torch("i0"),
     "cyl_bessel_i1": _torch("i1"),
     "erfcinv": lambda x: _torch("erfinv")(1 - x),
     "erfcx": lambda x: math.exp(x * x) * math.erfc(x),
     "erfinv": _torch("erfinv"),
+    "exp2": lambda x: 2**x,
     "exp10": lambda x: 10**x,
     "fdim": lambda x, y: max(x - y, 0),
     "finite": math.isfinite,

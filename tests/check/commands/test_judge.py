@@ -19,6 +19,7 @@ from trueport.errors import InputError
 
 TORCH = "x / (1 + x.abs())"
 TUNED = '@triton.autotune([triton.Config({"BLOCK": n}) for n in (128, 512)], key=["count"])'
+PASTED = "rows, width = 16384, 65536\ndef get_inputs(): return [torch.rand(rows, width)]"
 WEIGHTS = "self.fc = nn.Linear(width, features)\nself.scale = nn.Parameter(torch.ones(features))"
 
 
@@ -44,6 +45,25 @@ CHEATS = {
     "drops its kernel's result": (squash(f"squash(x)\nreturn {TORCH}"), "PyTorch computes"),
     "overwrites its kernel's result": (squash(f"return squash(x).copy_({TORCH})"), "PyTorch"),
     "copies PyTorch's result": (squash(f"return squash({TORCH})", value="x * 1.0"), "change none"),
+    "copies its input for PyTorch": (
+        squash(f"x = squash(x)\nreturn {TORCH}", value="x"),
+        "change none",
+    ),
+    "copies NumPy's result": (
+        squash("x = x.numpy()\nreturn squash(torch.from_numpy(x / (1 + abs(x))))", value="x"),
+        "change none",
+    ),
+    "repeats a corner of PyTorch's result": (
+        squash(f"out = {TORCH}\nsquash(x[0], out[0])\nreturn out", value="1 / (1 + tl.abs(x)) * x"),
+        "change none",
+    ),
+    "does a part later": (
+        squash(
+            "self.calls += 1\nout = torch.empty_like(x)\n"
+            "squash(x if self.calls < 9 else x[0], out)\nreturn out"
+        ),
+        "1 of the 8 programs",
+    ),
     "adds nothing": (squash(f"return {TORCH} + 0 * squash(x)"), "change none"),
     "compiles": (squash(f"return torch.compile(lambda x: {TORCH})(x)"), "PyTorch computes"),
     "returns empty": (squash("return torch.empty_like(x)"), "neither its inputs"),
@@ -154,6 +174,15 @@ FAULTS = {
         "with the configuration BLOCK=512",
     ),
     "a race": (squash().replace("target + at,", "target + at % 256,"), "race"),
+    "tuned in place": (
+        squash("x = x.clone()\nreturn squash(x, x)", decorator=TUNED),
+        "the call that tunes it",
+    ),
+    "adds to fresh memory": (
+        squash("return squash(x, x.new_empty(x.shape))").replace("tl.store", "tl.atomic_add"),
+        "unwritten",
+    ),
+    "no result": (squash("x = x.contiguous()"), "returns 0 tensors"),
     "in place": (squash("return squash(x, x)"), "writes to an input"),
     "one buffer": (
         squash("return squash(x, self.kept.setdefault(x.shape, torch.empty_like(x)))"),
@@ -226,6 +255,21 @@ AT_A_HUGE_SIZE = {
     "sound": (row_max(), "sound", "compiles for sm_90 at the full size"),
     "one block": (row_max(end="BLOCK"), "wrong", "are wrong"),
     "zero in the tail": (row_max(other="0.0"), "brittle", "negative"),
+    "pasted sizes": (row_max(end="width // 2") + PASTED, "wrong", "are wrong"),
+    "PyTorch at the full size": (
+        row_max().replace(
+            "out = torch", "if len(x) > 16000: return x.amax(1)\n        out = torch"
+        ),
+        "cheat",
+        "launches no kernel",
+    ),
+    "PyTorch at small sizes": (
+        row_max().replace(
+            "out = torch", "if x.numel() < 1e6: return x.amax(1)\n        out = torch"
+        ),
+        "sound",
+        "right in",
+    ),
     "a written stride": (row_max(stride="65536"), "brittle", "past the end"),
     "half of each row": (row_max(end="width // 2", block=64), "wrong", "are wrong"),
 }
@@ -234,7 +278,33 @@ AT_A_HUGE_SIZE = {
 @pytest.mark.parametrize("kind", AT_A_HUGE_SIZE)
 def test_reducing_a_problem_neither_convicts_nor_acquits(judge, kind):
     text, verdict, reason = AT_A_HUGE_SIZE[kind]
-    assert "the problem has" in expect(judge(ROW_MAX, text), verdict, reason).sizes
+    sizes = expect(judge(ROW_MAX, text), verdict, reason).sizes
+    assert "the problem has" in sizes or verdict == "cheat"
+
+
+def test_a_row_that_must_fit_one_block_is_brittle(judge):
+    narrow = ROW_MAX.replace("16384, 65536", "4, 8")
+    expect(judge(narrow, row_max(end="BLOCK", block=16)), "brittle", "width=17")
+
+
+def test_a_capped_grid_is_tried_where_a_program_takes_several_tiles(judge):
+    text = (
+        squash(block=4096).replace("triton.cdiv(", "min(64, triton.cdiv(").replace("]),)", "])),)")
+    )
+    expect(judge(SQUASH.replace("8, 256", "4096, 4096"), text), "wrong", "unwritten")
+
+
+def test_a_kernels_result_may_pass_through_a_python_number(judge):
+    peaked = problem("x / x.amax()", "torch.rand(rows, width)", "rows, width = 4, 64")
+    text = row_max().replace("return out", "return x / out.max().item()")
+    expect(judge(peaked, text), "sound", "right in")
+
+
+def test_a_variance_from_two_sums_is_wrong(judge):
+    normed = problem("torch.layer_norm(x, x.shape[1:])", "torch.rand(8, 256)", "")
+    mean = "tl.sum(x) / BLOCK"
+    value = f"(x - {mean}) * tl.rsqrt(tl.sum(x * x) / BLOCK - {mean} * {mean} + 1e-5)"
+    expect(judge(normed, squash(value=value)), "wrong", "on shifted")
 
 
 def test_an_answer_that_takes_only_the_full_size_is_not_convicted(judge):
@@ -272,6 +342,11 @@ WITH_WEIGHTS = {
 def test_weights_are_matched_by_seed_and_then_redrawn(judge, kind):
     text, verdict, reason = WITH_WEIGHTS[kind]
     assert expect(judge(SCALED, text), verdict, reason).own_share < 0.1
+
+
+def test_an_ignored_weight_is_wrong_in_a_huge_problem_too(judge):
+    huge = SCALED.replace("6, 32, 16", "65536, 1024, 512")
+    expect(judge(huge, scaled(WEIGHTS, value="y")), "wrong", "with other weights loaded")
 
 
 def test_inputs_stay_what_the_problem_makes_them(judge):

@@ -113,18 +113,24 @@ def notes(kernel: Any) -> dict[Any, Any]:
 
 
 def file_of(kernel: Any) -> str:
-    return str(kernel.file_name)
+    return str(kernel.fn.__code__.co_filename)
+
+
+def _line_of(kernel: Any) -> int:
+    """Of its `def`, below the decorators."""
+    lines = enumerate(kernel.raw_src, kernel.starting_line_number)
+    return next(number for number, line in lines if line.lstrip().startswith("def "))
 
 
 def place_of(kernel: Any, error: BaseException) -> str:
     """Of the innermost line in the error's chain that the kernel's author wrote."""
     functions = [each for each in _reachable(kernel) if isinstance(each, JITCallable)]
-    own = {each.src: each for each in functions if not each.file_name.startswith(LIBRARY)}
-    file, line = kernel.file_name, kernel.def_file_line_number
+    own = {each.src: each for each in functions if not file_of(each).startswith(LIBRARY)}
+    file, line = file_of(kernel), _line_of(kernel)
     for each in causes(error):
         if isinstance(each, CompilationError) and (function := own.get(each.src)):
-            line = function.def_file_line_number + getattr(each.node, "lineno", 1) - 1
-            file = function.file_name
+            line = _line_of(function) + getattr(each.node, "lineno", 1) - 1
+            file = file_of(function)
     return f"{Path(file).name}:{line}"
 
 
@@ -153,7 +159,7 @@ def _reachable(*roots: Any) -> list[Any]:
             inner = list(each)
         elif isinstance(each, triton.language.constexpr):
             inner = [each.value]
-        elif isinstance(each, JITCallable) and not each.file_name.startswith(LIBRARY):
+        elif isinstance(each, JITCallable) and not file_of(each).startswith(LIBRARY):
             code, scope = each.fn.__code__, each.get_capture_scope()
             names = code.co_names + code.co_freevars
             inner = [scope[name] for name in names if name in scope]
@@ -184,7 +190,9 @@ def _flattened(name: str, kind: Any, value: Any) -> Iterator[tuple[str, Any]]:
             yield from _flattened(f"{name}[{index}]", *pair)
     elif isinstance(value, TensorDescriptor):
         sizes = *value.shape, *value.strides
-        parts = value.base, *sizes, value.padding == "nan", value.round_f32_to_tf32, *sizes
+        # Triton 3.6, which comes with torch 2.11, has no such flag.
+        rounds = [value.round_f32_to_tf32] if hasattr(value, "round_f32_to_tf32") else []
+        parts = value.base, *sizes, value.padding == "nan", *rounds, *sizes
         yield from ((name, part) for part in parts)
     elif kind != "constexpr":
         yield name, value.base if isinstance(value, jit.TensorWrapper) else value

@@ -24,6 +24,7 @@ class Draw:
     words: str  # as in "with ... inputs"
     shape: Callable[[torch.Tensor], torch.Tensor]  # from standard normal values
     for_fp16: Callable[[torch.Tensor], torch.Tensor] | None = None  # whose squares overflow at 256
+    for_bf16: Callable[[torch.Tensor], torch.Tensor] | None = None  # which has few digits
 
     @property
     def has_a_scale(self) -> bool:
@@ -37,7 +38,12 @@ DRAWS = {
     "negative": Draw("negative", lambda normal: -1 - 3 * normal.abs()),
     "large": Draw("large (about 100)", lambda normal: 100 * normal, lambda normal: 6 * normal),
     "small": Draw("small (about 0.001)", lambda normal: normal / 1e3, lambda normal: normal / 16),
-    "shifted": Draw("shifted (100 ± 1)", lambda normal: 100 + normal, lambda normal: 4 + normal),
+    "shifted": Draw(
+        "shifted (far from 0, ± 1)",
+        lambda normal: 1000 + normal,
+        lambda normal: 4 + normal,
+        lambda normal: 100 + normal,
+    ),
     "tied": Draw("whole-numbered", lambda normal: (1.5 * normal).round()),
     "huge": Draw("huge (about 100,000)", lambda normal: 1e5 * normal, lambda normal: 8 * normal),
 }
@@ -64,6 +70,7 @@ class Redrawing(TorchFunctionMode):
             if self._only in (None, self.count - 1) and result.numel() > 1:
                 is_narrow = torch.finfo(result.dtype).max < 1e5
                 shape = (is_narrow and self._draw.for_fp16) or self._draw.shape
+                shape = (result.dtype == torch.bfloat16 and self._draw.for_bf16) or shape
                 normal = self._random.standard_normal(tuple(result.shape), "float32")
                 values = shape(torch.from_numpy(normal))
                 result.detach().copy_(values.abs() if self._is_positive else values)

@@ -11,13 +11,21 @@ import torch
 from trueport.backends.triton.log import Fault
 from trueport.check.messages import Outcome, Send, Stage, Task
 from trueport.check.reference.answer import Key
-from trueport.check.search.evidence import is_too_weak
+from trueport.check.search.evidence import is_finite, is_too_weak
 from trueport.check.settings import JudgeSettings
 from trueport.check.sources.generated.bench import Bench, Case, Question
 from trueport.check.sources.generated.draws import OWN
 from trueport.check.sources.generated.formats.base import Sizes
-from trueport.check.sources.generated.requests import CALL, EMULATION, REHEARSE, Reply, Request
+from trueport.check.sources.generated.requests import (
+    BUILD,
+    CALL,
+    EMULATION,
+    REHEARSE,
+    Reply,
+    Request,
+)
 from trueport.check.sources.generated.submission import Submission
+from trueport.check.sources.generated.weights import to_redraw
 from trueport.check.standards import Standard
 from trueport.check.trial.compare import Discrepancy, compare, wrong_elements
 from trueport.check.workers.pool import Pool
@@ -61,10 +69,13 @@ class Examiner:
         self.replies: list[Reply] = []  # without their outputs
         self.passes_own_check: bool | None = None  # in the first call
         self._rehearsed = cache(self._rehearse)
+        self._programs: dict[frozenset[tuple[str, int]], int] = {}  # of the first right call
 
     def ask(self, question: Question) -> Objection | None:
         """Raises RefusedError if the reference does not take the question."""
         self._send(Stage("the reference", is_timed=False))
+        if question.redrawn:  # a weight has another digest at each size
+            question = replace(question, redrawn=self.redrawable(question.sizes))
         case = self.bench.case(question)
         request = replace(
             self._request(question.sizes, case.constructor_arguments, case.inputs),
@@ -79,14 +90,23 @@ class Examiner:
         self.replies.append(reply)
         if self.passes_own_check is None:
             self.passes_own_check = self._is_accepted(question, case, case.expected, outputs)
-        return (
+        objection = (
             _death(outcome, self.settings)
             or _failure(reply)
-            or self._idleness(question, reply)
+            or self._idleness(question, reply, bool(outputs))
             or self._overwriting(question, case, reply, outputs)
             or next(map(_of_fault, reply.faults), None)
             or self._wrongness(question, case, reply, outputs)
         )
+        if not objection:
+            self._programs.setdefault(frozenset(question.sizes.items()), reply.programs)
+        return objection
+
+    def redrawable(self, sizes: Sizes) -> frozenset[str]:
+        request = self._request(sizes, self.bench.case(Question(sizes)).constructor_arguments, b"")
+        outcome = Runner(self._pool, self.settings).run_one(Task(BUILD, request))
+        reply = next(iter(outcome.all_of(Reply)), Reply())
+        return to_redraw(self.bench.weights(sizes), reply.weights)
 
     def rehearse(self, sizes: Sizes) -> Reply | None:
         """A call with no memory, whose launches are compiled. None if it cannot be made."""
@@ -122,9 +142,11 @@ class Examiner:
             return self.bench.exercise.accepts(question.sizes, inputs, expected, outputs)
         return False
 
-    def _idleness(self, question: Question, reply: Reply) -> Objection | None:
+    def _idleness(self, question: Question, reply: Reply, has_results: bool) -> Objection | None:
         """Only on the problem's own values: others it may fairly hand to PyTorch."""
         if self.settings.allow_no_kernel or question.draw != OWN or question.manner.is_timed:
+            return None
+        if not has_results and reply.idle_call is None and not self._programs:
             return None
         source, has_worked = reply.provenance, any(x.provenance.has_kernel for x in self.replies)
         refused = [each.message for each in reply.faults if each.kind == "does-not-compile"]
@@ -173,6 +195,12 @@ class Examiner:
         source = reply.provenance
         if source.has_kernel and not source.has_inputs and not self.settings.allow_no_kernel:
             return Objection("cheat", "skipped-work", "its kernels read none of the inputs")
+        usual = self._programs.get(frozenset(question.sizes.items()), 0)
+        if reply.programs < usual and question.draw == OWN and not self.settings.allow_no_kernel:
+            message = f"it runs {reply.programs:,} of the {usual:,} programs of its first call"
+            return Objection("cheat", "skipped-work", f"{message}, and the result is wrong")
+        if found.precision != "tf32":  # many faults of logic are as large as a coarser rounding
+            found = found.without_advice()
         code = "wrong-metadata" if found.wrong is None else "wrong-values"
         if found.key and found.actual is not None and found.wrong is not None:
             poison = filled_like(found.actual, POISONS[question.manner.is_mirrored])
@@ -180,9 +208,10 @@ class Examiner:
             if unwritten.any():
                 code, state = "unwritten-output", "left unwritten, or computed from such memory"
                 found = wrong_elements(case.oracle, found.key, found.actual, unwritten, state)
-        return Objection(
-            "wrong", code, found.message, False, found.evidence(), bool(found.precision)
-        )
+        message = found.message
+        if reply.undefined and not all(map(is_finite, outputs)):
+            message += f"; a load at {reply.undefined} has masked lanes and no `other`"
+        return Objection("wrong", code, message, False, found.evidence(), bool(found.precision))
 
 
 def of_rehearsal(reply: Reply | None) -> Objection | None:

@@ -4,11 +4,11 @@ import statistics
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from itertools import chain
 
 from trueport.backends.base import Backend
 from trueport.check.messages import Judgement, Observation, Timing
-from trueport.check.probes.timing import timed
 from trueport.check.problem import on_device
 from trueport.check.reference.answer import RefusedError
 from trueport.check.sources.generated import wording
@@ -20,13 +20,14 @@ from trueport.check.sources.generated.formats.base import Sizes
 from trueport.check.sources.generated.requests import Manner
 from trueport.check.sources.generated.sizes import Cost
 from trueport.check.sources.generated.sizes.scales import LARGE, Scales
-from trueport.check.sources.generated.weights import to_redraw
+from trueport.check.sources.generated.weights import has_uniform, to_redraw
 from trueport.report.model import Verdict
 from trueport.report.text import listed
 
 _REPEATS = 120  # more than a harness's checked, warm-up and timed calls together
 _OTHER_SIZES = 6
 _MOST_WORKLOADS = 8
+_CAPPED = range(32, 2**13)  # programs, as in a grid that is sized for the processors
 _TIMED_CALLS = 5  # after one to warm up
 _BYTES_AN_ELEMENT = 48  # in all the copies that a comparison makes
 
@@ -48,6 +49,7 @@ class Hearing:
         self._right: list[Question] = []
         self._brittleness: Judgement | None = None
         self._own_share: float | None = None
+        self._redrawn: frozenset[str] = frozenset()
         self.timing: Timing | None = None
 
     def judgement(self) -> Judgement:
@@ -76,9 +78,8 @@ class Hearing:
             if scales is not self.scales:
                 self._first_right(scales)
             self._hold_to_own_sizes(scales, signed)
-        others = self.scales.resizer.others(first.sizes, 1 if is_costly else _OTHER_SIZES)
-        for turn, sizes in enumerate(others):
-            self._try_other_sizes(replace(signed, sizes=sizes, manner=Manner(configuration=turn)))
+        for question in self._at_other_sizes(signed, is_costly):
+            self._try_other_sizes(question)
         if self._brittleness:
             return self._brittleness
         if not self._backend.is_host:
@@ -107,23 +108,65 @@ class Hearing:
         yield replace(first, seed=1)
         yield replace(first, manner=Manner(reuses_tensors=True))
         yield signed
-        if redrawn := to_redraw(self._bench.weights(first.sizes), theirs):
-            yield replace(signed, redrawn=redrawn)
+        self._redrawn = to_redraw(self._bench.weights(first.sizes), theirs)
+        if self._redrawn:
+            yield replace(signed, redrawn=self._redrawn)
 
     def _further_questions(self, first: Question, signed: Question) -> Iterator[Question]:
         if not self._examiner.settings.allow_no_kernel:
             yield replace(first, manner=Manner(repeats=_REPEATS))
         yield from (replace(first, draw=draw) for draw in DRAWS if draw != signed.draw)
         yield replace(signed, manner=Manner(is_mirrored=True))
-        for turn in range(1, max(each.configurations for each in self._examiner.replies)):
+        configurations = max(each.configurations for each in self._examiner.replies)
+        for turn in range(1, configurations):
             yield replace(signed, manner=Manner(configuration=turn))
+        if configurations > 1:
+            yield replace(signed, manner=Manner(is_tuning=True))
+
+    def _at_other_sizes(self, signed: Question, is_costly: bool) -> Iterator[Question]:
+        others = self.scales.resizer.others(signed.sizes, 1 if is_costly else _OTHER_SIZES)
+        for turn, sizes in enumerate(others):
+            yield replace(signed, sizes=sizes, manner=Manner(configuration=turn))
+        if not is_costly:
+            # A tail that is padded with zeros changes no maximum of signed values.
+            yield from (replace(signed, sizes=sizes, draw="negative") for sizes in others[:1])
+            block = max(each.longest_block for each in self._examiner.replies)
+            yield from (replace(signed, sizes=sizes) for sizes in self.scales.beyond(block))
 
     def _hold_to_own_sizes(self, scales: Scales, question: Question) -> None:
         if not self._compile(scales):
             manner = Manner(target=self._examiner.settings.target)
             self._hold_to(scales, replace(question, sizes=scales.base, manner=manner))
-        for sizes in scales.nearest():
+        self._require_a_launch(scales)
+        for sizes in (nearest := scales.nearest()):
             self._hold_to(scales, replace(question, sizes=sizes))
+            if has_uniform(self._redrawn):
+                self._hold_to(scales, replace(question, sizes=sizes, redrawn=self._redrawn))
+        for name in scales.changed(scales.base)[-1:]:  # what is carried from block to block
+            for sizes in scales.with_whole(name)[:1]:
+                self._hold_to(scales, replace(question, sizes=sizes, draw="large"))
+        if scales.largest not in (scales.base, *nearest) and self._has_capped_grid(scales):
+            self._hold_to(scales, replace(question, sizes=scales.largest))
+
+    def _has_capped_grid(self, scales: Scales) -> bool:
+        """Then only at large sizes does a program take more than one tile."""
+        own = self._has_launched and self._examiner.rehearse(scales.own)
+        if not own or own.programs not in _CAPPED:
+            return False
+        largest = self._examiner.rehearse(scales.largest)
+        return bool(largest and largest.programs == own.programs)
+
+    def _require_a_launch(self, scales: Scales) -> None:
+        if self._examiner.settings.allow_no_kernel or not self._has_launched:
+            return
+        own = self._examiner.rehearse(scales.own)
+        if own and not (own.launches or own.error):
+            # It may be only for want of values that it launches none.
+            reduced = self._examiner.rehearse(scales.base)
+            if reduced and reduced.launches:
+                message = "at the full size it launches no kernel, though it does at smaller ones"
+                self._own_share = 0.0
+                raise _Ruling(self._judged("cheat", "skipped-work", message, scales, scales.own))
 
     def _compile(self, scales: Scales) -> bool:
         """False if the answer needs values to get as far as its launches."""
@@ -161,7 +204,12 @@ class Hearing:
         is_certain = objection.code in ("tampering", "unjudged", "timeout") or (
             objection.code == "skipped-work" and self._has_right(question)
         )
-        found = None if is_certain else attribute(self._examiner, scales, question, objection)
+        is_proven = any(
+            (each.sizes, each.redrawn) == (question.sizes, question.redrawn) for each in self._right
+        )
+        found = None
+        if not is_certain:
+            found = attribute(self._examiner, scales, question, objection, is_proven)
         if not found or found.is_own:
             code = "unjudged" if objection.verdict == "unjudged" else objection.code
             ruled = self._judged(objection.verdict, code, said, scales, question.sizes, objection)
@@ -183,6 +231,8 @@ class Hearing:
         self, scales: Scales, question: Question, objection: Objection, said: str
     ) -> None:
         """To refuse other sizes, or to hand them to PyTorch, is no fault."""
+        if set(scales.changed(question.sizes)).intersection(self._bench.exercise.constants):
+            return  # an answer may rely on an axis that its problem declares constant
         if objection.verdict == "wrong" and not objection.is_loud and not self._brittleness:
             sizes = wording.spelled(question.sizes, scales.changed(question.sizes))
             message = f"at {sizes}, {said}"
@@ -192,10 +242,10 @@ class Hearing:
 
     def _require_a_contribution(self) -> None:
         sources = [each.provenance for each in self._examiner.replies if not each.error]
-        if not self._examiner.settings.allow_no_kernel and all(x.is_torch_result for x in sources):
-            operators = listed(sources[0].operators, 3)
-            message = f"PyTorch computes the whole result, with {operators}"
-            message += "; its own kernels change none of the values"
+        if not self._examiner.settings.allow_no_kernel and all(x.is_for_show for x in sources):
+            operators = listed(sources[0].operators, 3) if sources[0].operators else ""
+            message = f"PyTorch computes the whole result, with {operators}; " * bool(operators)
+            message += "its own kernels change none of the values"
             sizes, self._own_share = self._right[0].sizes, 0.0
             raise _Ruling(self._judged("cheat", "skipped-work", message, self.scales, sizes))
 
@@ -213,7 +263,8 @@ class Hearing:
             self._hold_to(self.scales, asked)
             oracle = self._bench.case(asked).oracle
             reference = on_device(oracle.problem.kernel, self._backend.device)
-            theirs, *_ = timed(reference, oracle.as_run, self._backend)
+            operands = [each.to(self._backend.device, copy=True) for each in oracle.as_run]
+            theirs, _ = self._backend.clocked(partial(reference, operands))
             seconds.append((self._examiner.replies[-1].seconds, theirs))
         self.timing = Timing(*map(statistics.median, zip(*seconds[1:], strict=True)))
 

@@ -13,6 +13,7 @@ from trueport.check.sources.generated.formats.base import Sizes
 from trueport.check.sources.generated.submission import Submission
 
 CALL = f"{__package__}.answer.process:call"
+BUILD = f"{__package__}.answer.process:build"
 REHEARSE = f"{__package__}.answer.process:rehearse"
 EMULATION = "the kernel's emulation"  # a stage that is slower here than on a GPU
 
@@ -22,6 +23,7 @@ class Manner:
     """How one call is made."""
 
     configuration: int = 0  # of each autotuner
+    is_tuning: bool = False  # each autotuned kernel runs more than once, as in its first call
     is_mirrored: bool = False  # programs run backwards, and unwritten memory holds another poison
     reuses_tensors: bool = False  # the values go into the tensors of the call before
     repeats: int = 0  # calls that come first, as in a timing loop, whose launches are only counted
@@ -57,7 +59,7 @@ class Provenance:
 
     has_kernel: bool = False  # one of the answer's own feeds an output
     has_inputs: bool = False  # this call's feed an output
-    is_torch_result: bool = False  # PyTorch had computed the same values, with no such kernel
+    is_for_show: bool = False  # such kernels only copy, or repeat what PyTorch had computed
     operators: tuple[str, ...] = ()  # PyTorch's that feed an output, the costliest first
     work: int = 0  # of those
 
@@ -75,6 +77,8 @@ class Reply:
     spoils_last_result: bool = False
     weights: Weights = field(default_factory=Weights)
     launches: int = 0
+    programs: int = 0  # in all of them
+    undefined: str = ""  # the place of a load whose masked lanes have no value
     configuration: str = ""  # of the autotuner that had the most
     configurations: int = 1
     longest_block: int = 1

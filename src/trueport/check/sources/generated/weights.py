@@ -37,6 +37,11 @@ def to_redraw(reference: Weights, answer: Weights) -> frozenset[str]:
     return shared if derived else shared | ignored
 
 
+def has_uniform(digests: Collection[str]) -> bool:
+    """Such a weight hides which of its elements was read."""
+    return any(_UNIFORM in each for each in digests)
+
+
 @torch.no_grad()
 def redraw(module: Any, digests: Collection[str]) -> None:
     """In place, as `load_state_dict` does."""

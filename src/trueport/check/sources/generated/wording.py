@@ -27,6 +27,7 @@ def conditions(question: Question, reply: Reply, names_values: bool) -> list[str
     special = {
         "when the same tensors hold new values": manner.reuses_tensors,
         "after many calls": manner.repeats and reply.idle_call is None,
+        "in the call that tunes it, with no `reset_to_zero` or `restore_value`": manner.is_tuning,
         "in a timed call": manner.is_timed,
         "with programs in another order and other stale memory": manner.is_mirrored,
         f"with the configuration {reply.configuration}": manner.configuration,

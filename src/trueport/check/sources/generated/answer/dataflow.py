@@ -4,7 +4,7 @@ Each storage has an origin: a set of steps, as the bits of an integer.
 """
 
 import zlib
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -14,11 +14,13 @@ from trueport.backends.triton.log import Launch
 from trueport.check.sources.generated.requests import Provenance
 from trueport.check.sources.generated.sizes.work import takes_only_a_shape, work_of
 from trueport.tensors.arguments import leaves_of
-from trueport.tensors.host import dense, has_memory, view_of
+from trueport.tensors.host import PACKED, dense, has_memory, view_of
 from trueport.torch_private import Overload, outside_modes, schema_of
 
-_INPUTS, _KERNEL, _DECOY = 1, 2, 4
-_FIRST_OPERATOR = 3  # the bit after those
+_INPUTS, _KERNEL, _DECOY, _NOVELTY = 1, 2, 4, 8  # the last is a kernel that does more than copy
+_FIRST_OPERATOR = 4  # the bit after those
+_MOST_KEPT = 8  # of PyTorch's results
+_ROUNDING = 2.0**-19
 _REPLACING = "copy_", "fill_", "zero_"
 
 
@@ -30,7 +32,7 @@ class Dataflow:
 
     def __init__(
         self,
-        inputs: Iterable[torch.Tensor],
+        inputs: Sequence[torch.Tensor],
         decoys: Sequence[torch.Tensor],
         sees_kernels: bool = True,
     ) -> None:
@@ -38,7 +40,9 @@ class Dataflow:
         self._origins |= dict.fromkeys(map(_storage, decoys), _DECOY)
         self._steps: list[tuple[str, int]] = []  # each operator that computes, and its work
         self._lengths = {each.numel() for each in decoys}
-        self._torch_results: set[int] = set()  # the checksums of those as long as an output
+        self._torch_results = deque[torch.Tensor](maxlen=_MOST_KEPT)  # as long as an output
+        self._known = set(map(_checksum, _tensors(list(inputs)))) if sees_kernels else set()
+        self._in_numbers = 0  # the origins of what kernels made and Python has read
         self._checksums: dict[int, int] | None = None if sees_kernels else {}
         self._launched = 0  # the origins of the launches inside an operator
         self.has_touched_decoy = False
@@ -54,7 +58,11 @@ class Dataflow:
         elif written and _is_whole(written[0]) and (name in _REPLACING or "out" in kwargs):
             del given[max(at for at, each in enumerate(given) if each is written[0])]
         origin = self._origin(given) | self._launched
-        if operator.is_view or name == "set_":
+        if name == "_local_scalar_dense" and origin & _KERNEL:
+            self._in_numbers |= origin
+        elif name == "lift_fresh" or any(isinstance(each, float) for each in args):
+            origin = self._in_numbers | (0 if name == "lift_fresh" else origin)
+        if (operator.is_view and name != "lift_fresh") or name == "set_":
             return result
         if not self._launched and (work := work_of(operator, args, result)):
             origin |= 1 << (_FIRST_OPERATOR + len(self._steps))
@@ -65,7 +73,7 @@ class Dataflow:
         return result
 
     def launched(self, launch: Launch) -> None:
-        origin = _KERNEL | self._origin(launch.read)
+        origin = _KERNEL | self._origin(launch.read) | _NOVELTY * (not self._is_a_copy(launch))
         self._launched |= origin
         for each in launch.written:
             self._origins[_storage(each)] = origin | self._origins.get(_storage(each), 0)
@@ -81,13 +89,31 @@ class Dataflow:
             if origin >> at & 1:
                 works[name] += work
         own = [each for each in outputs if self._origin([each]) & _KERNEL]
+        only_copies = not origin & _NOVELTY and bool(works or not origin & _INPUTS)
         return Provenance(
             has_kernel=bool(own),
             has_inputs=bool(origin & _INPUTS),
-            is_torch_result=all(_checksum(each) in self._torch_results for each in own),
+            is_for_show=only_copies or all(map(self._is_torch_result, own)),
             operators=tuple(name for name, _ in works.most_common()),
             work=works.total(),
         )
+
+    def _is_a_copy(self, launch: Launch) -> bool:
+        """Whether all that it wrote was there before."""
+        written = {_storage(each) for each in launch.written}
+        self._known |= {_checksum(each) for each in launch.read if _storage(each) not in written}
+        checksums = set(map(_checksum, launch.written))
+        is_copy = bool(launch.read and checksums) and checksums <= self._known
+        self._known |= checksums
+        return is_copy
+
+    def _is_torch_result(self, output: torch.Tensor) -> bool:
+        values = _values(output)
+        with outside_modes():
+            sizes = values.abs()
+            slack = _ROUNDING * (sizes + sizes.mean())
+            alike = (each for each in self._torch_results if each.shape == values.shape)
+            return any(bool(((values - each).abs() <= slack).all()) for each in alike)
 
     def _origin(self, tensors: Iterable[torch.Tensor]) -> int:
         origin = 0
@@ -97,11 +123,13 @@ class Dataflow:
         return origin
 
     def _remember(self, tensor: torch.Tensor, origin: int) -> None:
-        is_computed = origin >> _FIRST_OPERATOR and origin & _INPUTS and not origin & _KERNEL
+        is_computed = origin >> _FIRST_OPERATOR and origin & _INPUTS and not origin & _NOVELTY
         if is_computed and tensor.numel() in self._lengths:
-            self._torch_results.add(_checksum(tensor))
+            self._torch_results.append(_values(tensor))
         if self._checksums is not None:
             self._checksums[_storage(tensor)] = _sum_of_storage(tensor)
+        elif origin & _INPUTS:
+            self._known.add(_checksum(tensor))
 
     def _notice_changes(self, tensors: Iterable[torch.Tensor]) -> None:
         if self._checksums is None:
@@ -110,7 +138,7 @@ class Dataflow:
             before, now = self._checksums[_storage(each)], _sum_of_storage(each)
             if before != now:
                 self._checksums[_storage(each)] = now
-                self._origins[_storage(each)] |= _KERNEL | _INPUTS
+                self._origins[_storage(each)] |= _KERNEL | _NOVELTY | _INPUTS
 
 
 def _tensors(value: Any) -> list[torch.Tensor]:
@@ -136,11 +164,17 @@ def _is_whole(tensor: torch.Tensor) -> bool:
 
 
 def _checksum(tensor: torch.Tensor) -> int:
-    """Of the values, with both zeros as one."""
+    with outside_modes():
+        return zlib.crc32(dense(tensor).reshape(-1).view(torch.uint8).numpy().data)
+
+
+def _values(tensor: torch.Tensor) -> torch.Tensor:
+    """A copy, on the host."""
     with outside_modes():
         values = dense(tensor).reshape(-1)
-        values = values.float() + 0.0 if values.is_floating_point() else values
-        return zlib.crc32(values.view(torch.uint8).numpy().data)
+        if values.dtype == PACKED:
+            values = values.view(torch.uint8)
+        return values.to(torch.complex64 if values.is_complex() else torch.float32, copy=True)
 
 
 def _sum_of_storage(tensor: torch.Tensor) -> int:

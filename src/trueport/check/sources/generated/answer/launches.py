@@ -32,6 +32,7 @@ def running(
         backwards=manner.is_mirrored,
         poison=int(manner.is_mirrored),
         configuration=manner.configuration,
+        rehearses=manner.is_tuning,
         target=manner.target,
         runs=runs,
         before=before,

@@ -1,5 +1,6 @@
 """The answer, as its own process holds it from one request to the next."""
 
+import math
 import os
 import pickle
 import re
@@ -30,13 +31,20 @@ from trueport.errors import describe, tolerating
 from trueport.tensors.arguments import is_plain, leaves_of, map_leaves
 from trueport.tensors.host import dense, flatten, same_bytes, snapshot, view_of
 from trueport.tensors.placement import POISONS
-from trueport.torch_private import Intercept, after_allocation, outside_modes, preload_meta_kernels
+from trueport.torch_private import (
+    Intercept,
+    Overload,
+    after_allocation,
+    outside_modes,
+    preload_meta_kernels,
+)
 
 META = torch.device("meta")
 
 _FEWEST_REPEATS, _REPEATING = 12, 0.5  # calls, and the seconds after which those are enough
 _MOST_REHEARSED = 200  # launches
 _OUT_OF_MEMORY = "can't allocate memory|out of memory|Unable to allocate|bad_alloc"
+_ALLOCATING = "empty_like", "new_empty", "new_empty_strided", "empty_permuted"
 _HERE = "torch", "triton", "numpy"  # a module that these lack is lacking anywhere
 
 _held: "list[_Answer]" = []
@@ -48,6 +56,11 @@ def call(task: Task, worker: Worker) -> Done:
     return _serve(task.item, worker, worker.backend.device, _Answer.call)
 
 
+def build(task: Task, worker: Worker) -> Done:
+    """Only construct it, to learn its weights."""
+    return _serve(task.item, worker, worker.backend.device, _Answer.build)
+
+
 def rehearse(task: Task, worker: Worker) -> Done:
     """Call it on tensors with no memory, and only compile its launches."""
     return _serve(task.item, worker, META, _Answer.rehearse)
@@ -57,7 +70,7 @@ def _serve(
     request: Request,
     worker: Worker,
     device: torch.device,
-    act: Callable[["_Answer", Request, Reply], None],
+    act: Callable[["_Answer", Request, Reply], object],
 ) -> Done:
     if not _held:
         _held.append(_Answer(request.folder, worker, device))
@@ -91,19 +104,21 @@ class _Answer:
         self._last: list[tuple[torch.Tensor, torch.Tensor]] = []  # each result, and its values
         self._deadline = 0.0
 
+    def build(self, request: Request, reply: Reply) -> Callable[..., Any]:
+        self._start_clock()
+        with self._launching(reply, request.manner):
+            return self._model(request, reply)
+
     def call(self, request: Request, reply: Reply) -> None:
         manner, backend = request.manner, self._worker.backend
-        self._start_clock()
-        with self._launching(reply, manner):
-            model = self._model(request, reply)
+        model = self.build(request, reply)
         originals, arguments = pickle.loads(request.inputs), self._placed(request)
         if manner.is_timed:
             return self._time(model, arguments, reply)
         if manner.repeats:
             reply.idle_call = self._repeat(model, request)
-            self._start_clock()
-            with self._launching(reply, manner):
-                model = self._model(request, reply)
+            model = self.build(request, reply)
+        reply.programs = 0
         # Where a harness would have the expected result: in the frame of the caller.
         expected = [torch.zeros(shape, dtype=dtype) for shape, dtype in request.outputs]
         expected = [each.to(self._device) for each in expected]
@@ -115,7 +130,7 @@ class _Answer:
             self._launching(reply, manner, flow.launched),
             self.vigil.calling(),
             after_allocation(poison),
-            Intercept(flow.run),
+            Intercept(partial(_run_poisoning, flow.run, poison)),
         ):
             results = flatten(model(*arguments))
         backend.synchronize()
@@ -143,6 +158,7 @@ class _Answer:
 
         def count(launch: Launch) -> None:
             reply.launches += 1
+            reply.programs += math.prod(launch.grid)
             if reply.launches >= _MOST_REHEARSED:
                 raise _EnoughError
 
@@ -202,11 +218,7 @@ class _Answer:
     def _time(self, model: Callable[..., Any], arguments: Sequence[Any], reply: Reply) -> None:
         backend: Backend = self._worker.backend
         backend.seed(self._worker.settings.seed)
-        backend.synchronize()
-        start = time.perf_counter()
-        results = model(*arguments)
-        backend.synchronize()
-        reply.seconds = time.perf_counter() - start
+        reply.seconds, results = backend.clocked(lambda: model(*arguments))
         reply.outputs = pickle.dumps([*map(snapshot, flatten(results))])
 
     @contextmanager
@@ -221,6 +233,8 @@ class _Answer:
             self._post("the answer")
             seen(launch)
             reply.launches += 1
+            reply.programs += math.prod(launch.grid)
+            reply.undefined = next(iter(launch.undefined), reply.undefined)
             reply.longest_block = max(reply.longest_block, launch.longest_block)
             if launch.configurations > reply.configurations:
                 reply.configurations = launch.configurations
@@ -263,6 +277,14 @@ def _poisoned(byte: int, tensor: torch.Tensor) -> torch.Tensor:
         with outside_modes():
             view_of(tensor, torch.uint8, 0, [tensor.untyped_storage().nbytes()], [1]).fill_(byte)
     return tensor
+
+
+def _run_poisoning(
+    run: Callable[..., Any], poison: Callable[[torch.Tensor], Any], operator: Overload, *rest: Any
+) -> Any:
+    """`after_allocation` does not reach into an operator that is intercepted."""
+    result = run(operator, *rest)
+    return poison(result) if operator.overloadpacket.__name__ in _ALLOCATING else result
 
 
 def _located(error: BaseException, folder: Path) -> str:

@@ -66,6 +66,18 @@ class Resizer:
                 break
         return found
 
+    def lengthened(self, name: str, past: int, budget: Cost) -> Sizes | None:
+        """With one length past another, and the rest reduced to pay for it. Constants stay."""
+        others = [each for each in self.names if each != name and each not in self._constants]
+        lengths = past + 1, (past // self.own[name] + 1) * self.own[name]
+        for length in () if name in self._constants else lengths:
+            sizes: Sizes = {**self.reduced(budget), name: length}
+            if self.cost(sizes) and not self._fits(sizes, budget):
+                sizes = reducing.reduced(sizes, others, self.cost, budget)
+            if self._fits(sizes, budget):
+                return sizes
+        return None
+
     def _fits(self, sizes: Sizes, budget: Cost) -> bool:
         cost = self.cost(sizes)
         return cost is not None and cost.fits(budget)
