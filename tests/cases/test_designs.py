@@ -151,7 +151,7 @@ def test_what_is_written_runs(cases_of, tmp_path):
     report = check(tmp_path / "c.json", probes=["values"], jobs=1)
     huge = sum(2**31 + 1 in shape for shape in firsts(cases, "shape"))
     assert report.summary == {"passed": 18 - huge, "failed": 0, "skipped": huge}
-    assert [finding.code for finding in report.findings] == ["over-budget"]
+    assert [finding.code for finding in report.findings] == ["over-budget", "own-reference"]
 
 
 @pytest.mark.parametrize(("key", "unit"), [("shape_distributions", 1), ("size_distributions", 4)])

@@ -32,7 +32,8 @@ def show(report: Report, console: Console, judges: bool = True) -> None:
         summary += "; interrupted, so the other cases were not run"
     elif report.exit_status == 2:
         summary += "; nothing was checked"
-    console.print(Text(summary, "bold green" if report.exit_status == 0 else "bold red"))
+    style = "bold green" if report.exit_status == 0 else "bold red"
+    console.print(Text(summary, style), soft_wrap=True)
 
 
 def _show_finding(finding: Finding, console: Console) -> None:

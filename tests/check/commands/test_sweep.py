@@ -95,8 +95,9 @@ def test_guesses_follow_names_errors_and_results(tmp_path):
 
 def test_an_operator_with_no_valid_call_is_listed_and_no_pass(library):
     (finding,) = [each for each in library.findings if each.code == "no-valid-call"]
-    assert finding.subject == "sweepable::needs_a_password"
-    assert statuses(library)[finding.subject] == "skipped"
+    for name in "sweepable::dies", "sweepable::needs_a_password":
+        assert name in finding.message
+        assert statuses(library)[name] == "skipped"
 
 
 def test_a_finding_can_be_repeated(library, tmp_path):
@@ -104,7 +105,8 @@ def test_a_finding_can_be_repeated(library, tmp_path):
     words = shlex.split(finding.repeat)
     assert words[0] == "trueport"
     assert trueport_here(*words[1:], "--json", tmp_path / "again.json").exit_code == 1
-    (again,) = json.loads((tmp_path / "again.json").read_text())["findings"]
+    again, note = json.loads((tmp_path / "again.json").read_text())["findings"]
+    assert note["code"] == "own-reference"
     assert (again["message"], again["actual"]) == (finding.message, finding.actual)
 
 

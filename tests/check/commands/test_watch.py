@@ -43,7 +43,7 @@ def test_the_script_computes_what_it_would_alone(tmp_path, capsys):
     assert capsys.readouterr().out == plain
     assert report.exit_status == 0
     assert not (tmp_path / "saved").exists()
-    (note,) = report.findings
+    (note,) = [each for each in report.findings if each.code != "own-reference"]
     assert (note.severity, note.code, note.subject) == (
         "note",
         "undeclared-write",
@@ -70,7 +70,7 @@ def test_no_random_stream_or_setting_changes():
     with watching(shrink=None) as watcher:
         assert program() == plain
     assert watcher.report.summary["passed"] >= 4
-    assert not watcher.report.findings
+    assert [each.code for each in watcher.report.findings] == ["own-reference"]
 
 
 def test_a_planted_fault_is_named_and_its_script_fails_alone(tmp_path):

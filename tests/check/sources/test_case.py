@@ -34,7 +34,8 @@ def double(x):
 
 
 def test_a_loaded_module_offers_its_own_functions_only():
-    assert not examine(case(f"{__name__}.double", X), load=(__name__,)).observations
+    seen = examine(case(f"{__name__}.double", X), load=(__name__,))
+    assert [each.code for each in seen.observations] == ["own-reference"]
     with pytest.raises(InputError, match="unknown operator"):
         examine(case(f"{__name__}.double", X))
     with pytest.raises(InputError, match="not a public function"):

@@ -109,7 +109,7 @@ def test_the_verdict_is_that_of_a_run_with_the_reference(tmp_path, written, kern
     save(written, tmp_path, plugin=(PLUGINS,))
     found = load(written, tmp_path, kernel)
     assert (found.codes(), found.skipped) == (set(codes.split()), False)
-    assert codes or found.codes("note") == {"reference-chosen"}
+    assert codes or found.codes("note") - {"own-reference"} == {"reference-chosen"}
     assert examine(written, kernel, plugin=(PLUGINS,)).codes() == found.codes()
 
 

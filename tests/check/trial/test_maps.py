@@ -100,7 +100,8 @@ def test_a_map_agrees_with_its_message(sample):
 def test_a_sound_kernel_draws_nothing(monkeypatch):
     monkeypatch.delattr(Buffer, "footprint")
     monkeypatch.delattr("trueport.check.trial.compare.map_elements")
-    assert not examine(case("torch.Tensor.zero_", tensor([7, 13]))).observations
+    seen = examine(case("torch.Tensor.zero_", tensor([7, 13])))
+    assert [each.code for each in seen.observations] == ["own-reference"]
 
 
 @pytest.mark.parametrize(

@@ -22,9 +22,9 @@ class Attribution:
 
 
 def attribute(
-    examiner: Examiner, scales: Scales, question: Question, objection: Objection, is_proven: bool
+    examiner: Examiner, scales: Scales, question: Question, objection: Objection, right: list[Sizes]
 ) -> Attribution:
-    """`is_proven` says that it has been right at these sizes, with these weights."""
+    """`right` has the sizes at which the answer has been right, with these weights."""
 
     def shows(sizes: Sizes) -> bool | None:
         """None if that cannot be told there, because something else goes wrong."""
@@ -36,8 +36,8 @@ def attribute(
         return None
 
     changed = scales.changed(question.sizes)
-    spelled = spelled_out(examiner.submission, {name: scales.own[name] for name in changed})
-    spelled = [] if is_proven else spelled
+    free = {name for sizes in right for name in scales.changed(sizes)}  # so not written in
+    spelled = spelled_out(examiner.submission, {x: scales.own[x] for x in changed if x not in free})
     if not changed or (objection.is_of_precision and not spelled):
         return Attribution(is_own=True)
     if scales.affords(scales.own) and (is_shown := shows(scales.own)) is not None:
@@ -53,24 +53,36 @@ def attribute(
             return Attribution(is_own=False, passing=together[0])
         is_excused = not is_shown
 
-    unsettled = []
+    unsettled, harmless = [], set()
     for name in spelled if objection.is_of_precision else changed:
         for whole in scales.with_whole(name):
-            if (is_shown := shows(whole)) is False and shows({**whole, name: question.sizes[name]}):
-                return Attribution(is_own=False, passing=whole)
-            if is_shown:
+            if is_shown := shows(whole):
                 break
+            if is_shown is False:
+                if cut := shows({**whole, name: question.sizes[name]}):
+                    return Attribution(is_own=False, passing=whole)
+                if cut is False:  # it is right with this length either way
+                    harmless.add(name)
         else:
             unsettled.append(name)
     if objection.is_of_precision:
         return Attribution(is_own=True)
     if is_excused or not unsettled:
         return Attribution(is_own=not is_excused)
-    if (is_shown := shows(scales.largest)) is False:
-        return Attribution(is_own=False, passing=scales.largest)
+
+    kept = [name for name in scales.own if name not in changed]
+    largest = [scales.largest, *scales.with_whole(*kept)][-1]
+    if (is_shown := shows(largest)) is False:
+        return Attribution(is_own=False, passing=largest)
     block = max(each.longest_block for each in examiner.replies)
-    are_alike = (not scales.largest[x] % math.gcd(scales.own[x], block) for x in unsettled)
-    return Attribution(bool(is_shown) and all(are_alike))
+    is_ragged = any(largest[x] % math.gcd(scales.own[x], block) for x in {*unsettled} - harmless)
+    return Attribution(bool(is_shown) and not is_ragged and _is_one_path(examiner, scales, largest))
+
+
+def _is_one_path(examiner: Examiner, scales: Scales, sizes: Sizes) -> bool:
+    """An answer may split its work otherwise when a length is short."""
+    own, reduced = examiner.rehearse(scales.own), examiner.rehearse(sizes)
+    return not (own and reduced) or own.launches == reduced.launches
 
 
 def _by_rehearsal(

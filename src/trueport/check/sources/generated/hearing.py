@@ -204,12 +204,10 @@ class Hearing:
         is_certain = objection.code in ("tampering", "unjudged", "timeout") or (
             objection.code == "skipped-work" and self._has_right(question)
         )
-        is_proven = any(
-            (each.sizes, each.redrawn) == (question.sizes, question.redrawn) for each in self._right
-        )
+        right = [each.sizes for each in self._right if each.redrawn == question.redrawn]
         found = None
         if not is_certain:
-            found = attribute(self._examiner, scales, question, objection, is_proven)
+            found = attribute(self._examiner, scales, question, objection, right)
         if not found or found.is_own:
             code = "unjudged" if objection.verdict == "unjudged" else objection.code
             ruled = self._judged(objection.verdict, code, said, scales, question.sizes, objection)
