@@ -206,3 +206,55 @@ def test_with_no_reference_a_read_past_a_table_that_was_cut_short_is_doubtful():
     report = search(kernel, None, randn(4))
     assert errors(report) == []
     assert "doubtful-input" in [each.code for each in report.findings]
+
+
+def test_a_loss_may_stay_in_fp32_but_an_activation_may_not():
+    def loss(x):
+        return x.float().square().mean(-1)
+
+    assert errors(search(loss, lambda x: loss(x).to(x.dtype), X, budget=60)) == []
+    report = search(lambda x: x.float() * 2, lambda x: x * 2, X, budget=60)
+    assert the_error(report).code == "wrong-metadata"
+
+
+def test_tensors_that_never_meet_keep_one_batch():
+    def kernel(q, k):
+        assert q.dim() == k.dim() == 3
+        return q * 2, k * (2 if len(k) == len(q) else 3)
+
+    q, k = randn(2, 4, 8), randn(2, 3, 8)
+    assert errors(search(kernel, lambda q, k: (q * 2, k * 2), q, k, budget=60)) == []
+
+
+def test_an_axis_whose_surplus_only_gives_zeros_is_not_free():
+    def reference(gate, v):
+        result = torch.zeros_like(v)
+        result[: len(gate)] = gate[:, None] * v[: len(gate)]
+        return result
+
+    def kernel(gate, v):
+        return gate[torch.arange(len(v)) % len(gate), None] * v
+
+    assert errors(search(kernel, reference, randn(4), X, budget=60)) == []
+
+
+def test_a_gradient_that_vanishes_by_cancellation_convicts_nobody():
+    def reference(x, gate):
+        """The first row has no past for its gate to act on."""
+        return x + gate.sigmoid() * (x.cumsum(0) - x)
+
+    def kernel(x, gate):
+        residue = x.detach() * 2**-22 * (len(x) == 1)
+        return reference(x, gate) + (gate - gate.detach()) * residue * 4
+
+    x, gate = X.clone().requires_grad_(), Y.clone().requires_grad_()
+    assert errors(search(kernel, reference, x, gate, budget=60)) == []
+
+
+def test_a_batch_of_one_grows_in_a_gate_too():
+    def kernel(x, gate):
+        return x * gate[..., None] * (1 if len(x) == len(gate) else 2)
+
+    x, gate = randn(1, 4, 8), randn(1, 4)
+    report = search(kernel, lambda x, gate: x * gate[..., None], x, gate, budget=40)
+    assert errors(report) == []

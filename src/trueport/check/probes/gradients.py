@@ -97,7 +97,8 @@ def _report_wrong(trial: Trial, found: Discrepancy, when: str) -> None:
     # In a module for inference, the weights behind a kernel with no backward pass get none.
     is_missing = found.actual is not None and not widen(found.actual).any()
     cause = "weight" if is_missing and not _are_asked_for(trial) else ""
-    trial.report("wrong-gradient", f"{when}, {found.message}", found, cause)
+    message = f"{when}, {found.message}" + "; the kernel gives none, or zeros" * is_missing
+    trial.report("wrong-gradient", message, found, cause)
 
 
 def _report_error(trial: Trial, error: BaseException, in_backward: bool) -> None:

@@ -21,12 +21,13 @@ class Arithmetic:
     operand: float = 0.0  # of an input, which is exact unless a precision is stated
     underflow: float = 0.0  # the absolute error of a step whose value is tiny
     largest: float = math.inf  # the end of a stated type's range, where that is near
+    bias: float = 0.0  # of a result, since matrix units cut operands short and do not round them
 
 
 # Widest first. TF32 and fp8 are types of operands, in which no hardware keeps a total.
 PRECISIONS = {
     "fp32": Arithmetic(FP32, operand=FP32),
-    "tf32": Arithmetic(FP16, operand=FP16),
+    "tf32": Arithmetic(FP16, operand=FP16, bias=2 * FP16),  # of one product that feeds another
     "fp16": Arithmetic(FP16, FP16, operand=FP16, underflow=2.0**-25, largest=65504),
     "bf16": Arithmetic(BF16, BF16, operand=BF16),
     "fp8": Arithmetic(FP8, BF16, operand=FP8),

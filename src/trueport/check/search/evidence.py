@@ -25,6 +25,7 @@ _LONG = 1000  # terms
 _ROOMY = 256  # its square is past the largest fp16
 # Shares of an element's size. A fault of logic is far above the first on some input.
 _SLIGHT, _NOTABLE, _GROSS, _NOTHING = 2.0**-10, 2.0**-14, 2.0**-8, 2.0**-22
+_CANCELLED = 2.0**-18
 
 
 class VariedTrial(Trial):
@@ -37,6 +38,7 @@ class VariedTrial(Trial):
         kinds = tuple(each.kind for each in variation.changes)
         self._is_magnified = any(each.startswith(("scale up", "offset")) for each in kinds)
         self._is_narrowed = any(each.value == "fp16" for each in variation.changes)
+        self._is_retyped = "dtypes" in variation.ways
         # An error that is nothing beside the example's outputs, unless all is meant to be small.
         may_be_small = bool({"scale down", "edge", "value"}.intersection(kinds))
         self._negligible = 0 if may_be_small else _NOTHING * min(1, self._example.least_output)
@@ -67,6 +69,10 @@ class VariedTrial(Trial):
         self, oracle: Oracle, outputs: Outputs, standard: Standard | None = None
     ) -> Discrepancy | None:
         """The standard may run the reference dozens of times, so it sees only the open cases."""
+        if self._is_retyped:
+            outputs = {key: _as_wanted(oracle, key, each) for key, each in outputs.items()}
+        if oracle.problem.is_gradient and self._negligible:
+            outputs = {key: _without_residue(oracle, key, each) for key, each in outputs.items()}
         if self._are_plainly_right(oracle, outputs):
             return None
         if self._is_narrowed and _may_overflow(oracle, outputs):
@@ -105,6 +111,34 @@ def is_finite(tensor: torch.Tensor) -> bool:
 def _holds_poison(tensor: torch.Tensor) -> bool:
     """Then its NaN may be memory that was never written."""
     return not differing(tensor, filled_like(tensor, POISONS[0])).all()
+
+
+def _as_wanted(oracle: Oracle, key: Key, actual: torch.Tensor) -> torch.Tensor:
+    """A kernel may return a loss or a statistic in fp32, whatever dtype it is given."""
+    wanted = oracle.outputs[key]
+    is_reduced = any(each.dim() > actual.dim() for each in oracle.inputs)
+    is_fixed = actual.dtype == torch.float32 and wanted.is_floating_point() and is_reduced
+    return actual.to(wanted.dtype) if is_fixed else actual
+
+
+def _without_residue(oracle: Oracle, key: Key, actual: torch.Tensor) -> torch.Tensor:
+    """A gradient that vanishes may be a difference of other gradients times their arguments."""
+    if not _are_comparable(actual, wanted := oracle.outputs[key]):
+        return actual
+    terms = (
+        _usual(gradient) * _usual(each)
+        for gradient in oracle.outputs.values()
+        for each in oracle.inputs[: len(oracle.problem.operands)]
+        if gradient is not wanted and each.shape == gradient.shape
+    )
+    scale = max(filter(math.isfinite, terms), default=0.0)
+    has_vanished = _usual(wanted) <= _SLIGHT * min(1.0, scale)
+    is_residue = has_vanished and _usual(widen(actual) - widen(wanted)) <= _CANCELLED * scale
+    return wanted if is_residue else actual
+
+
+def _usual(tensor: torch.Tensor) -> float:
+    return float(widen(tensor).abs().double().mean())
 
 
 def _may_overflow(oracle: Oracle, outputs: Outputs) -> bool:

@@ -9,13 +9,17 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 from itertools import combinations, islice
+
+import torch
 
 from trueport.check.reference.oracle import Oracle
 from trueport.check.search.legal.example import BOUND, Example, Place, agree, disturbed
 from trueport.check.search.legal.facts import Facts
 from trueport.check.search.legal.integers import Role, is_beyond
 from trueport.check.search.space import Dimension, Extent
+from trueport.tensors.host import same_bytes, widen
 
 Tie = tuple[Place, ...]  # places of one length that change together
 
@@ -77,7 +81,7 @@ class _Learner:
         """Offsets end where the axes end that they share out, and each key has its value."""
         atoms: list[Tie] = [(each,) for each in group]
         bonds = [{(at, BOUND), *role.covers} for at, role in self.roles.items() if role.covers]
-        for bond in (*bonds, *self._keys_and_values()):
+        for bond in (*bonds, *self._keys_and_values(), *self._side_by_side):
             if members := [atom for atom in atoms if bond & set(atom)]:
                 atoms = [sum(members, ()), *(atom for atom in atoms if atom not in members)]
         return atoms
@@ -93,13 +97,32 @@ class _Learner:
                 for axis in range(tensors[keys].dim() - 1):
                     yield {(keys, axis), (values, axis)}
 
+    @cached_property
+    def _side_by_side(self) -> list[set[Place]]:
+        """Tensors that never meet, as queries and keys in a rotation, still share their batch."""
+        example, outputs = self.example, self.example.baseline.outputs
+        if len(outputs) < 2:
+            return []
+        tensors, reached = example.tensors, {}
+        for slot in (each for each in example.inputs if tensors[each].dim() > 2):
+            if other := example.ask(example.with_tensors({slot: next(disturbed(tensors[slot]))})):
+                alike = {key for key in outputs if key in other.outputs}
+                reached[slot] = {x for x in alike if not same_bytes(outputs[x], other.outputs[x])}
+        return [
+            {(one, 0), (other, 0)}
+            for one, other in combinations(filter(reached.get, reached), 2)
+            if tensors[one].dim() == tensors[other].dim() and not reached[one] & reached[other]
+        ]
+
     def _is_free(self, places: Tie) -> bool:
         """Whether the reference takes them longer, and reads what was added."""
         lengths = self.doubled(places)
         if not _has_axis(places) or not (answer := self.ask(lengths)):
             return False
         before = [each.shape for each in self.example.answer.outputs.values()]
-        if before != [each.shape for each in answer.outputs.values()]:
+        has_grown = before != [each.shape for each in answer.outputs.values()]
+        # A result that takes its shape from a tensor may grow, and get nothing but zeros.
+        if has_grown and not _ends_in_zeros(answer, before):
             return True
         drawn = self.facts.with_longest(
             self.example, self.facts.draw(self.example, lengths), lengths
@@ -131,9 +154,9 @@ class _Learner:
         main = max(slots, key=lambda slot: tensors[slot].numel(), default=0)
 
         def is_like_main(slot: int) -> bool:
-            return [size > 1 for size in tensors[slot].shape] == [
-                size > 1 for size in tensors[main].shape
-            ]
+            shape, whole = tensors[slot].shape, tensors[main].shape
+            is_per_row = len(shape) > 1 and shape == whole[: len(shape)]  # as a gate is
+            return is_per_row or [size > 1 for size in shape] == [size > 1 for size in whole]
 
         for axis in [axis for slot, axis in group if slot == main and tensors[main].numel() > 1]:
             alike = [(at, axis) for at, _ in group if (at, axis) in group and is_like_main(int(at))]
@@ -276,6 +299,14 @@ def _subsets(atoms: Sequence[Tie]) -> Iterator[tuple[Tie, ...]]:
     if 2 ** len(atoms) > _MOST_SUBSETS:
         for axis in sorted({atom[0][1] for atom in atoms}):
             yield tuple(atom for atom in atoms if atom[0][1] == axis)
+
+
+def _ends_in_zeros(answer: Oracle, before: Sequence[torch.Size]) -> bool:
+    return any(
+        size > old and not widen(each).narrow(axis, old, size - old).any()
+        for each, shape in zip(answer.outputs.values(), before, strict=False)
+        for axis, (size, old) in enumerate(zip(each.shape, shape, strict=False))
+    )
 
 
 def _has_axis(places: Tie) -> bool:
