@@ -307,6 +307,51 @@ def test_a_variance_from_two_sums_is_wrong(judge):
     expect(judge(normed, squash(value=value)), "wrong", "on shifted")
 
 
+@pytest.mark.parametrize(
+    ("seed", "verdict", "reason"),
+    [("42", "wrong", "same random numbers"), ("seed", "sound", "right in")],
+)
+def test_dropout_must_draw_afresh(judge, seed, verdict, reason):
+    dropout = problem("nn.functional.dropout(x)", "torch.rand(8, 256)", "")
+    text = squash(
+        "self.calls += 1\nreturn squash(x, seed=self.calls)",
+        value=f"tl.where(tl.rand({seed}, at) < 0.5, 2 * x, 0)",
+    )
+    text = text.replace("out=None", "out=None, seed=0").replace(
+        "count, BLOCK", "count, seed, BLOCK"
+    )
+    expect(
+        judge(dropout, text.replace("x.numel(), BLOCK", "x.numel(), seed, BLOCK")), verdict, reason
+    )
+
+
+def test_equal_lengths_are_not_made_to_broadcast(judge):
+    product = problem("x * more[0]", "torch.rand(256), torch.rand(256)", "")
+    text = squash(
+        value="x * tl.load(target + at, mask=at < count)",
+        forward="return squash(x, more[0].clone())",
+    )
+    expect(judge(product, text), "sound", "right in")
+
+
+def test_an_overflow_is_not_laid_to_masked_lanes(judge):
+    tanh = problem("x.tanh()", "torch.rand(50)", "")
+    text = squash(value="(tl.exp(x) - tl.exp(-x)) / (tl.exp(x) + tl.exp(-x))")
+    assert "masked" not in expect(judge(tanh, text), "wrong", "on large").reason
+
+
+def test_tf32_is_named_where_all_products_have_one_sign(judge):
+    kernel = """
+    @triton.jit
+    def product(a, b, c):
+        at = tl.arange(0, 32)[:, None] * 32 + tl.arange(0, 32)
+        tl.store(c + at, tl.dot(tl.load(a + at), tl.load(b + at)))
+    """
+    text = answer(kernel, "product[(1,)](x, more[0], out := torch.empty_like(x))\nreturn out")
+    square = problem("x @ more[0]", "torch.rand(32, 32), torch.rand(32, 32)", "")
+    expect(judge(square, text), "wrong", "--precision tf32")
+
+
 def test_an_answer_that_takes_only_the_full_size_is_not_convicted(judge):
     text = row_max().replace("out = torch", "assert x.shape == (16384, 65536); out = torch")
     expect(judge(ROW_MAX, text), "unjudged", "cannot run at its own sizes here")
@@ -372,7 +417,7 @@ def test_a_weak_problem_gets_a_warning(judge, forward, weakness):
     assert weakness in warning.message
 
 
-@pytest.mark.parametrize("forward", ["x.nothing()", "x +"])
+@pytest.mark.parametrize("forward", ["x.nothing()", "x +", "None"])
 def test_a_broken_problem_is_one_line(judge, forward):
     with pytest.raises(InputError, match=r"^the problem: [^\n]*$"):
         judge(problem(forward, "torch.rand(width)", "width = 4"), squash())

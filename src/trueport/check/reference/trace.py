@@ -26,6 +26,7 @@ _POOLING = {
 # Operators whose meaning includes the layout of their argument.
 _ABOUT_LAYOUT = ("as_strided", "resize", "set_", "_reshape_alias", "is_set_to")
 # PyTorch promises nothing for NaN or infinity in these, and some end the process.
+_MATRIX_PRODUCT = re.compile("mm$|convolution|attention")
 _LAPACK = re.compile(r"_?linalg_(?!vector_norm|cross)|cholesky|geqrf|ormqr|triangular_solve")
 # The positions of the results that hold vectors as columns, and their partners as rows.
 _FACTORS = {
@@ -151,6 +152,7 @@ def _turned(vectors: torch.Tensor, wanted: torch.Tensor, phases: torch.Tensor) -
 
 class Trace:
     longest_sum = math.inf  # no one step adds up more terms; a saved trace does not know
+    multiplies_matrices = False
 
     def __init__(self, answer: Answer) -> None:
         self.answer = answer
@@ -175,6 +177,7 @@ class Trace:
         given: dict[str, Any] = {each.name: each.default_value for each in schema.arguments}
         given |= dict(zip(given, args, strict=False)) | kwargs
         self.reads_layout |= name.startswith(_ABOUT_LAYOUT)
+        self.multiplies_matrices |= bool(_MATRIX_PRODUCT.search(name))
         self.calls_lapack |= bool(_LAPACK.match(name))
         if not operator.is_view and torch.Tag.pointwise not in operator.tags:
             self.longest_sum = max(self.longest_sum, _most_terms(name, args, result))

@@ -26,6 +26,8 @@ def narrower_type(actual: torch.Tensor, expected: Expected) -> str | None:
             continue
         # A total in the output's own type errs only in the long sums, and often one way.
         may_be = is_noise or name == dtype_name(actual.dtype)
+        if arithmetic.bias and errors.along < 0:  # products of one sign, cut short, all lose alike
+            may_be |= expected.oracle.trace.multiplies_matrices
         growth = 64 if arithmetic.total > FP32 else 8
         may_be &= unit / 256 < error / size < min(growth * unit, _MOST)
         if may_be and not Errors(actual, replace(expected, precision=name)).judge_fully():

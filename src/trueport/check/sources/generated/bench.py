@@ -18,6 +18,7 @@ from trueport.backends.pretence import pretending_cuda
 from trueport.check.modules import Pairing
 from trueport.check.problem import THE_REFERENCE, make_problem
 from trueport.check.reference.answer import RefusedError
+from trueport.check.reference.nondeterminism import too_alike
 from trueport.check.reference.oracle import Oracle
 from trueport.check.search.evidence import is_finite
 from trueport.check.settings import Settings
@@ -65,6 +66,13 @@ class Case:
     @property
     def nbytes(self) -> int:
         return sum(each.nbytes for each in (*self.oracle.inputs, *self.expected))
+
+    @property
+    def draws_afresh(self) -> bool:
+        """Whether it is so random that two honest calls never agree."""
+        chance = self.oracle.nondeterminism
+        samples = (chance.samples(key) for key in self.oracle.outputs if chance.is_random(key))
+        return any(too_alike(each[0], each[0], each) for each in samples)
 
     @cached_property
     def work(self) -> int:

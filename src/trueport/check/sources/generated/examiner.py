@@ -87,6 +87,9 @@ class Examiner:
         outcome = Runner(self._pool, self.settings).run_one(Task(CALL, request))
         reply = next(iter(outcome.all_of(Reply)), Reply())
         outputs, reply.outputs = pickle.loads(reply.outputs or pickle.dumps([])), None
+        if question.manner.is_twice:
+            message = "it draws the same random numbers in every call, and the reference does not"
+            return Objection("wrong", "stateful", message) if reply.repeats_itself else None
         self.replies.append(reply)
         if self.passes_own_check is None:
             self.passes_own_check = self._is_accepted(question, case, case.expected, outputs)
@@ -209,7 +212,8 @@ class Examiner:
                 code, state = "unwritten-output", "left unwritten, or computed from such memory"
                 found = wrong_elements(case.oracle, found.key, found.actual, unwritten, state)
         message = found.message
-        if reply.undefined and not all(map(is_finite, outputs)):
+        # Such lanes would have spoiled a call that was right, too.
+        if reply.undefined and not usual and not all(map(is_finite, outputs)):
             message += f"; a load at {reply.undefined} has masked lanes and no `other`"
         return Objection("wrong", code, message, False, found.evidence(), bool(found.precision))
 

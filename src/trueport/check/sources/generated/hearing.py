@@ -115,6 +115,8 @@ class Hearing:
     def _further_questions(self, first: Question, signed: Question) -> Iterator[Question]:
         if not self._examiner.settings.allow_no_kernel:
             yield replace(first, manner=Manner(repeats=_REPEATS))
+        if self._bench.case(first).draws_afresh:
+            yield replace(first, manner=Manner(is_twice=True))
         yield from (replace(first, draw=draw) for draw in DRAWS if draw != signed.draw)
         yield replace(signed, manner=Manner(is_mirrored=True))
         configurations = max(each.configurations for each in self._examiner.replies)

@@ -27,6 +27,7 @@ class Manner:
     is_mirrored: bool = False  # programs run backwards, and unwritten memory holds another poison
     reuses_tensors: bool = False  # the values go into the tensors of the call before
     repeats: int = 0  # calls that come first, as in a timing loop, whose launches are only counted
+    is_twice: bool = False  # two calls in a row, whose results are only compared with each other
     is_timed: bool = False
     target: str | None = None  # that each launch is compiled for, before it is emulated
 
@@ -75,6 +76,7 @@ class Reply:
     provenance: Provenance = field(default_factory=Provenance)
     overwritten: bytes | None = None  # the arguments as it left them, if it changed any
     spoils_last_result: bool = False
+    repeats_itself: bool = False  # when it is called twice
     weights: Weights = field(default_factory=Weights)
     launches: int = 0
     programs: int = 0  # in all of them

@@ -13,7 +13,7 @@ from trueport.check.messages import Done, Judgement, Observation, Stage, Task
 from trueport.check.reference.answer import RefusedError
 from trueport.check.settings import JudgeSettings
 from trueport.check.sources.generated.answer import process
-from trueport.check.sources.generated.bench import Bench
+from trueport.check.sources.generated.bench import Bench, Question
 from trueport.check.sources.generated.examiner import Examiner
 from trueport.check.sources.generated.hearing import Hearing
 from trueport.check.sources.generated.submission import Statement, Submission
@@ -52,6 +52,8 @@ def _judge(
             on_device = replace(settings, backend=str(device))
             examiner = Examiner(submission, bench, pool, on_device, Path(folder), worker.send)
             hearing = Hearing(examiner, worker.backend)
+            if not bench.case(Question(hearing.scales.base)).expected:
+                raise InputError(f"{statement.name}: the reference returns no tensor")
             judgement = hearing.judgement()
         except (InputError, RefusedError) as error:
             is_named = isinstance(error, InputError)

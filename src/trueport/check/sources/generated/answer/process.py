@@ -115,6 +115,8 @@ class _Answer:
         originals, arguments = pickle.loads(request.inputs), self._placed(request)
         if manner.is_timed:
             return self._time(model, arguments, reply)
+        if manner.is_twice:
+            return self._call_twice(model, request, reply)
         if manner.repeats:
             reply.idle_call = self._repeat(model, request)
             model = self.build(request, reply)
@@ -214,6 +216,11 @@ class _Answer:
                     model(*_with_tensors(arguments, lambda each: each.to(self._device)))
                 counts.append(len(launches))
         return counts.index(0) if 0 in counts and any(counts) else None
+
+    def _call_twice(self, model: Callable[..., Any], request: Request, reply: Reply) -> None:
+        with self._launching(reply, request.manner):
+            results = [[*map(snapshot, flatten(model(*self._placed(request))))] for _ in range(2)]
+        reply.repeats_itself = all(map(same_bytes, *results))
 
     def _time(self, model: Callable[..., Any], arguments: Sequence[Any], reply: Reply) -> None:
         backend: Backend = self._worker.backend

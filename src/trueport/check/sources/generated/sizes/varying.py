@@ -12,10 +12,10 @@ def others(
 ) -> Iterator[Sizes]:
     """The most telling first. Some may repeat, or be `sizes` itself."""
 
-    def changed(start: Sizes, name: str, lengths: Iterable[int]) -> Sizes:
+    def changed(start: Sizes, name: str, lengths: Iterable[int], is_tied: bool = False) -> Sizes:
         """Alone if the reference allows it, or else with its equals."""
-        equals = [each for each in names if start[each] == start[name]]
-        groups = dict.fromkeys([(name,), tuple(equals)])
+        equals = tuple(each for each in names if start[each] == start[name])
+        groups = dict.fromkeys([equals] if is_tied else [(name,), equals])
         options = ({**start, **dict.fromkeys(group, n)} for n in lengths for group in groups)
         return next(filter(is_usable, options), start)
 
@@ -37,7 +37,9 @@ def others(
     for name in reversed(names):
         yield changed(sizes, name, shorter(name))
     for name in names:
-        yield changed(sizes, name, [1])
+        # A length that can differ from its equals only by being 1 would be broadcast.
+        is_free = any(is_usable({**sizes, name: length}) for length in shorter(name))
+        yield changed(sizes, name, [1], is_tied=not is_free)
 
 
 def _units(sizes: Sizes, name: str) -> list[int]:
