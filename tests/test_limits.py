@@ -99,6 +99,7 @@ PAST_A_LIMIT = {
     ),
     "large-baseline.json": (HUGE, "int8 lint m.onnx --baseline {}", "64 MiB"),
     "deep-baseline.json": (DEEP, "int8 lint m.onnx --baseline {}", "not a baseline"),
+    "pyproject.toml": (HUGE, LIST, "1 MiB"),
     "large.recipe.yaml": (HUGE, REPLAY, "8 MiB"),
     "aliases.recipe.yaml": (ALIASES, REPLAY, "an alias"),
 }

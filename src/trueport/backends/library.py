@@ -2,6 +2,7 @@
 
 import importlib
 import importlib.util
+import os
 import sys
 from pathlib import Path
 from types import ModuleType
@@ -12,18 +13,31 @@ from trueport.errors import InputError, describe
 
 _SHARED_LIBRARIES = (".so", ".dylib")
 
+_start = Path()
+
+
+def start_in(folder: Path) -> None:
+    """A worker's paths are from there, even once the user's code has changed the directory."""
+    global _start
+    os.chdir(_start := folder)
+    sys.path.append(str(folder))  # the user's modules may lie there
+
+
+def from_start(path: str | os.PathLike[str] = "") -> Path:
+    return (_start / path).resolve()
+
 
 def load_library(flag: str, library: str) -> ModuleType | None:
     """Import a module or a Python file, or load a shared library."""
-    path = Path(library)
-    is_file = path.suffix in (".py", *_SHARED_LIBRARIES)
+    path, suffix = from_start(library), Path(library).suffix
+    is_file = suffix in (".py", *_SHARED_LIBRARIES)
     if is_file and not path.is_file():
         raise InputError(f"{flag} {library}: no such file")
     try:
-        if path.suffix in _SHARED_LIBRARIES:
-            torch.ops.load_library(str(path.resolve()))
+        if suffix in _SHARED_LIBRARIES:
+            torch.ops.load_library(str(path))
             return None
-        return _import_file(path.resolve()) if is_file else importlib.import_module(library)
+        return _import_file(path) if is_file else importlib.import_module(library)
     except (Exception, SystemExit) as error:
         raise InputError(f"{flag} {library}: cannot be loaded: {describe(error)}") from None
 

@@ -115,6 +115,20 @@ class Refusal:
 
 
 @dataclass(frozen=True)
+class Collapse:
+    """An exception outside the kernel's call, after which the worker cannot go on."""
+
+    error: str
+
+
+@dataclass(frozen=True)
+class Loaded:
+    """Files of code that the worker has loaded since it last said so."""
+
+    files: frozenset[str]
+
+
+@dataclass(frozen=True)
 class Done:
     skipped: bool = False
     tainted: bool = False  # the process may be damaged, and must not run another case
@@ -138,6 +152,8 @@ class Outcome:
     is_first: bool = True  # the worker's process has run no other task
     history: list[int] = field(default_factory=list)  # the ids of the tasks that it ran before
     earlier: "Outcome | None" = None  # the outcome that this one is to confirm
+    loaded: frozenset[str] = frozenset()  # all the code that its worker has loaded so far
+    is_resumed: bool = False  # it comes from a journal
 
     def add(self, message: object) -> None:
         match message:

@@ -53,9 +53,11 @@ class ReportBuilder:
         self._unreferenced: dict[str, dict[str, None]] = {}  # subjects, by cause
         self._timings: dict[int, tuple[float, float]] = {}  # by position
         self._speeds: dict[str, list[tuple[float, float]]] = {}  # measured, and the least mean
+        self._resumed = 0
 
     def add(self, outcome: Outcome) -> None:
         task, keys = outcome.task, []
+        self._resumed += outcome.is_resumed
         for each in {each.key: each for each in reversed(outcome.observations)}.values():
             if each.code == "own-reference":  # so common that all operators share one finding
                 self._unreferenced.setdefault(each.cause, {})[outcome.subject] = None
@@ -106,6 +108,7 @@ class ReportBuilder:
                 for position, case, kind in self._results
             ],
             interrupted=interrupted,
+            resumed=self._resumed,
             probes=tuple(PROBES),
         )
         speeds = (_speed(*each) for each in sorted(self._speeds.items()))

@@ -10,6 +10,7 @@ from trueport.cases.designs.run import SEED
 from trueport.cli.options import Plugin, option, split
 from trueport.cli.output import Delivery, reporting
 from trueport.errors import InputError
+from trueport.report.destinations import CASES
 
 
 @reporting
@@ -36,7 +37,7 @@ def cases_command(
     source = design or file
     if source is None or (design and file):
         raise InputError("name one design")
-    delivery.check([source, output, *map(Path, plugin or ())])
+    delivery.check([source, *map(Path, plugin or ())], [(output, CASES)])
     report = expand(
         source,
         output,

@@ -7,12 +7,15 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from trueport.errors import InputError, describe
+from trueport.errors import InputError, describe, located
+from trueport.report.files import read_within
 
 if sys.version_info >= (3, 11):
     import tomllib
 else:
     import tomli as tomllib
+
+MAX_BYTES = 1 << 20
 
 _CODE = re.compile(r"\.(py|so|dylib)(:[\w.]+)?$")
 
@@ -22,7 +25,9 @@ def find_defaults(command: Any) -> tuple[Path, dict[str, Any]] | None:
     for path in (folder / "pyproject.toml" for folder in _folders()):
         try:
             if path.is_file():
-                tools = tomllib.loads(path.read_text("utf-8-sig")).get("tool")
+                with located(path):
+                    text = read_within(path, MAX_BYTES, "settings").decode("utf-8-sig")
+                tools = tomllib.loads(text).get("tool")
                 if isinstance(tools, dict) and "trueport" in tools:
                     return path, _table(command, tools["trueport"], path, "tool.trueport")
         except (OSError, ValueError, RecursionError) as error:

@@ -10,6 +10,7 @@ import typer
 from trueport.cli import int8_options as shared
 from trueport.cli.options import Ray, option
 from trueport.cli.output import Delivery, Verdict, progress_display, reporting
+from trueport.report.destinations import MODEL, STATISTICS
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -71,9 +72,10 @@ def calibrate_command(
     input cannot be used.
     """
     from trueport.int8 import calibrate
+    from trueport.int8.formats import RANGES
 
-    files = [model, *(data or ()), *(statistics or ()), *filter(None, (output, save_statistics))]
-    delivery.check(files)
+    outputs = (output, RANGES), (save_statistics, STATISTICS)
+    delivery.check([model, *(data or ()), *(statistics or ())], outputs)
     with progress_display() as progress:
         report = calibrate(
             model,
@@ -108,8 +110,9 @@ def convert_command(
 ) -> None:
     """Write a range file in another format, clean a pasted cache, or get a Q/DQ model's."""
     from trueport.int8 import convert
+    from trueport.int8.formats import RANGES
 
-    delivery.check([cache, output])
+    delivery.check([cache], [(output, RANGES)])
     delivery.deliver(convert(cache, output, to=to, tensorrt_version=tensorrt_version))
 
 
@@ -149,7 +152,9 @@ def quantize_command(
         list[str] | None,
         option("NAME", "Keep in float the layers, or tensors, that match this. Repeatable."),
     ] = None,
-    force: Annotated[bool, typer.Option("--force", help="Use the ranges even if stale.")] = False,
+    force: Annotated[
+        bool, typer.Option("--force", help="Use stale ranges, and replace a file of another kind.")
+    ] = False,
     limit: Annotated[
         int | None,
         option("N", "Use this many samples, evenly spaced. Default: 256, or 48 if fast."),
@@ -165,9 +170,9 @@ def quantize_command(
     from trueport.int8 import quantize
     from trueport.int8.tuning.recipe import arrays_file, recipe_files
 
-    files = [model, output, *(data or ()), *filter(None, (ranges, recipe))]
-    files += recipe_files(output) if data else [arrays_file(recipe)] if recipe else []
-    delivery.check(files)
+    inputs = [model, *(data or ()), *filter(None, (ranges, recipe, recipe and arrays_file(recipe)))]
+    beside = [(each, None) for each in recipe_files(output) if data]
+    delivery.check(inputs, [(output, MODEL), *beside])
     with progress_display() as progress:
         report = quantize(
             model,

@@ -7,6 +7,7 @@ import typer
 
 from trueport.cli.output import Delivery, Verdict, reporting
 from trueport.errors import InputError
+from trueport.report.destinations import LAYER
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -63,7 +64,7 @@ def generate_command(
     """Write the C++ that bumps versions and records views for a library's operators."""
     from trueport.layer import generate
 
-    delivery.check([output, *(schemas or ()), *map(Path, load or ())])
+    delivery.check([*(schemas or ()), *map(Path, load or ())], [(output, LAYER)])
     report = generate(
         schemas or (),
         output,

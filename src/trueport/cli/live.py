@@ -8,8 +8,17 @@ import typer
 
 from trueport.check import record, watch
 from trueport.check.commands.watch import FINDINGS_FOLDER
-from trueport.cli.options import DEFAULT_MEMORY, Load, MaxMemory, option, size_in_bytes, split
-from trueport.cli.output import Delivery, Verdict, check_destinations, reporting
+from trueport.cli.options import (
+    DEFAULT_MEMORY,
+    Force,
+    Load,
+    MaxMemory,
+    option,
+    size_in_bytes,
+    split,
+)
+from trueport.cli.output import Delivery, Verdict, reporting
+from trueport.report.destinations import CASES
 from trueport.report.text import printable
 
 # What follows the script is the script's own.
@@ -23,10 +32,11 @@ def record_command(
     output: Annotated[Path, typer.Option("-o", "--output", metavar="CASES.json", help="To write.")],
     script: Script,
     arguments: Arguments = None,
+    force: Force = False,
 ) -> None:
     """Run a script, and write its distinct operator calls as cases for `check`."""
-    check_destinations([output], [script])
-    Delivery().deliver(record(script, arguments or (), output=output), judges=False)
+    (delivery := Delivery(force=force)).check([script], [(output, CASES)])
+    delivery.deliver(record(script, arguments or (), output=output), judges=False)
 
 
 @reporting

@@ -27,6 +27,10 @@ def size_in_bytes(size: str) -> int:
 
 
 DEFAULT_MEMORY = f"{Settings.max_memory >> 30}GiB"
+
+Force = Annotated[
+    bool, typer.Option("--force", help="Replace a file that is not of the kind being written.")
+]
 FIXED_MEMORY = f"{USUAL_MEMORY >> 30}GiB"
 
 Load = Annotated[

@@ -2,7 +2,6 @@
 
 import functools
 import inspect
-import os
 import signal
 import stat
 import sys
@@ -16,11 +15,13 @@ from typing import Annotated, Any, Concatenate, NoReturn
 
 import typer
 
-from trueport.cli.options import option
+from trueport.cli.options import Force, option
 from trueport.errors import InputError
 from trueport.report import Finding, Report
+from trueport.report.destinations import JUNIT, PAGE, REPORT, Kind, check_kinds, check_outputs
 
 Update = Callable[[int, int], None]
+Outputs = Sequence[tuple[Path | None, Kind | None]]  # no kind if its reader checks that
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,11 +35,15 @@ class Delivery:
     html: Annotated[
         Path | None, option("FILE", "Also write the report as a web page.", "--html")
     ] = None
+    force: Force = False
     has_defaults: bool = False  # no option: whether pyproject.toml has set any
 
-    def check(self, others: Sequence[Path]) -> None:
-        """`others` are the files that the command reads or writes besides its report."""
-        check_destinations([self.json, self.junit, self.html], others)
+    def check(self, inputs: Sequence[Path], outputs: Outputs = ()) -> None:
+        """`outputs` are the files that the command writes besides its report."""
+        reports = [(self.json, REPORT), (self.junit, JUNIT), (self.html, PAGE), *outputs]
+        check_outputs([path for path, _ in reports], inputs)
+        if not self.force:
+            check_kinds({path: kind for path, kind in reports if kind})
 
     def deliver(self, report: Report, judges: bool = True) -> NoReturn:
         from rich.console import Console
@@ -75,12 +80,13 @@ class Verdict(Delivery):
         bool, typer.Option("--update-baseline", help="First write this run's findings there.")
     ] = False
 
-    def check(self, others: Sequence[Path]) -> None:
-        super().check([*others, *filter(None, [self.baseline])])
-        if self.update_baseline:
-            if not self.baseline:
-                raise InputError("--update-baseline: name the file with --baseline")
-            check_destinations([self.baseline], others)
+    def check(self, inputs: Sequence[Path], outputs: Outputs = ()) -> None:
+        if not self.update_baseline:
+            super().check([*inputs, *filter(None, [self.baseline])], outputs)
+        elif self.baseline:
+            super().check(inputs, [*outputs, (self.baseline, None)])
+        else:
+            raise InputError("--update-baseline: name the file with --baseline")
         if self.baseline and (self.baseline.exists() or not self.update_baseline):
             from trueport.report.baseline import read_baseline
 
@@ -119,9 +125,8 @@ class LongRun(Verdict):
         )
         return self.journal or next((Path(f"{each}.journal") for each in files), None)
 
-    def check(self, others: Sequence[Path]) -> None:
-        super().check([*others, *filter(None, [self.journal])])
-        check_destinations([self.journal_file], others)
+    def check(self, inputs: Sequence[Path], outputs: Outputs = ()) -> None:
+        super().check(inputs, [*outputs, (self.journal_file, None)])
         if self.resume and self.journal_file and not self.journal_file.exists():
             print(f"trueport: no {self.journal_file} yet, so every case runs", file=sys.stderr)
 
@@ -136,12 +141,14 @@ def reporting(command: "Callable[Concatenate[Any, ...], None]") -> Callable[...,
     first, *own = inspect.signature(command).parameters.values()
     shared = inspect.signature(first.annotation).parameters
     context = inspect.Parameter("context", first.KEYWORD_ONLY, annotation=typer.Context)
-    parameters = [*own, *(each for each in shared.values() if each.name != "has_defaults"), context]
+    declared = {each.name for each in own} | {"has_defaults"}  # a command may reword an option
+    parameters = [*own, *(each for each in shared.values() if each.name not in declared), context]
 
     @functools.wraps(command)
     def run(context: typer.Context, **options: Any) -> None:
-        own = {name: options.pop(name) for name in shared if name in options}
-        command(first.annotation(**own, has_defaults=bool(context.default_map)), **options)
+        fields = {name: value for name, value in options.items() if name in shared}
+        rest = {name: value for name, value in options.items() if name in declared}
+        command(first.annotation(**fields, has_defaults=bool(context.default_map)), **rest)
 
     run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     run.__annotations__ = {each.name: each.annotation for each in parameters}
@@ -152,17 +159,6 @@ def _isolated(finding: Finding) -> Finding:
     """Its command spells out every option, and the project's defaults would add others."""
     command = finding.repeat and finding.repeat.replace("trueport ", "trueport --isolated ", 1)
     return replace(finding, repeat=command)
-
-
-def check_destinations(destinations: Sequence[Path | None], inputs: Sequence[Path]) -> None:
-    """Refuse before a long run, not after it."""
-    taken = {path.resolve() for path in inputs}
-    for path in filter(None, destinations):
-        if path.resolve() in taken:
-            raise InputError(f"{path}: the report would overwrite another file of this command")
-        if path.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK):
-            raise InputError(f"{path}: cannot write a file there")
-        taken.add(path.resolve())
 
 
 def progress_display() -> AbstractContextManager[Update]:

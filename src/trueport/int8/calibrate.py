@@ -10,10 +10,11 @@ from trueport.errors import InputError, located
 from trueport.int8 import formats
 from trueport.int8.codes.calibrate import CODES
 from trueport.onnx_graph import require_onnx
-from trueport.onnx_graph.arguments import Data, PathLike, Progress, check_counts, check_outputs
+from trueport.onnx_graph.arguments import Data, PathLike, Progress, check_counts
 from trueport.onnx_graph.data.preprocess import Preprocess, as_preprocess
 from trueport.onnx_graph.diagnostics import build_report
 from trueport.report import Report
+from trueport.report.destinations import check_outputs
 from trueport.report.text import counted
 
 _UNMERGEABLE = (
@@ -82,6 +83,8 @@ def calibrate(
             dataset = Dataset(data, inputs, preprocess=preprocess, batch=batch, limit=limit)
             sources += dataset.files
         check_outputs([Path(p) for p in (output, save_statistics) if p is not None], sources)
+        if output is not None:
+            formats.check_names(table.expected_names(), to)
         if output is not None and chosen.like_tensorrt and (ray or len(shards) + bool(dataset) > 1):
             raise InputError(_UNMERGEABLE)
 

@@ -7,9 +7,10 @@ from pathlib import Path
 from trueport.int8 import formats
 from trueport.int8.codes.calibrate import CODES
 from trueport.int8.ranges import SMALLEST_FULL_RANGE, Ranges
-from trueport.onnx_graph.arguments import PathLike, check_outputs
+from trueport.onnx_graph.arguments import PathLike
 from trueport.onnx_graph.diagnostics import Diagnostic, build_report, statuses_of
 from trueport.report import Report
+from trueport.report.destinations import check_outputs
 
 
 def read_ranges(path: PathLike) -> dict[str, float]:

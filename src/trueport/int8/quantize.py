@@ -12,10 +12,11 @@ from trueport.int8.audits.rules.matching import stale
 from trueport.int8.targets import DEFAULT_TARGET
 from trueport.int8.tuning.options import Options
 from trueport.onnx_graph import require_onnx
-from trueport.onnx_graph.arguments import Data, PathLike, Progress, check_outputs
+from trueport.onnx_graph.arguments import Data, PathLike, Progress
 from trueport.onnx_graph.data.preprocess import Preprocess, as_preprocess
 from trueport.onnx_graph.diagnostics import Diagnostic, build_report
 from trueport.report import Report
+from trueport.report.destinations import check_outputs
 
 _WITH_RANGES = ("--exclude", "--force")
 

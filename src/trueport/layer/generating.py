@@ -11,6 +11,7 @@ from trueport.layer.options import OptionTable
 from trueport.layer.planning import select
 from trueport.layer.sources import Path, Paths, as_list, gather
 from trueport.report import Report
+from trueport.report.destinations import check_outputs
 from trueport.report.files import replacing
 from trueport.report.text import listed
 
@@ -31,8 +32,7 @@ def generate(
     result for each operator that needs a kernel. Raises InputError.
     """
     schemas, load, target = as_list(schemas), as_list(load), pathlib.Path(output)
-    if target.resolve() in {pathlib.Path(path).resolve() for path in (*schemas, *load)}:
-        raise InputError(f"{output}: the layer would overwrite an input")
+    check_outputs([target], map(pathlib.Path, (*schemas, *load)))
     found = gather(schemas, namespace, load)
     selection = select(found.schemas, exclude, options)
     selection.ledger.admit_unread(found)

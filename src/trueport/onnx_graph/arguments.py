@@ -3,7 +3,6 @@
 import os
 from collections.abc import Callable, Collection, Iterable, Sequence
 from fnmatch import fnmatchcase
-from pathlib import Path
 from typing import Any
 
 from trueport.errors import InputError
@@ -33,18 +32,6 @@ def check_shares(**shares: float | None) -> None:
         if value is not None and not 0 <= value <= 1:
             flag = name.replace("_", "-")
             raise InputError(f"--{flag}: must be from 0 to 1, such as 0.95, not {value:g}")
-
-
-def check_outputs(outputs: Sequence[Path], inputs: Iterable[Path]) -> None:
-    if len({path.resolve() for path in outputs}) < len(outputs):
-        raise InputError(f"{outputs[-1]}: named for two outputs")
-    for path in outputs:
-        if path.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK):
-            raise InputError(f"{path}: cannot write a file there")
-    existing = [path for path in outputs if path.is_file()]
-    for source in inputs:
-        if any(source.exists() and source.samefile(path) for path in existing):
-            raise InputError(f"{source}: is an input of this command: write to another file")
 
 
 def matching(names: Collection[str], patterns: Sequence[str], nothing: str) -> set[str]:

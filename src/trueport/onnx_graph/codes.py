@@ -9,6 +9,12 @@ DATA = {
     "unreadable-image": Code(
         "warning", "These images were skipped.", why="The result rests on the other images alone."
     ),
+    "dark-images": Code(
+        "warning",
+        "16-bit images whose upper bits are never set, as from a 12-bit sensor.",
+        why="White is taken to be 65,535, so the model gets inputs that are far too small.",
+        fix="Scale the images as production does, and pass them as arrays.",
+    ),
     "ignored-data": Code("note", "These files or arrays were not used."),
     "filled-batch": Code("note", "Samples were repeated to fill a fixed batch."),
 }

@@ -13,7 +13,7 @@ from onnx_ir.passes.common import LiftConstantsToInitializersPass
 from trueport.backports import file_sha256
 from trueport.errors import InputError, describe, reading
 from trueport.onnx_graph.data.batches import Input
-from trueport.report.files import refuse_over
+from trueport.report.files import put_in_place, refuse_over
 
 MAX_BYTES = 2 << 30  # protobuf's own
 _QUANTIZED = {"QuantizeLinear", "DequantizeLinear", "DynamicQuantizeLinear"}
@@ -61,7 +61,7 @@ def save_model(model: ir.Model, path: Path) -> list[Path]:
             external = data_file(path).name if apart else None
             ir.save(model, Path(drafts, path.name), format="protobuf", external_data=external)
             for file in files:
-                Path(drafts, file.name).replace(file)
+                put_in_place(Path(drafts, file.name), file)
     except OSError as error:
         raise InputError(f"{path}: cannot write: {error.strerror}") from None
     return files

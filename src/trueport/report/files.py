@@ -1,6 +1,7 @@
 """Whole files: read within a limit, and written so that a failure leaves the old one."""
 
 import os
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -26,17 +27,30 @@ def refuse_over(most: int, size: int, kind: str) -> None:
         raise InputError(f"larger than {limit}, the limit for {kind}")
 
 
+def is_read_only(path: Path) -> bool:
+    """By its mode, which binds neither root nor a rename."""
+    return os.path.isfile(path) and not path.stat().st_mode & 0o222  # noqa: PTH113
+
+
+def put_in_place(draft: Path, target: Path) -> None:
+    if target.exists():
+        shutil.copymode(target, draft)
+    draft.replace(target)
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[TextIO]:
     # A pipe or a device, such as /dev/stdout, must be written to and never replaced.
     special = path.exists() and not path.is_file()
     target = path if special else path.resolve()
     draft = target if special else target.with_name(f".{target.name}.{os.getpid()}")
+    if is_read_only(path):
+        raise InputError(f"{path}: is read-only, so it is left alone")
     try:
         with draft.open("w", encoding="utf-8") as file:
             yield file
         if not special:
-            draft.replace(target)
+            put_in_place(draft, target)
     except OSError as error:
         raise InputError(f"{path}: cannot write: {error.strerror}") from None
     finally:

@@ -69,3 +69,4 @@ class Contents:
     probes: tuple[str, ...] | None = None  # all that there are, whether or not they ran
     profile: Profile | None = None
     stable_ids: bool = False  # a result's id names the same case in every run
+    resumed: int = field(default=0, compare=False)  # cases that a journal has answered for

@@ -67,6 +67,7 @@ class Report(Contents):
             "interrupted": self.interrupted,
             **({"probes": self.probes} if self.probes else {}),
             **({"stable_ids": True} if self.stable_ids else {}),
+            **({"resumed": self.resumed} if self.resumed else {}),
             "findings": findings.dump_python(self.findings, exclude_none=True),
         }
         with replacing(Path(path)) as file:

@@ -28,8 +28,11 @@ def show(report: Report, console: Console, judges: bool = True) -> None:
         summary += f"; {counts[ACCEPTED]} pass their problem's own check"
     if accepted := sum(bool(finding.accepted) for finding in report.findings):
         summary += f"; the baseline accepts {counted(accepted, 'finding')}"
+    if report.resumed:
+        summary += f"; {report.resumed} from the journal"
     if report.interrupted:
-        summary += "; interrupted, so the other cases were not run"
+        left = "the other cases were not run" if report.results else "nothing was written"
+        summary += f"; interrupted, so {left}"
     elif report.exit_status == 2:
         summary += "; nothing was checked"
     style = "bold green" if report.exit_status == 0 else "bold red"

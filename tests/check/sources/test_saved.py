@@ -183,6 +183,16 @@ def rewrite(file, change):
             archive.writestr(name, change(content))
 
 
+@pytest.mark.parametrize(("name", "limit"), [("index.json", "64 MiB"), ("more.npy", "32 GiB")])
+def test_a_saved_file_has_limits(tmp_path, name, limit):
+    save(written := case("torch.relu", X), tmp_path)
+    with zipfile.ZipFile(*tmp_path.iterdir(), "a") as archive:
+        archive.writestr("more.npy", "")
+        archive.getinfo(name).file_size = 64 << 30
+    with pytest.raises(InputError, match=limit):
+        load(written, tmp_path, kernels.relu)
+
+
 @pytest.mark.parametrize(
     ("old", "new", "words"),
     [

@@ -46,12 +46,38 @@ def test_a_killed_run_goes_on_to_the_same_report(words):
     resumed = trueport_here(*words, "--resume", cwd=".")
     assert set(Path("calls").read_text().split()) == {"4", "5", "6"}
     assert not Path("r.json.journal").exists()
-    report = Path("r.json").read_text()
-    assert json.loads(report)["summary"] == {"passed": 3, "failed": 3, "skipped": 0}
-    assert (trueport_here(*words, cwd=".").stdout, Path("r.json").read_text()) == (
-        resumed.stdout,
-        report,
+    report = json.loads(Path("r.json").read_text())
+    assert report["summary"] == {"passed": 3, "failed": 3, "skipped": 0}
+    assert report.pop("resumed") == 3
+    whole = trueport_here(*words, cwd=".").stdout
+    assert resumed.stdout == whole.removesuffix("\n") + "; 3 from the journal\n"
+    assert json.loads(Path("r.json").read_text()) == report
+
+
+LOADING_LATE = {
+    "a library": "ctypes.CDLL('build/floor.so').lowest()",
+    "a module": "sys.path.append('build') or importlib.import_module('floor').LOWEST",
+}
+
+
+@pytest.mark.parametrize("kind", LOADING_LATE)
+def test_code_that_a_call_loads_counts(words, kind):
+    def build(lowest):
+        Path("build/floor.py").write_text(f"LOWEST = {lowest}")
+        source = f"int lowest(void) {{ return {lowest}; }}"
+        command = ["cc", "-shared", "-fPIC", "-xc", "-", "-o", "build/floor.so"]
+        subprocess.run(command, input=source, text=True, check=True)
+
+    Path("build").mkdir()
+    Path("kernel.py").write_text(
+        f"import ctypes, importlib, sys\ndef relu(x): return x.clamp(min={LOADING_LATE[kind]})"
     )
+    options = {"kernel": "kernel.py:relu", "journal": "run.journal", "resume": True, "jobs": 1}
+    build(0)
+    assert [check("cases.json", **options).resumed for _ in range(2)] == [0, 6]
+    build(42)
+    with pytest.raises(InputError, match=r"was begun: build/floor\.(so|py);"):
+        check("cases.json", **options)
 
 
 def test_every_change_is_named_and_the_journal_is_kept(words):
@@ -95,3 +121,11 @@ def test_what_is_no_journal_of_ours_is_left_alone(tmp_path):
             pass
     with pytest.raises(InputError, match="--resume needs"), open_journal(None, True):
         pass
+
+
+def test_an_endless_line_is_refused(tmp_path):
+    with (path := tmp_path / "journal").open("wb") as file:
+        file.write(b'{"trueport": "journal"')
+        file.truncate(64 << 30)
+    with open_journal(path, resume=True) as journal, pytest.raises(InputError, match="64 MiB"):
+        journal.begin({})

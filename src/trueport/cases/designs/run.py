@@ -7,6 +7,7 @@ from typing import Literal
 
 from trueport.errors import InputError
 from trueport.report import Report
+from trueport.report.destinations import check_outputs
 from trueport.tensors.dtypes import chosen_dtypes
 
 SEED = 1234  # as in ATK
@@ -31,8 +32,7 @@ def expand(
     from trueport.cases.designs.writer import Writer
 
     path, files = Path(design), [os.fspath(each) for each in plugins]
-    if Path(output).resolve() in {each.resolve() for each in (path, *map(Path, files))}:
-        raise InputError(f"{output}: the cases would overwrite another file of this command")
+    check_outputs([Path(output)], [path, *map(Path, files)])
     counts = {"dtype_numbers": dtype_numbers, "extra_numbers": extra_numbers}
     for key, count in counts.items():
         if isinstance(count, int) and count < 0:

@@ -6,11 +6,11 @@ import math
 import re
 import sys
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import torch
 
+from trueport.backends.library import from_start
 from trueport.tensors.arguments import Slot
 
 
@@ -47,10 +47,10 @@ def dotted(name: str) -> str:
 
 def loading(library: str) -> list[str]:
     """The lines that load a module, a Python file or a shared library."""
-    path = Path(library).resolve()
+    path = from_start(library)
     if path.suffix in (".so", ".dylib"):
         return [f"torch.ops.load_library({str(path)!r})"]
-    name, root = library, Path.cwd()
+    name, root = library, from_start()
     if path.suffix == ".py":  # it may have been imported as part of a package
         loaded = (key for key, each in list(sys.modules.items()) if file_of(each) == str(path))
         name = next((each for each in loaded if all(map(is_name, each.split(".")))), path.stem)

@@ -5,6 +5,7 @@ worker to serve them, and is answered with the worker's id. Any other holds a wo
 worker, and is answered with its exit code. When the socket closes, every worker is ended.
 """
 
+import ctypes
 import gc
 import os
 import pkgutil
@@ -16,24 +17,31 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from multiprocessing.connection import Connection
+from pathlib import Path
 from typing import NoReturn
 
 import torch
 
 from trueport.backends.allocator import keep_freed_memory, limit_memory
 from trueport.backends.devices import started_accelerator
-from trueport.check.messages import Refusal, Stage
+from trueport.backends.library import start_in
+from trueport.check.messages import Collapse, Loaded, Refusal, Stage
 from trueport.check.settings import Settings
 from trueport.check.workers.forked import NUMBER, SAFE_PATH, StatusPage
+from trueport.check.workers.loaded import LoadedCode
 from trueport.check.workers.user_code import UserCode
 from trueport.check.workers.worker import Worker
-from trueport.errors import InputError
+from trueport.errors import InputError, describe, log_error
 
 _EXEC = f"{SAFE_PATH}; import runpy; runpy.run_module({__name__!r}, run_name='__main__')"
+_SET_CHILD_SUBREAPER = 36
+
+_loaded: list[LoadedCode] = []  # a worker inherits it, with what its server has loaded
 
 
 def main() -> None:
     descriptor, start_method, sources, *libraries = sys.argv[1:]
+    del sys.argv[1:]  # the user's code may parse them
     if start_method == "fork":
         preload(sources.split(), tuple(libraries))
         if started_accelerator():  # a library has, and a driver does not survive a fork
@@ -44,6 +52,8 @@ def main() -> None:
 def serve(control: socket.socket, start_method: str) -> NoReturn:
     gc.freeze()
     gc.enable()
+    if sys.platform == "linux":  # a process that leaves its worker's group is then ours to end
+        ctypes.CDLL(None).prctl(_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     workers: set[int] = set()
     with suppress(ConnectionError):
         while (request := socket.recv_fds(control, NUMBER.size, 2))[0]:
@@ -69,8 +79,8 @@ def serve(control: socket.socket, start_method: str) -> NoReturn:
                     traceback.print_exc()
                 finally:
                     os._exit(1)
-    for pid in workers:
-        _end(pid)
+    while workers := workers or _adopted():
+        _end(workers.pop())
     os._exit(0)  # skips torch's slow teardown
 
 
@@ -78,7 +88,17 @@ def _end(pid: int) -> int:
     for kill in (os.killpg, os.kill):  # a new worker has no group yet
         with suppress(ProcessLookupError, PermissionError):
             kill(pid, signal.SIGKILL)
-    return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+    code = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+    with suppress(ChildProcessError):
+        while os.waitpid(-pid, os.WNOHANG)[0]:  # the rest of its group, which has come to us
+            pass
+    return code
+
+
+def _adopted() -> set[int]:
+    with suppress(OSError):
+        return {*map(int, Path(f"/proc/self/task/{os.getpid()}/children").read_text().split())}
+    return set()
 
 
 class _OverdueError(BaseException):
@@ -100,13 +120,17 @@ def _work(descriptor: int, page: int) -> None:
         else:
             connection.send(message)
 
+    def tell_loaded() -> None:
+        if files := loaded.news():
+            send(Loaded(files))
+
     with suppress(EOFError, ConnectionError, _OverdueError):  # the main process has ended it
         settings, threads, rank, folder = connection.recv()
         status = StatusPage(page, settings.timeout)
         os.close(page)
         signal.signal(signal.SIGINT, _give_up)
-        os.chdir(folder)
-        sys.path.append("")  # the user's modules may lie there
+        start_in(folder)
+        loaded = _loaded.pop() if _loaded else LoadedCode()
         torch.set_num_threads(min(threads, torch.get_num_threads()))  # OMP_NUM_THREADS may say less
         keep_freed_memory()
         try:
@@ -116,10 +140,18 @@ def _work(descriptor: int, page: int) -> None:
             torch.set_default_device(None)  # trueport's own tensors stay on the host
             if settings.limits_memory:
                 limit_memory(settings.max_memory)
+            tell_loaded()
             while True:
-                send(worker.run(connection.recv()))
+                done = worker.run(connection.recv())
+                tell_loaded()
+                send(done)
         except InputError as error:
             send(Refusal(str(error)))
+        except (EOFError, ConnectionError):
+            raise
+        except Exception as error:
+            log_error("a worker", error)
+            send(Collapse(describe(error)))
 
 
 def preload(sources: Sequence[str], libraries: tuple[str, ...] = ()) -> None:
@@ -129,8 +161,9 @@ def preload(sources: Sequence[str], libraries: tuple[str, ...] = ()) -> None:
     if libraries:
         torch.set_num_threads(1)  # a pool of threads would not survive a fork
         sys.path.append("")
+        _loaded.append(LoadedCode())
         UserCode(Settings(load=libraries))
 
 
 if __name__ == "__main__":
-    _work(*map(int, sys.argv[1:]))
+    _work(int(sys.argv.pop(1)), int(sys.argv.pop(1)))

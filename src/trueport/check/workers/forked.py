@@ -22,7 +22,9 @@ from typing_extensions import Self
 
 from trueport.check.messages import (
     OUTSIDE_THE_KERNEL,
+    Collapse,
     Done,
+    Loaded,
     Observation,
     Outcome,
     Refusal,
@@ -57,6 +59,7 @@ _MALLOC = {
     "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1:glibc.malloc.tcache_count=0:glibc.malloc.mxfast=0"
 }
 _PATIENCE = 0.2  # seconds between looks at the workers' deadlines
+_LEAST_GROWTH = 512 << 20  # bytes that a call may always take, as its imports do
 
 
 @contextmanager
@@ -130,9 +133,13 @@ class _Process:
             self._pid, self.connection = server.start_worker(page.fileno())
         self.connection.send((settings, threads, rank, Path.cwd()))
         self.is_alive = self._is_fresh = True
+        self._loaded: frozenset[str] = frozenset()
+        self._most_growth = max(settings.max_memory, _LEAST_GROWTH)
+        self._looked, self._call = time.monotonic(), (0.0, 0)  # a call's deadline, and its memory
 
     def start(self, task: Task) -> Self:
         self.outcome, self._is_fresh = Outcome(task, task.name, is_first=self._is_fresh), False
+        self.outcome.loaded = self._loaded
         self._status.post(Stage("the start of the case", is_timed=False))
         with suppress(ConnectionError):  # its death shows at the next read
             self.connection.send(task)
@@ -146,13 +153,21 @@ class _Process:
                 if isinstance(message := self.connection.recv(), Refusal):
                     self.end()
                     raise InputError(message.message)
+                if isinstance(message, Collapse):
+                    self.end()
+                    return self._crash(f"was ended by {message.error}")
+                if isinstance(message, Loaded):
+                    self.outcome.loaded = self._loaded = self._loaded | message.files
+                    continue
                 self.outcome.add(message)
                 if isinstance(message, Done):
                     if message.tainted:
                         self.end()
                     return True
         except (EOFError, OSError):
-            return self._fail("crash", f"the process {self.end()} in {status.doing}", status.doing)
+            return self._crash(self.end())
+        if ending := self._look():
+            return self._crash(ending)
         if not status.is_overdue:
             return False
         message, doing = f"no answer after {status.limit:g} s in {status.doing}", status.doing
@@ -169,12 +184,43 @@ class _Process:
         self.connection.close()
         return ending
 
+    def _look(self) -> str | None:
+        """How the worker has ended, if it has eaten memory or a child keeps its socket open."""
+        if time.monotonic() < self._looked + _PATIENCE:
+            return None
+        self._looked, memory = time.monotonic(), _memory_of(self._pid)
+        if memory is None or self.connection.poll():
+            return None
+        if not memory:
+            return self.end()
+        if self._call[0] != self._status.deadline:
+            self._call = self._status.deadline, memory
+        if memory - self._call[1] <= self._most_growth or not _is_kernels(self._status.doing):
+            return None
+        self.end()
+        return f"was stopped for taking over {self._most_growth >> 20:,} MiB (--max-memory)"
+
+    def _crash(self, ending: str) -> bool:
+        doing = self._status.doing
+        return self._fail("crash", f"the process {ending} in {doing}", doing)
+
     def _fail(self, code: str, message: str, doing: str) -> bool:
         if self.outcome.task.dry:
             raise InputError(message)
-        cause = "process" if doing.startswith("the kernel") else OUTSIDE_THE_KERNEL
+        cause = "process" if _is_kernels(doing) else OUTSIDE_THE_KERNEL
         self.outcome.add(Observation.of(code, message, cause))
         return True
+
+
+def _is_kernels(doing: str) -> bool:
+    return doing.startswith("the kernel")
+
+
+def _memory_of(pid: int) -> int | None:
+    """Resident bytes, which are none once it has died. None where there is no /proc."""
+    with suppress(OSError):
+        return int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * mmap.PAGESIZE
+    return None
 
 
 class Server(ABC):
@@ -276,8 +322,12 @@ class StatusPage:
         self._seconds[0] = time.monotonic() + limit
 
     @property
+    def deadline(self) -> float:
+        return self._seconds[0]
+
+    @property
     def is_overdue(self) -> bool:
-        return time.monotonic() > self._seconds[0]
+        return time.monotonic() > self.deadline
 
     @property
     def limit(self) -> float:

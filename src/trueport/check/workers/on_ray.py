@@ -100,7 +100,7 @@ def _serve(
             return None
         settings, task = request.work
         ((outcome, _),) = pool.run(settings, [task], jobs=1, threads=1)
-        return outcome
+        return replace(outcome, loaded=frozenset())  # those files are this node's
 
     with bundle.opened():
         sys.path[:0] = [str(Path(folder).resolve()) for folder in search_path]

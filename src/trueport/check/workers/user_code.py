@@ -11,6 +11,7 @@ import torch
 from trueport.atk.plugins.loader import Plugins
 from trueport.backends.library import load_library
 from trueport.check.settings import Settings
+from trueport.check.workers.loaded import OURS
 from trueport.check.workers.user_files import digest
 from trueport.errors import InputError
 from trueport.torch_private import (
@@ -20,7 +21,6 @@ from trueport.torch_private import (
     operator_names,
 )
 
-_OURS = {"torch", "trueport", *sys.stdlib_module_names}
 _UNLISTED = {"pydantic.type_adapter"}  # stored journals omit it, whether or not a kernel imports it
 
 
@@ -53,7 +53,7 @@ class UserCode:
         """Of all that has been loaded, by which `--resume` knows that a kernel has changed."""
         files = {Path(each).name: each for each in torch.ops.loaded_libraries}
         for name, module in sys.modules.copy().items():
-            is_new = name not in self._modules_before and name.partition(".")[0] not in _OURS
+            is_new = name not in self._modules_before and name.partition(".")[0] not in OURS
             if is_new and "/" not in name:
                 files[f"the module {name}"] = getattr(module, "__dict__", {}).get("__file__")
         return {"PyTorch's version": str(torch.__version__)} | {

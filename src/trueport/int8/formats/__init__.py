@@ -1,6 +1,7 @@
 """Range files: the table of formats, and the one reader and writer."""
 
 import json
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from trueport.int8.targets.tensorrt import CACHE_LABEL
 from trueport.onnx_graph import require_onnx
 from trueport.onnx_graph.arguments import check_choice
 from trueport.onnx_graph.diagnostics import Diagnostic
+from trueport.report.destinations import MODEL, Kind
 from trueport.report.files import read_within, replacing
 from trueport.report.text import counted
 
@@ -27,7 +29,6 @@ FORMATS: dict[str, Format] = {
 MAX_BYTES = 256 << 20
 MAX_LINES = 4_000_000
 MAX_NAME = 10_000
-_ONNX_START = b"\x08"  # the tag of its first field, and a backspace in text
 
 
 def read(path: Path) -> tuple[str, Ranges]:
@@ -66,6 +67,11 @@ def write(ranges: Ranges, path: Path, to: str, origin: str) -> Diagnostic:
     return CODES.one(kind, path, message)
 
 
+def check_names(names: Iterable[str], to: str) -> None:
+    """Refuses those that the format cannot hold."""
+    FORMATS[to].write(Ranges(amax=dict.fromkeys(names, 1.0)))
+
+
 def target_header(to: str, tensorrt_version: str | None) -> str | None:
     """Check the options that choose what is written, and give the header that they ask for."""
     check_choice("to", to, FORMATS)
@@ -76,10 +82,19 @@ def target_header(to: str, tensorrt_version: str | None) -> str | None:
 
 def _is_model(path: Path) -> bool:
     with suppress(OSError):  # reading it as text names the cause
-        if path.is_file():  # a pipe can be read only once
-            with path.open("rb") as file:
-                return file.read(1) == _ONNX_START
+        return path.is_file() and MODEL.recognises(path)  # a pipe can be read only once
     return False
+
+
+def _holds_ranges(path: Path) -> bool:
+    """By its form alone, so that a damaged cache can be made again."""
+    with suppress(InputError):
+        source = Source.parse(_text(path))
+        return any(each.recognise(source) for each in FORMATS.values())
+    return False
+
+
+RANGES = Kind("a range file", _holds_ranges)
 
 
 def _text(path: Path) -> str:

@@ -54,6 +54,13 @@ class TensorTable:
     def measured(self) -> set[str]:
         return {tensor.measured for tensor in self.tensors.values()}
 
+    def expected_names(self) -> Iterator[str]:
+        """Those that get a range, for all that the model says of their types."""
+        for name, tensor in self.tensors.items():
+            dtype = self._values[tensor.value].dtype
+            if name not in self.excluded and (dtype is None or dtype.is_floating_point()):
+                yield name
+
     def floats(self, statistics: Statistics) -> dict[CacheTensor, TensorStatistics]:
         """The tensors that turned out to hold floats, each with what is known of it."""
         known = statistics.tensors

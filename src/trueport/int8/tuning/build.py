@@ -20,13 +20,13 @@ from trueport.int8.targets import FP16_TARGETS, TARGETS
 from trueport.int8.tuning.prepared import PreparedModel
 from trueport.int8.tuning.recipe import Arrays, Recipe, arrays_file, read_recipe
 from trueport.int8.tuning.rewrite import Rewriter, rename_smoothed
-from trueport.onnx_graph.arguments import check_outputs
 from trueport.onnx_graph.diagnostics import Diagnostic
 from trueport.onnx_graph.files import data_file, fingerprint, load_model, save_model, weight_files
 from trueport.onnx_graph.float16 import to_float16
 from trueport.onnx_graph.shapes import Shapes
 from trueport.onnx_graph.traversal import key, title
 from trueport.report import Report
+from trueport.report.destinations import check_outputs
 from trueport.report.pictures import LayerProfile, Profile, TensorProfile
 from trueport.report.text import counted, listed
 

@@ -22,7 +22,7 @@ from trueport.int8.tuning.prepared import PreparedModel
 from trueport.int8.tuning.recipe import FORMAT, Layer, Recipe, Tensor, recipe_files, write_recipe
 from trueport.int8.tuning.rewrite import Rewriter
 from trueport.int8.tuning.search import Search, Trial
-from trueport.onnx_graph.arguments import Data, check_outputs
+from trueport.onnx_graph.arguments import Data
 from trueport.onnx_graph.data.batches import Batch
 from trueport.onnx_graph.data.dataset import Dataset
 from trueport.onnx_graph.diagnostics import Diagnostic
@@ -44,6 +44,7 @@ from trueport.onnx_graph.parallel import default_jobs, in_order, release_memory
 from trueport.onnx_graph.runner import FusedRunner, Runner, arrays_of, outputs_of
 from trueport.onnx_graph.traversal import key
 from trueport.report import Report
+from trueport.report.destinations import check_outputs
 from trueport.report.text import beside, counted, detailed
 
 _USUAL_SHARE = 0.9  # of the multiply-adds that can be INT8

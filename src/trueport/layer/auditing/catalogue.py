@@ -68,8 +68,8 @@ def misfit(kernel: Kernel, plan: Plan, is_installed: bool) -> str | None:
     """Why the kernel cannot have been written for this schema."""
     arguments = plan.schema.arguments
     if kernel.is_boxed:
-        own = [schema for schema in kernel.layer.schemas if schema.full_name == kernel.entry.name]
-        if not (is_installed and own) or _shape(own[0]) == _shape(plan.schema):
+        own = kernel.layer.schema_named.get(kernel.entry.name)
+        if not (is_installed and own) or _shape(own) == _shape(plan.schema):
             return None
         return "was generated for other arguments"
     if len(kernel.parameters) != len(arguments):

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from trueport.errors import InputError
 from trueport.layer.cpp.file import EXCLUDED, FORMAT, MARK, OPTION, SCHEMA
@@ -67,6 +68,10 @@ class LayerFile:
 
     def at(self, line: int) -> Position:
         return Position(self.path, line)
+
+    @cached_property
+    def schema_named(self) -> dict[str, Schema]:
+        return {each.full_name: each for each in reversed(self.schemas)}
 
     @property
     def is_old(self) -> bool:

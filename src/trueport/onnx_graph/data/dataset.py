@@ -29,6 +29,7 @@ from trueport.report.text import counted, listed
 T = TypeVar("T")
 
 _DECODERS = min(8, os.cpu_count() or 1)
+_MOST_SENSOR_BITS = 14
 MAX_LIST_BYTES = 256 << 20
 
 
@@ -49,6 +50,7 @@ class Dataset:
         self.unreadable: dict[str, str] = {}  # image: cause
         self.ignored: dict[str, None] = {}  # files and arrays that were not used, in order
         self._filling = 0
+        self._bits_used: set[int] = set()  # by each 16-bit image
         self._inputs, self._limit = inputs, limit
         self._fixed = fixed_batch(inputs, batch)
         self._batch = self._fixed or batch
@@ -99,6 +101,9 @@ class Dataset:
         message = f"skipped {len(self.unreadable):,} of {counted(self.total or 0, 'image')}"
         found = CODES.about("unreadable-image", list(self.unreadable), f"{message}: {causes}")
         found += CODES.listing("ignored-data", list(self.ignored), "not used:")
+        if 0 < (bits := max(self._bits_used, default=0)) <= _MOST_SENSOR_BITS:
+            message = f"the 16-bit images use {bits} bits, and so 1/{2 ** (16 - bits)} of the range"
+            found.append(CODES.one("dark-images", "the data", message))
         if self._filling:
             message = f"repeated {counted(self._filling, 'sample')} to fill the model's fixed batch"
             found.append(CODES.one("filled-batch", "the data", message))
@@ -149,6 +154,8 @@ class Dataset:
                 image = decode(path)
             except InputError as error:
                 return str(path), str(error)
+            if images.BITS_USED in image.info:
+                self._bits_used.add(image.info[images.BITS_USED])
             return str(path), feeder.feed(image)
 
         for name, sample in in_order((partial(load, path) for path in paths), _DECODERS, _DECODERS):

@@ -18,6 +18,7 @@ SUFFIXES = {
 }
 # Pillow goes by content, and would start Ghostscript for a PostScript file under any name.
 _DECODERS = ("JPEG", "PNG", "BMP", "WEBP", "TIFF", "PPM", "GIF", "AVIF")
+BITS_USED = "bits used"  # in the `info` of an image that had 16
 _CHANNELS = (1, 3, 4)
 _LETTERBOX_GREY = 114
 
@@ -33,7 +34,9 @@ def decode(path: Path) -> Image.Image:
     except Exception as error:  # what a decoder raises for a damaged file is not documented
         raise InputError(describe(error)) from None
     if image.mode.startswith("I;16") or (image.mode, file.format) == ("I", "PPM"):
-        return Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+        pixels = np.asarray(image)
+        image = Image.fromarray((pixels >> 8).astype(np.uint8))
+        image.info[BITS_USED] = int(pixels.max()).bit_length()
     if image.mode in ("I", "F"):
         raise InputError("32-bit pixels have no known white")
     return image

@@ -12,14 +12,15 @@ from typing import Any
 
 from trueport.cases.model import Case
 from trueport.cases.writer import spell_case
-from trueport.errors import InputError, describe
+from trueport.errors import InputError, describe, located
+from trueport.report.files import refuse_over
 
 FORMAT = 1
 INDEX = "index.json"
 PLAIN_FIELDS = "seed", "outputs", "allows_tf32", "returns_wide"  # of a problem, saved as they are
 
 _ITEM = re.compile(r"(input|input_final|output)(:(bin|txt))?")
-_MAX_INDEX = 64 << 20
+_MAX_INDEX, _MAX_ARRAY = 64 << 20, 32 << 30
 
 
 def check_items(items: Sequence[str]) -> None:
@@ -52,7 +53,12 @@ def read_index(folder: Path, case: Case, seed: int) -> dict[str, Any]:
             raise InputError(f"the case differs from the one that was saved in {folder}")
         raise InputError(f"nothing is saved for it in {folder}")
     with damage_refused(path), zipfile.ZipFile(path) as archive, archive.open(INDEX) as file:
-        index: dict[str, Any] = json.loads(file.read(_MAX_INDEX))
+        with located(path):
+            refuse_over(_MAX_INDEX, archive.getinfo(INDEX).file_size, "a saved index")
+            refuse_over(
+                _MAX_ARRAY, max(each.file_size for each in archive.infolist()), "a saved array"
+            )
+        index: dict[str, Any] = json.loads(file.read())
         if index["format"] != FORMAT:
             raise InputError(f"{path} has format {index['format']}; this release reads {FORMAT}")
         if index["seed"] != seed:

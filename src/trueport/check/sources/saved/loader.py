@@ -9,6 +9,7 @@ from typing import Any, NoReturn
 
 import torch
 
+from trueport.backends.library import from_start
 from trueport.check.messages import Done, Observation, Task
 from trueport.check.problem import THE_REFERENCE, OfTensors, Problem, make_problem
 from trueport.check.reference.answer import NOT_SAVED, RefusedError
@@ -26,7 +27,7 @@ from trueport.tensors.host import Function, narrowed, signature
 
 
 def examine(task: Task, worker: Worker) -> Done:
-    folder = Path(worker.settings.load_data or "")
+    folder = from_start(worker.settings.load_data or "")
     index, path = read_index(folder, task.item, worker.settings.seed), file_of(folder, task.item)
     with damage_refused(path):
         archive = zipfile.ZipFile(path)

@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from trueport.backends.library import from_start
 from trueport.check.binding import is_module
 from trueport.check.messages import Done, Observation, Stage, Subject, Task
 from trueport.check.probes.special import without_zeros
@@ -32,7 +33,7 @@ from trueport.tensors.host import is_narrow, widen
 
 
 def save(task: Task, worker: Worker) -> Done:
-    path = file_of(Path(worker.settings.output_path), task.item)
+    path = file_of(from_start(worker.settings.output_path), task.item)
     draft = path.with_name(f".{path.name}.{os.getpid()}")
     try:
         with zipfile.ZipFile(draft, "w") as archive:
