@@ -59,4 +59,5 @@ bench: $(READY)
 	$(BIN)/python benchmarks/scale.py
 	$(BIN)/pip install --quiet transformers
 	$(BIN)/python benchmarks/watch_overhead.py
+	$(BIN)/python benchmarks/bisecting.py
 	$(BIN)/python benchmarks/layer_overhead.py

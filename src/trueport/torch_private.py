@@ -127,6 +127,11 @@ def compiler_named(name: str) -> Any:
     return lookup_backend(name)
 
 
+def uncompiled(model: Any) -> Any:
+    """What `torch.compile` was given, if this is what it returned."""
+    return getattr(model, "_orig_mod", None) or getattr(model, "_torchdynamo_orig_callable", model)
+
+
 def cannot_be_traced(error: BaseException) -> bool:
     from torch._dynamo.exc import Unsupported, UserError
 

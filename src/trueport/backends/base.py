@@ -55,6 +55,10 @@ class Backend:
         """
         return kernel.function
 
+    def port(self, model: torch.nn.Module) -> Function:
+        """The same for a whole model, which takes tensors and returns a list of them."""
+        return self.prepare(Kernel(lambda tensors: model(*tensors), frozenset(), True))
+
     def hosting(self) -> AbstractContextManager[object]:
         """Surrounds each task, and so every call of the example, the reference and the kernel."""
         return nullcontext()
@@ -103,6 +107,10 @@ class Backend:
     @property
     def is_host(self) -> bool:
         return self.device.type == "cpu"
+
+    @property
+    def has_gradients(self) -> bool:
+        return self.probes is None or "gradients" in self.probes
 
     @property
     def translates(self) -> bool:

@@ -49,6 +49,13 @@ class Compile(Backend):
 
         return run
 
+    def port(self, model: torch.nn.Module) -> Function:
+        """With graph breaks, as a user has it. A cached graph would outlive a changed compiler."""
+        torch.compiler.reset()
+        options: Any = {"fx_graph_cache": False} if self.compiler == "inductor" else None
+        compiled = torch.compile(model, backend=self.compiler, dynamic=False, options=options)
+        return lambda tensors: compiled(*tensors)
+
     def script_lines(self) -> list[str]:
         return [f"kernel = torch.compile(kernel, backend={self.compiler!r}, fullgraph=True)"]
 

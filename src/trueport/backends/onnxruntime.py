@@ -54,6 +54,11 @@ class OnnxRuntime(Backend):
 
         return run
 
+    def port(self, model: torch.nn.Module) -> Function:
+        return lambda tensors: self._export(model, tensors)(
+            *(x.detach().contiguous() for x in tensors)
+        )
+
     def script_lines(self) -> list[str]:
         return _SCRIPT.splitlines()
 
@@ -71,7 +76,7 @@ class OnnxRuntime(Backend):
         logging.disable(logging.CRITICAL)
         try:
             with redirect_stderr(io.StringIO()):  # a failed export prints its whole graph
-                examples = tuple(each.clone() for each in tensors)
+                examples = tuple(each.detach().clone() for each in tensors)
                 program: Any = torch.onnx.export(module, examples, dynamo=True, verbose=False)
             program.initialize_inference_session(session)
         except Exception as error:

@@ -326,6 +326,7 @@ OTHERS = {
     "unjudged": Code(
         "warning", "An answer could not be run here.", why="An answer that did not run is no pass."
     ),
+    "compared": Code("note", "What `bisect` found to agree in a whole model."),
     "judged": Code("note", "What a sound answer was tried on."),
     "weak-problem": Code(
         "warning",

@@ -10,6 +10,7 @@ from trueport.errors import InputError
 
 PathLike = str | os.PathLike[str]
 
+FINDINGS_FOLDER = "trueport-findings"
 PRECISIONS = "tf32", "bf16", "fp16", "fp8"
 TARGETS = "sm_80", "sm_90", "sm_100"
 _ALIGNMENTS = [2**each for each in range(9)]
@@ -97,7 +98,7 @@ class Settings:
         words = []
         for option in fields(self):
             value, flag = getattr(self, option.name), _flag(option.name)
-            if option.name in _REPEATED:
+            if option.name in _REPEATED and isinstance(value, tuple):
                 words += [word for each in value for word in (flag, each)]
             elif value is True:
                 words.append(flag)
@@ -150,6 +151,16 @@ class JudgeSettings(Settings):
     @property
     def limits_memory(self) -> bool:
         return self.backend == "cpu"  # a device's driver maps far more than it uses
+
+
+@dataclass(frozen=True, kw_only=True)
+class BisectSettings(Settings):
+    model: str = ""
+    example: str = ""
+    backend: str = "compile"
+    forward_only: bool = False
+    shrink: str = FINDINGS_FOLDER
+    timeout: float = 1800.0
 
 
 class WatchSettings(Settings):

@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from trueport.cli import int8, layer
+from trueport.cli.bisect import bisect_command
 from trueport.cli.cases import cases_command
 from trueport.cli.check import check_command
 from trueport.cli.defaults import find_defaults
@@ -26,6 +27,7 @@ app.command("cases")(cases_command)
 app.command("sweep")(sweep_command)
 app.command("record", context_settings=PASS_THROUGH)(record_command)
 app.command("watch", context_settings=PASS_THROUGH)(watch_command)
+app.command("bisect")(bisect_command)
 app.add_typer(layer.app, name="layer")
 app.add_typer(int8.app, name="int8")
 

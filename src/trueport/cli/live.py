@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from trueport.check import record, watch
-from trueport.check.commands.watch import FINDINGS_FOLDER
+from trueport.check.settings import FINDINGS_FOLDER
 from trueport.cli.options import (
     DEFAULT_MEMORY,
     Force,

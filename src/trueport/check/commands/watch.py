@@ -5,14 +5,18 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from trueport.check.settings import PathLike, Settings, WatchSettings, require_file, require_torch
+from trueport.check.settings import (
+    FINDINGS_FOLDER,
+    PathLike,
+    Settings,
+    WatchSettings,
+    require_file,
+    require_torch,
+)
 from trueport.report import Report
 
 if TYPE_CHECKING:
     from trueport.check.commands.watcher import Watcher
-
-
-FINDINGS_FOLDER = "trueport-findings"
 
 
 def watching(

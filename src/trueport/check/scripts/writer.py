@@ -213,7 +213,7 @@ def _values(
         yield f"kernel({', '.join(names)})"
     else:
         yield f"actual = kernel({', '.join(names)}){repro.pick(key.position)}"
-    yield _comparison(repro.evidence)
+    yield comparison(repro.evidence)
 
 
 def _gradients(
@@ -242,10 +242,10 @@ def _gradients(
             yield f"result = sum((a * b).sum() for a, b in zip(floats, [{', '.join(incoming)}]))"
             ends = f"result, {names[slot]}"
         yield f"({target},) = torch.autograd.grad({ends}, materialize_grads=True)"
-    yield _comparison(repro.evidence)
+    yield comparison(repro.evidence)
 
 
-def _comparison(found: Discrepancy | None) -> str:
+def comparison(found: Discrepancy | None) -> str:
     """With torch's own tolerances, unless those are too loose to show the error."""
     options = "equal_nan=True"
     if (

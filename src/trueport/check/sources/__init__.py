@@ -14,6 +14,7 @@ EXAMPLE = f"{__name__}.example:examine"  # two functions and their arguments, as
 NAMED_EXAMPLE = f"{__name__}.explored:examine_named"  # the SPEC of a function that makes arguments
 HELD_EXAMPLE = f"{__name__}.explored:examine_held"  # the same as live objects, by a `Held`
 ANSWER = f"{__name__}.generated.source:examine"  # a Submission, which gets a Judgement
+MODEL = f"{__name__}.model.source:examine"  # whether the model of the settings is to train
 
 # These only hand something back, for a sweep.
 SCOPE = f"{__name__}.sweep.source:list_scope"

@@ -27,22 +27,14 @@ def examine_named(task: Task, worker: Worker) -> Done:
     settings, code = worker.settings, worker.code
     assert isinstance(settings, ExploreSettings)
 
-    def made(flag: str, spec: str | None, make: Any) -> Any:
-        worker.send(Stage(f"{flag} {spec}", is_timed=False))
-        seed_host(settings.seed % 2**32)  # every worker must get the same
-        try:
-            return make()
-        except (Exception, SystemExit) as error:
-            raise InputError(f"{flag} {spec}: raised {describe(error)}") from None
-
     kernel, reference = (
-        made(flag, spec, each) if is_module(each) else each
+        made(worker, flag, spec, each) if is_module(each) else each
         for flag, spec, each in (
             ("--kernel", settings.kernel, code.kernel),
             ("--reference", settings.reference, code.reference),
         )
     )
-    call = as_call(made("--example", task.item, code.find("--example", task.item)))
+    call = as_call(made(worker, "--example", task.item, code.find("--example", task.item)))
     where = settings.where and code.find("--where", settings.where)
     if settings.backend == "cpu" and (device := device_in(kernel, *call)) != "cpu":
         backend = open_backend(device)
@@ -54,6 +46,15 @@ def examine_held(task: Task, worker: Worker) -> Done:
     """The item holds the kernel, the reference, a predicate and the examples."""
     kernel, reference, where, calls = task.item.value
     return worker.examine(task, _problem(kernel, reference, calls[task.position], where))
+
+
+def made(worker: Worker, flag: str, spec: str | None, make: Any) -> Any:
+    worker.send(Stage(f"{flag} {spec}", is_timed=False))
+    seed_host(worker.settings.seed % 2**32)  # every worker must get the same
+    try:
+        return make()
+    except (Exception, SystemExit) as error:
+        raise InputError(f"{flag} {spec}: raised {describe(error)}") from None
 
 
 def as_call(example: Any) -> Call:
