@@ -127,6 +127,16 @@ def compiler_named(name: str) -> Any:
     return lookup_backend(name)
 
 
+def make_fake_cuda_guard() -> None:
+    """Before a short-lived thread traces anything, in a build for CUDA with no GPU.
+
+    Torch 2.11 keeps a stand-in for the GPU in the first thread that traces, and uses it after that
+    thread has ended.
+    """
+    if torch.backends.cuda.is_built() and not torch.cuda.device_count():
+        torch._C._ensureCUDADeviceGuardSet()
+
+
 def uncompiled(model: Any) -> Any:
     """What `torch.compile` was given, if this is what it returned."""
     return getattr(model, "_orig_mod", None) or getattr(model, "_torchdynamo_orig_callable", model)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import secrets
 import shutil
 import socket
 import subprocess
@@ -53,6 +54,8 @@ def cluster():
         Path(home, "ray_bootstrap_config.yaml").write_text("{}")
         environment = os.environ | {
             "HOME": home,
+            "RAY_AUTH_MODE": "token",  # Ray's versions differ in their default
+            "RAY_AUTH_TOKEN": secrets.token_hex(),
             "RAY_USAGE_STATS_ENABLED": "0",
             "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on any system, this means loopback only
         }

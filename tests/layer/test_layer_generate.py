@@ -149,7 +149,7 @@ def test_a_refusal_leaves_the_old_file(tmp_path, choices, message):
 
 def test_the_input_is_never_overwritten(tmp_path):
     source = write(tmp_path, EXTENSION.read_text(), "ops.cpp")
-    with pytest.raises(InputError, match="overwrite an input"):
+    with pytest.raises(InputError, match="is an input"):
         generate(source, source, namespace="ns")
 
 

@@ -104,7 +104,8 @@ def test_native_functions_with_their_derived_variants_equal_the_dispatchers():
 
     def shape(schema):
         parts = [f"{a.type} {a.name} {a.keyword_only}" for a in schema.arguments]
-        return str([*parts, *(str(r.type) for r in schema.results)]).replace("DeviceIndex", "int")
+        text = str([*parts, *(str(r.type) for r in schema.results)])
+        return text.replace("DeviceIndex", "int").replace("Dimname", "str")
 
     assert [s.full_name for s in found if shape(s) != shape(live[s.full_name])] == []
     composite = {s.local_name: s.is_composite for s in found}

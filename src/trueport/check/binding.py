@@ -55,6 +55,11 @@ class Bound:
     values: dict[str, Any] = field(default_factory=dict)  # by parameter, where those are known
     overload: Overload | None = None  # the schema that the call follows
     destinations: tuple[str, ...] = ()  # written parameters that trueport has to supply
+    _callee: tuple[Any] = field(init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        # As an attribute, torch 2.11 would compile `Tensor.add_` as a method of this class.
+        object.__setattr__(self, "_callee", (self.function,))
 
     @classmethod
     def by_name(cls, operator: Overload, values: dict[str, Any]) -> Self:
@@ -88,7 +93,7 @@ class Bound:
         return replace(self, kwargs=self.kwargs | dict.fromkeys(names, device)) if names else self
 
     def __call__(self, tensors: Sequence[torch.Tensor]) -> Any:
-        return self.function(*filled(self.args, tensors), **filled(self.kwargs, tensors))
+        return self._callee[0](*filled(self.args, tensors), **filled(self.kwargs, tensors))
 
 
 def bind(function: Any, arguments: Sequence[Named], aten: Any = None) -> Bound | None:

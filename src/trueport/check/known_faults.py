@@ -21,13 +21,14 @@ class KnownFault:
     backend: str | None = None  # None if it lies in a schema, or in the layer above the kernels
 
 
+_CONFIRMED = "2.11", "2.13"
 _OF_MEMORY = "layout-dependent", "out-of-bounds-write", "unwritten-output", "crash"
 
 KNOWN_FAULTS = (
     KnownFault(
         "it moves no version for a write that it declares",
         codes=("missing-version-bump",),
-        versions=("2.13",),
+        versions=_CONFIRMED,
         operators="""
             _amp_foreach_non_finite_check_and_unscale_ _amp_update_scale_ _batch_norm_with_update
             _batch_norm_with_update.out _fused_adagrad_ _fused_adagrad_.tensor_lr _fused_adam_
@@ -41,7 +42,7 @@ KNOWN_FAULTS = (
     KnownFault(
         "its schema does not declare a write to its statistics or workspace",
         codes=("undeclared-write",),
-        versions=("2.13",),
+        versions=_CONFIRMED,
         operators="""
             batch_norm_update_stats batch_norm_update_stats.out cudnn_batch_norm miopen_batch_norm
             mkldnn_rnn_layer_backward mkldnn_rnn_layer_backward.out native_batch_norm
@@ -51,7 +52,7 @@ KNOWN_FAULTS = (
     KnownFault(
         "it writes outside a strided argument",
         codes=_OF_MEMORY,
-        versions=("2.13",),
+        versions=_CONFIRMED,
         backend="cpu",
         operators="""
             _fused_adagrad_ _fused_adagrad_.tensor_lr _fused_adam_ _fused_adam_.tensor_lr
@@ -62,21 +63,21 @@ KNOWN_FAULTS = (
     KnownFault(
         "it writes past a scalar destination",
         codes=_OF_MEMORY,
-        versions=("2.13",),
+        versions=_CONFIRMED,
         backend="cpu",
         operators="binary_cross_entropy.out huber_loss.out soft_margin_loss.out",
     ),
     KnownFault(
         "it leaves a destination unwritten",
         codes=_OF_MEMORY,
-        versions=("2.13",),
+        versions=_CONFIRMED,
         backend="cpu",
         operators="_fused_moving_avg_obs_fq_helper.out fft_ihfftn.out",
     ),
     KnownFault(
         "it mishandles a strided argument",
         codes=_OF_MEMORY,
-        versions=("2.13",),
+        versions=_CONFIRMED,
         backend="cpu",
         operators="""
             _batch_norm_with_update.out _embedding_bag _embedding_bag.out _embedding_bag_backward
@@ -95,7 +96,7 @@ KNOWN_FAULTS = (
     KnownFault(
         "it mishandles a strided destination",
         codes=_OF_MEMORY,
-        versions=("2.13",),
+        versions=_CONFIRMED,
         backend="cpu",
         operators="""
             _log_softmax.out _log_softmax_backward_data.out _softmax.out _softmax_backward_data.out

@@ -211,7 +211,7 @@ def test_an_untested_triton_gets_a_word(monkeypatch):
     monkeypatch.setattr(private, "VERSION", "4.0.0")
     monkeypatch.delattr(triton.JITFunction, "_pack_args")
     with (
-        pytest.warns(match="tested with Triton 3.9"),
+        pytest.warns(match="tested with Triton 3.6 and 3.9"),
         pytest.raises(InputError, match="_pack_args"),
     ):
         private.take_over(None, None, None)

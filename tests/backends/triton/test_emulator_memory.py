@@ -295,6 +295,7 @@ def flagged(flag, x):
         tl.atomic_store(flag, 1)
 
 
+@pytest.mark.skipif(not hasattr(tl, "atomic_poll"), reason="this Triton cannot poll")
 def test_polling_for_a_later_program():
     assert faults(flagged, (2,), zeros(1), x := zeros(2)) == []
     assert x.tolist() == [6, 5]

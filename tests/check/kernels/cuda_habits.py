@@ -52,8 +52,8 @@ class Event:
         return 3.0
 
 
-aten.impl("_copy_from", copy, "PrivateUse1")
-aten.impl("empty.memory_format", empty, "PrivateUse1")
+aten.impl("_copy_from", copy, "PrivateUse1", allow_override=True)
+aten.impl("empty.memory_format", empty, "PrivateUse1", allow_override=True)
 aten.impl("native_layer_norm", layer_norm, "PrivateUse1")
 aten.impl("_scaled_dot_product_efficient_attention", attention, "PrivateUse1")
 torch.toy.Event = Event

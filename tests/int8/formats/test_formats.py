@@ -176,6 +176,7 @@ def test_the_tables_that_onnx_runtime_writes(tmp_path):
 
 
 def test_onnx_runtime_reads_the_json_that_is_written(save, tmp_path):
+    pytest.importorskip("onnxruntime", "1.24")  # 1.23, the last for Python 3.10, has no reader
     from onnxruntime.quantization.calibrate import load_tensors_data
 
     convert(save("a 2.5\n"), tmp_path / "out.json", to="ort-json")

@@ -199,6 +199,7 @@ def test_fp16_halves_the_file_and_keeps_the_interface(tmp_path):
 
 
 def test_fp16_keeps_a_mask_in_fp32(tmp_path):
+    pytest.importorskip("onnxruntime", "1.24")  # 1.23 truncates when it quantizes fp16
     model = encoder(tmp_path, masked=True)
     output, recipe, report = tuned(model, tokens(), fp16=True)
     assert recipe["fp32_tensors"] == ["s"]

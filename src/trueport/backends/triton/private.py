@@ -15,7 +15,7 @@ from trueport.backends.triton.log import CannotEmulateError
 from trueport.backports import ignoring_warnings
 from trueport.errors import InputError
 
-TESTED = "3.9"
+TESTED, OLDEST = "3.9", "3.6"
 
 # With this set, Triton's own library is defined for its interpreter, and no longer compiles.
 _interpret = os.environ.pop("TRITON_INTERPRET", None)
@@ -52,9 +52,10 @@ stock_tuning: Callable[..., Any] = Autotuner.run
 
 
 def take_over(launch: Callable[..., Any], tune: Callable[..., Any], driver: object | None) -> None:
-    if not VERSION.startswith(f"{TESTED}."):
+    if not VERSION.startswith((f"{TESTED}.", f"{OLDEST}.")):
         warnings.warn(
-            f"trueport is tested with Triton {TESTED}, and this is {VERSION}", stacklevel=2
+            f"trueport is tested with Triton {OLDEST} and {TESTED}, and this is {VERSION}",
+            stacklevel=2,
         )
     needed = [
         (JITFunction, "_pack_args"),

@@ -174,7 +174,8 @@ class Errors:
             self.noise = torch.maximum(self.rounded, self.arithmetic.operand * sensitivity)
         elif noise.is_common or not self._is_common_factor():
             self.noise = self._scaled(noise.size)
-        self.noise = torch.maximum(self.noise, self.arithmetic.bias * self.size)
+        if self.arithmetic.bias and oracle.precision.spread(key).fan_in > 2:
+            self.noise = torch.maximum(self.noise, self.arithmetic.bias * self.size)
         return self
 
     def allow_absorption(self) -> Self:

@@ -22,6 +22,7 @@ from trueport.check.messages import Outcome, Task
 from trueport.check.settings import Settings
 from trueport.check.workers.pool import Pool
 from trueport.check.workers.worker import Worker
+from trueport.torch_private import make_fake_cuda_guard
 
 
 class InProcessPool(Pool):
@@ -34,6 +35,7 @@ class InProcessPool(Pool):
     def run(
         self, settings: Settings, tasks: Iterable[Task], jobs: int, threads: int
     ) -> Iterator[tuple[Outcome, Hashable]]:
+        make_fake_cuda_guard()
         waiting = iter(tasks)
         while task := self._retries.popleft() if self._retries else next(waiting, None):
             # Dispatch modes, autocast and grad mode belong to a thread, and a new one has none.
