@@ -362,7 +362,7 @@ OTHERS = {
         "warning",
         "[`sweep`](sweep.md) found no call that these operators take, and skipped them.",
         why="They were skipped, which is not a pass.",
-        fix="Call them in a Python script, and pass that with --examples.",
+        fix="Pass the library's tests with --tests, or a script that calls them with --examples.",
     ),
     "over-budget": Code(
         "warning",

@@ -19,7 +19,7 @@ USUAL_MEMORY = 4 << 30  # for each worker. Cases that need more take turns.
 _MEMORY = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
 
 # Flags that take one value each time
-_REPEATED = "load", "plugin", "save_data", "op", "examples", "example", "pin"
+_REPEATED = "load", "plugin", "save_data", "op", "examples", "tests", "example", "pin"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -111,6 +111,7 @@ class Settings:
 class SweepSettings(Settings):
     op: tuple[str, ...] = ()
     examples: tuple[str, ...] = ()
+    tests: tuple[str, ...] = ()
     dtype: tuple[str, ...] = ()
     max_memory: int = USUAL_MEMORY
     calls: int = 4

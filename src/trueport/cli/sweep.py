@@ -34,6 +34,10 @@ def sweep_command(
         list[str] | None,
         option("SCRIPT", "A Python script whose calls serve as samples. Repeatable."),
     ] = None,
+    tests: Annotated[
+        list[Path] | None,
+        option("PATH", "A file or folder of pytest's tests, whose calls serve too. Repeatable."),
+    ] = None,
     backend: Backend = SweepSettings.backend,
     probes: Probes = None,
     dtype: Annotated[
@@ -56,12 +60,13 @@ def sweep_command(
     The exit status is 0 with no error, 1 with one, and 2 if the input cannot be used or nothing
     was run.
     """
-    delivery.check([Path(each) for each in (*(load or ()), *(examples or ()))])
+    delivery.check([Path(each) for each in (*(load or ()), *(examples or ()), *(tests or ()))])
     with progress_display() as progress:
         report = sweep(
             op or (),
             load=load or (),
             examples=examples or (),
+            tests=tests or (),
             backend=backend,
             probes=None if probes is None else split(probes),
             dtypes=split(dtype or ""),

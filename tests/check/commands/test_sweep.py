@@ -136,6 +136,33 @@ def test_an_operator_is_no_excuse_for_itself(tmp_path):
 
 
 @pytest.mark.heavy
+def test_a_librarys_tests_give_calls_though_others_fail_or_crash(tmp_path):
+    (file := tmp_path / "test_library.py").write_text(
+        "import os, torch\n"
+        "def test_fails(): assert False\n"
+        "def test_crashes(): os.abort()\n"
+        "def test_calls(): torch.ops.sweepable.needs_a_password(torch.randn(3), 'sesame')\n"
+        "def test_crashes_too(): os.abort()\n"
+    )
+    report = sweep(["needs_*"], load=LIBRARY, tests=[tmp_path])
+    assert errors(report) == {("sweepable::needs_a_password", "undeclared-alias")}
+
+    file.write_text("import what_is_missing")
+    report = sweep(["needs_*"], load=LIBRARY, tests=[file])
+    assert any("no test there" in each.message for each in report.findings)
+
+
+def test_a_guess_takes_the_words_that_a_fake_kernel_quotes(tmp_path):
+    (library := tmp_path / "worded.py").write_text(
+        "import torch\n"
+        "@torch.library.custom_op('worded::scale', mutates_args=())\n"
+        "def scale(x: torch.Tensor, kind: str) -> torch.Tensor: return x * {'nf4': 2}[kind]\n"
+        "@scale.register_fake\n"
+        "def _(x, kind): torch._check(kind == 'nf4', lambda: \"kind must be 'nf4'\"); return -x\n"
+    )
+    assert sweep(load=[str(library)]).summary["passed"] == 1
+
+
 def test_example_calls_reach_what_guesses_do_not(tmp_path):
     script = tmp_path / "calls.py"
     script.write_text(

@@ -3,13 +3,16 @@
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 
 from trueport.check import sources
+from trueport.check.codes import CODES
 from trueport.check.messages import Task
 from trueport.check.search.requests import ATTEMPT
 from trueport.check.settings import PathLike, SweepSettings, require_file
 from trueport.check.workers import open_pool
+from trueport.errors import InputError
 from trueport.report import Report
 from trueport.tensors.dtypes import chosen_dtypes
 
@@ -19,6 +22,7 @@ def sweep(
     *,
     load: Sequence[str] = (),
     examples: Sequence[str] = (),
+    tests: Sequence[PathLike] = (),
     backend: str = SweepSettings.backend,
     probes: Sequence[str] | None = None,
     dtypes: Sequence[str] = (),
@@ -45,6 +49,7 @@ def sweep(
         op=(operators,) if isinstance(operators, str) else tuple(operators),
         load=tuple(load),
         examples=tuple(map(str, examples)),
+        tests=tuple(map(str, tests)),
         backend=backend,
         probes=None if probes is None else tuple(probes),
         dtype=chosen_dtypes(dtypes),
@@ -57,6 +62,11 @@ def sweep(
     settings.validate(jobs=jobs, calls=calls)
     for script in settings.examples:
         require_file(Path(script), "--examples")
+    for path in settings.tests:
+        if not Path(path).exists():
+            raise InputError(f"--tests {path}: no such file or folder")
+        if not find_spec("pytest"):
+            raise InputError("--tests: this needs pytest")
 
     advance = progress or (lambda done, total: None)
 
@@ -85,7 +95,7 @@ def sweep(
             if settings.load and backend == "cpu":
                 # Guesses crash often. The libraries are known to load, so workers can inherit them.
                 pool.preload(settings.load)
-            samples = Collector(runner, advance).samples(scope, settings.examples, calls)
+            samples = (collector := Collector(runner, advance)).samples(scope, settings)
             pool.dismiss()  # PyTorch's tables change its global settings
             tasks, keys = [sample_task(*each) for each in enumerate(samples)], keys_of(samples)
 
@@ -103,4 +113,7 @@ def sweep(
                 builder.save_errors(partial(save_sample, folder=folder, runner=runner))
         except KeyboardInterrupt:
             return builder.report(interrupted=True)
-    return builder.report() if allow_skips else with_skips_counted(builder.report())
+    message = "no test there called a swept operator; see whether pytest can run them"
+    idle = [CODES.finding("no-valid-call", each, message) for each in collector.idle_tests]
+    report = builder.report().with_findings(idle)
+    return report if allow_skips else with_skips_counted(report)

@@ -37,7 +37,7 @@ def user_files(settings: Settings) -> set[Path]:
     specs = filter(None, (settings.kernel, settings.reference))
     libraries = [*settings.load, *(spec.rpartition(":")[0] for spec in specs if "::" not in spec)]
     named = [each for each in libraries if each.endswith(_FILES)] + [*settings.plugin]
-    named += settings.examples if isinstance(settings, SweepSettings) else ()
+    named += (*settings.examples, *settings.tests) if isinstance(settings, SweepSettings) else ()
     waiting = [file for each in named for file in _code_in(Path(each))]
     waiting += [
         file for each in libraries if not each.endswith(_FILES) for file in _module(each, roots)

@@ -98,7 +98,7 @@ _BY_TYPE: dict[str, list[Any]] = {
     "BoolType": [False, True],
     "SymBoolType": [False, True],
     "StringType": ["", "auto", "none", "sum", "mean"],
-    "ScalarTypeType": [torch.float32, torch.bfloat16, torch.int64, torch.int32],
+    "ScalarTypeType": [torch.float32, torch.bfloat16, torch.int64, torch.int32, torch.uint8],
     "DeviceObjType": [torch.device("cpu")],
     "LayoutType": [torch.strided],
     "MemoryFormatType": [torch.contiguous_format],

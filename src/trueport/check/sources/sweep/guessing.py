@@ -123,12 +123,36 @@ class Guesser:
             yield (*recipe[:dial], choice, *recipe[dial + 1 :])
 
     def _heeding(self, recipe: Recipe, outcome: Screening | str | None) -> Iterator[Recipe]:
-        """Every other choice for the argument that an error names first."""
-        words = re.findall(r"\w+", outcome) if isinstance(outcome, str) else []
+        """Every other choice for the argument that an error names first, and those it quotes."""
         dials = {each.name: dial for dial, each in enumerate(self.arguments)}
-        for dial in [dials[word] for word in words if word in dials][:1]:
-            for choice in range(len(self.dials[dial])):
-                yield (*recipe[:dial], choice, *recipe[dial + 1 :])
+        messages = (outcome, self._fake_refusal(recipe)) if isinstance(outcome, str) else ()
+        for message in messages:
+            for dial in [dials[x] for x in re.findall(r"\w+", message) if x in dials][:1]:
+                options = self.dials[dial]
+                if "str" in str(self.arguments[dial].type):
+                    options += [
+                        x for x in re.findall(r"['\"](\w+)['\"]", message) if x not in options
+                    ]
+                for choice in range(len(options)):
+                    yield (*recipe[:dial], choice, *recipe[dial + 1 :])
+
+    def _fake_refusal(self, recipe: Recipe) -> str:
+        """A fake kernel often checks what the real one only trips over."""
+        if not self._begins_attempt():
+            return ""
+        call = self._call(recipe, _ROUND)
+        try:
+            call.bound()([each.to("meta") for each in call.tensors])
+        except Exception as error:
+            return "" if isinstance(error, NotImplementedError) else str(error)
+        return ""
+
+    def _begins_attempt(self) -> bool:
+        """False if this one has ended a worker before."""
+        self.attempts += 1
+        self.send(Attempt(self.attempts))
+        self.send(Stage("a guessed call"))
+        return self.attempts not in self.fatal
 
     def _changed(self, message: str, recipe: Recipe, chance: random.Random) -> Recipe:
         """Turn a dial or two: mostly of an argument that is suspect, and seldom a default."""
@@ -163,11 +187,8 @@ class Guesser:
 
     def _try(self, recipe: Recipe, sizes: tuple[int, int]) -> Screening | str | None:
         """How the call went, the error that it raised, or None if it ends the process."""
-        self.attempts += 1
-        if self.attempts in self.fatal:
+        if not self._begins_attempt():
             return None
-        self.send(Attempt(self.attempts))
-        self.send(Stage("a guessed call"))
         try:
             return screen(self._call(recipe, sizes), self.backend)
         except (Exception, SystemExit) as error:

@@ -126,7 +126,7 @@ def _axes_of(call: OperatorCall) -> int:
 
 def _sample_of(call: OperatorCall, origin: Origin, traits: frozenset[str]) -> Sample:
     # The tables' layouts are arbitrary, and the probes try all of them anyway.
-    geometries = call.geometries if origin.kind == "script" else ()
+    geometries = call.geometries if origin.kind in ("script", "tests") else ()
     return Sample(
         call.operator.name(),
         origin,

@@ -2,14 +2,14 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from pathlib import Path
 
 from trueport.check import sources
 from trueport.check.messages import Observation, Outcome, Task
 from trueport.check.search.shrinking import save_shrunk
-from trueport.check.settings import Settings, exactly
+from trueport.check.settings import Settings, SweepSettings, exactly
 from trueport.check.sources.sweep.samples import Attempt, Origin, Sample, Scope, choose
 from trueport.check.workers.runner import Runner
 from trueport.errors import InputError
@@ -21,10 +21,13 @@ class Collector:
     def __init__(self, runner: Runner, advance: Callable[[int, int], None]) -> None:
         self._runner, self._advance = runner, advance
         self._candidates: dict[str, list[Sample]] = defaultdict(list)
+        self.idle_tests: list[str] = []  # those that gave no call
 
-    def samples(self, scope: Scope, scripts: Sequence[str], most: int) -> list[Sample]:
+    def samples(self, scope: Scope, settings: SweepSettings) -> list[Sample]:
         """An operator gets the same samples whichever others are swept with it."""
-        self._collect(Origin("script", os.path.relpath(script)) for script in scripts)
+        self._collect(Origin("script", os.path.relpath(script)) for script in settings.examples)
+        for path in settings.tests:
+            self._collect_tests(Path(os.path.relpath(path)))
         aten = [name for name in scope.operators if name.startswith("aten::")]
         unseen = set(scope.operators) - self._candidates.keys() - set(aten)
         self._collect(Origin("schema", name) for name in sorted(unseen))
@@ -36,8 +39,19 @@ class Collector:
         return [
             sample
             for name, candidates in sorted(self._candidates.items())
-            for sample in choose(sorted(self._own(name) or candidates, key=_order), most)
+            for sample in choose(sorted(self._own(name) or candidates, key=_order), settings.calls)
         ]
+
+    def _collect_tests(self, path: Path) -> None:
+        files = (
+            sorted({*path.rglob("test_*.py"), *path.rglob("*_test.py")})
+            if path.is_dir()
+            else [path]
+        )
+        before = sum(map(len, self._candidates.values()))
+        self._collect(Origin("tests", str(each)) for each in files)
+        if before == sum(map(len, self._candidates.values())):
+            self.idle_tests.append(str(path))
 
     def _own(self, operator: str) -> list[Sample]:
         """The samples that were written for the operator, and did not just pass through it."""
@@ -53,8 +67,14 @@ class Collector:
             self._advance(done, len(tasks))
             if outcome.task.item.kind == "script" and outcome.errors:
                 raise InputError(f"--examples: {outcome.errors[0].message}")
-            for sample in outcome.all_of(Sample):
+            for sample in _samples_in(outcome):
                 self._candidates[sample.name].append(sample)
+
+
+def _samples_in(outcome: Outcome) -> list[Sample]:
+    """Guesses start again after a crash, and tests go on from it."""
+    earlier = outcome.earlier if outcome.task.item.kind == "tests" else None
+    return [*(_samples_in(earlier) if earlier else ()), *outcome.all_of(Sample)]
 
 
 def _next_guesses(outcome: Outcome) -> Task | None:
@@ -63,7 +83,7 @@ def _next_guesses(outcome: Outcome) -> Task | None:
     if not (outcome.errors and attempts):
         return None
     # One hang may be the operator's own fault, but each costs the whole timeout.
-    most = 1 if outcome.errors[0].code == "timeout" else _MOST_CRASHES
+    most = 1 if outcome.errors[0].code == "timeout" and origin.kind == "schema" else _MOST_CRASHES
     if len(origin.fatal_guesses) >= most:
         return None
     fatal = *origin.fatal_guesses, attempts[-1].number

@@ -11,9 +11,9 @@ from typing import Literal
 
 @dataclass(frozen=True)
 class Origin:
-    """An entry of PyTorch's tables, a user's script, or the schema of one operator."""
+    """An entry of PyTorch's tables, a user's script or tests, or the schema of one operator."""
 
-    kind: Literal["table", "script", "schema"]
+    kind: Literal["table", "script", "tests", "schema"]
     name: str
     fatal_guesses: tuple[int, ...] = ()  # these ended a worker, and are not tried again
 
@@ -25,7 +25,7 @@ class Origin:
     def __str__(self) -> str:
         if self.kind == "schema":
             return "a call guessed from the schema"
-        if self.kind == "script":
+        if self.kind in ("script", "tests"):
             return f"a call in {Path(self.name).name}"
         return f"a sample of {self.name}"
 
@@ -40,7 +40,7 @@ class Scope:
 
 @dataclass(frozen=True)
 class Attempt:
-    """The guess that a worker is about to try."""
+    """The guess, or the test, that a worker is about to try."""
 
     number: int
 

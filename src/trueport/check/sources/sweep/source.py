@@ -33,7 +33,7 @@ from trueport.tensors.host import HOST, Function
 from trueport.tensors.placement import OnCopies
 from trueport.torch_private import Overload, find_operator, operator_names, runs_on_host
 
-_MOST_ELEMENTS = {"table": 30_000, "script": 4_000_000, "schema": 4_000_000}
+_MOST_ELEMENTS = {"table": 30_000, **dict.fromkeys(["script", "tests", "schema"], 4_000_000)}
 _GUESSED_FLOATS = torch.float32, torch.bfloat16, torch.float16
 
 
@@ -54,8 +54,11 @@ def collect_samples(task: Task, worker: Worker) -> Done:
             _run_script(origin.name, recorder, worker)
             return Done(tainted=True)
         with silenced():
-            (_run_table if origin.kind == "table" else _guess)(origin, recorder, worker)
-    return Done(tainted=origin.kind == "schema" and worker.backend.is_host)
+            run = {"table": _run_table, "tests": _run_tests, "schema": _guess}[origin.kind]
+            run(origin, recorder, worker)
+    return Done(
+        tainted=origin.kind == "tests" or (origin.kind == "schema" and worker.backend.is_host)
+    )
 
 
 def examine(task: Task, worker: Worker) -> Done:
@@ -104,6 +107,13 @@ def _run_script(script: str, recorder: Recorder, worker: Worker) -> None:
     with recorder.recording_composites_too():
         if failure := run_script(Path(script), ()):
             raise InputError(f"--examples {script}: {failure.message}")
+
+
+def _run_tests(origin: Origin, recorder: Recorder, worker: Worker) -> None:
+    from trueport.check.sources.sweep.suites import run_tests  # pytest is optional
+
+    seed_host(worker.settings.seed % 2**32)
+    run_tests(origin.name, origin.fatal_guesses, recorder.recording_composites_too, worker.send)
 
 
 def _run_table(origin: Origin, recorder: Recorder, worker: Worker) -> None:
