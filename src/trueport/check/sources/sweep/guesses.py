@@ -53,7 +53,7 @@ class Form:
             return draw_tensor(shape, self.dtype or torch.uint8, Uniform(1, 60), random)
         lengths = np.array([2, 0, *[1] * (rows - 2)])
         numbers = {
-            "lengths": lengths,
+            "lengths": lengths.reshape(shape),
             "offsets": np.array([0, *lengths.cumsum()]),
             "indices": np.resize(random.permutation(rows), shape),
             "count": np.full(shape, rows),
@@ -85,6 +85,7 @@ _TENSORS = [
     *(Form(content, dtype=torch.int32) for content in ("offsets", "lengths", "indices")),
     *(Form("values", axes, torch.float32) for axes in ("1", "r", "c", "")),
     *(Form("bytes", "rc", torch.int8), Form("bytes", "r", torch.bool)),
+    *(Form("lengths", "1r"), Form("values", ("r", 2))),  # of one key; a range for each row
 ]
 _VECTOR = re.compile(r"weight|bias|gamma|beta|^w$|running_")
 _MATRIX = re.compile(r"weight|^w$")
@@ -145,9 +146,11 @@ def _of_type(declared: Any, name: str) -> list[Any]:
     if kind == "ListType":
         members = _of_type(declared.getElementType(), name)
         shapes = [[Size("r"), Size("c")], []] if members in (_NUMBERS, _COUNTS) else []
-        return [*map(Several, members[:2]), *shapes, *map(Several, members[2:])]
+        bounds = [[0, Size("r")]] if shapes and "offset" in name else []
+        return [*bounds, *map(Several, members[:2]), *shapes, *map(Several, members[2:])]
     if kind == "TensorType":
         hinted = [form for hint, form in _INTEGERS.items() if re.search(hint, name)]
+        hinted += [each for each in _TENSORS if hinted and each.content == hinted[0].content]
         return list(dict.fromkeys(hinted + _TENSORS))
     if kind in ("IntType", "SymIntType") and re.search(
         "total|num|max|size|len|rows|cols|width", name
