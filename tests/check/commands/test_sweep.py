@@ -11,7 +11,9 @@ from support import KERNELS, ROOT, case, tensor, trueport_here, write_cases
 
 from trueport.check import check, sweep
 from trueport.check.known_faults import KNOWN_FAULTS
+from trueport.check.sources.sweep import guesses
 from trueport.errors import InputError
+from trueport.tensors.host import generator
 
 LIBRARY = [str(KERNELS / "library.py")]
 STOCK_FAULTS = ROOT / "examples/stock_faults.py"
@@ -235,3 +237,10 @@ def test_the_faults_of_fbgemm_are_found():
     report = sweep(["bounds_check_indices", "dense_to_jagged"], load=["fbgemm_gpu"])
     assert ("fbgemm::bounds_check_indices", "missing-version-bump") in errors(report)
     assert ("fbgemm::dense_to_jagged", "undeclared-alias") in errors(report)
+
+
+def test_every_form_that_is_guessed_can_be_drawn():
+    setting = guesses.Setting(torch.float32, torch.int64, 1, 4, 64)
+    argument = torch.ops.aten.relu.default._schema.arguments[0]
+    drawn = [guesses.realised(each, setting, generator(0)) for each in guesses.choices(argument)]
+    assert {(1,), (1, 4), (4, 4)} <= {each.shape for each in drawn if each.dtype == torch.int64}

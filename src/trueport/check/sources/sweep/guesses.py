@@ -53,7 +53,7 @@ class Form:
             return draw_tensor(shape, self.dtype or torch.uint8, Uniform(1, 60), random)
         lengths = np.array([2, 0, *[1] * (rows - 2)])
         numbers = {
-            "lengths": lengths.reshape(shape),
+            "lengths": np.resize(lengths, shape),
             "offsets": np.array([0, *lengths.cumsum()]),
             "indices": np.resize(random.permutation(rows), shape),
             "count": np.full(shape, rows),
@@ -150,7 +150,6 @@ def _of_type(declared: Any, name: str) -> list[Any]:
         return [*bounds, *map(Several, members[:2]), *shapes, *map(Several, members[2:])]
     if kind == "TensorType":
         hinted = [form for hint, form in _INTEGERS.items() if re.search(hint, name)]
-        hinted += [each for each in _TENSORS if hinted and each.content == hinted[0].content]
         return list(dict.fromkeys(hinted + _TENSORS))
     if kind in ("IntType", "SymIntType") and re.search(
         "total|num|max|size|len|rows|cols|width", name

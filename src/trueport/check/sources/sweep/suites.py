@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Generator, Iterator
 from contextlib import AbstractContextManager
+from importlib.metadata import entry_points
 
 import pytest
 
@@ -35,7 +36,10 @@ def run_tests(
 
     send(Stage(file, is_timed=False))
     options = "--tb=no", "--capture=no", "-o", "addopts=", "-p", "no:cacheprovider"
-    pytest.main([file, *options], [Plugin()])
+    seeding = (
+        ["--hypothesis-seed=0"] if entry_points(group="pytest11", name="hypothesispytest") else []
+    )
+    pytest.main([file, *options, *seeding], [Plugin()])
 
 
 def _thinned(items: list[pytest.Item]) -> Iterator[pytest.Item]:
