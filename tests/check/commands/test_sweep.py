@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
+import torch
 from support import KERNELS, ROOT, case, tensor, trueport_here, write_cases
 
 from trueport.check import check, sweep
