@@ -14,14 +14,14 @@ def excused(subject, code, backend="cpu", version="2.13.0+cpu"):
 def test_an_excuse_states_its_reason_and_its_versions():
     note = excused("aten::gelu.out", "layout-dependent")
     assert note.severity == "note"
-    assert note.message.endswith("in torch 2.13, it mishandles a strided destination")
+    assert note.message.endswith("in torch 2.11 and 2.13, it mishandles a strided destination")
 
 
 @pytest.mark.parametrize("version", ["2.1.3", "2.12.1", "2.130.0", "2.14.0a0+git1"])
 def test_on_another_torch_it_stays_an_error_with_a_hint(version):
     error = excused("aten::gelu.out", "layout-dependent", version=version)
     assert error.severity == "error"
-    assert "may be PyTorch's own fault: in torch 2.13" in error.message
+    assert "may be PyTorch's own fault: in torch 2.11 and 2.13" in error.message
 
 
 @pytest.mark.parametrize(
