@@ -127,6 +127,11 @@ def compiler_named(name: str) -> Any:
     return lookup_backend(name)
 
 
+def has_compiler() -> bool:
+    """Whether it has been imported, as it is for any compiled function."""
+    return "torch._dynamo" in sys.modules
+
+
 def make_fake_cuda_guard() -> None:
     """Before a short-lived thread traces anything, in a build for CUDA with no GPU.
 

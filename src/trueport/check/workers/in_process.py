@@ -22,7 +22,7 @@ from trueport.check.messages import Outcome, Task
 from trueport.check.settings import Settings
 from trueport.check.workers.pool import Pool
 from trueport.check.workers.worker import Worker
-from trueport.torch_private import make_fake_cuda_guard
+from trueport.torch_private import has_compiler, make_fake_cuda_guard
 
 
 class InProcessPool(Pool):
@@ -35,7 +35,8 @@ class InProcessPool(Pool):
     def run(
         self, settings: Settings, tasks: Iterable[Task], jobs: int, threads: int
     ) -> Iterator[tuple[Outcome, Hashable]]:
-        make_fake_cuda_guard()
+        if settings.backend != "cpu" or has_compiler():
+            make_fake_cuda_guard()
         waiting = iter(tasks)
         while task := self._retries.popleft() if self._retries else next(waiting, None):
             # Dispatch modes, autocast and grad mode belong to a thread, and a new one has none.

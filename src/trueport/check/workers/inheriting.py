@@ -10,7 +10,7 @@ import traceback
 import warnings
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from importlib.machinery import PathFinder
 from pathlib import Path
@@ -95,7 +95,17 @@ def _can_fork(settings: Settings) -> bool:
         sys.platform == "linux"
         and (settings.backend == "cpu" or settings.emulates)
         and not torch.accelerator.is_available()
+        and not _has_autograd_threads()
     )
+
+
+def _has_autograd_threads() -> bool:
+    """A build for CUDA starts them with no GPU too, once something has been traced."""
+    for name in Path("/proc/self/task").glob("*/comm"):
+        with suppress(OSError):  # the thread has ended
+            if name.read_text().startswith("pt_autograd"):
+                return True
+    return False
 
 
 def _pickled(values: Sequence[Any]) -> bytes:
