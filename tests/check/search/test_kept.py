@@ -109,3 +109,8 @@ def test_a_folder_that_cannot_be_made_costs_only_a_warning(tmp_path):
     report = search(wrong_at(9), double, X, keep=tmp_path / "file/kept", budget=15)
     assert the_error(report).saved is None
     assert [each.code for each in report.findings if each.severity == "warning"] == ["not-kept"]
+
+
+def test_a_kernel_that_is_carried_to_a_new_process_gets_its_script(tmp_path, monkeypatch):
+    monkeypatch.setattr("trueport.check.workers.inheriting._can_fork", lambda settings: False)
+    assert the_error(search(wrong_at(9), double, X, budget=15, keep=tmp_path)).saved

@@ -152,7 +152,7 @@ def _syntax(value: Any) -> _Definition:
     if not isinstance(value, FunctionType | type):
         raise UnspellableError
     try:
-        lines, start = inspect.findsource(value)
+        lines, start = inspect.findsource(_with_its_file(value))
         tree = ast.parse("".join(lines))
     except (OSError, SyntaxError, TypeError):
         raise UnspellableError from None
@@ -165,6 +165,13 @@ def _syntax(value: Any) -> _Definition:
         elif isinstance(node, ast.arg):
             node.annotation = None
     return found
+
+
+def _with_its_file(value: FunctionType | type) -> Any:
+    """A function that cloudpickle has carried to a worker has lost it, but for its globals."""
+    if isinstance(value, type) or value.__code__.co_filename != "<dynamic-code>":
+        return value
+    return value.__code__.replace(co_filename=value.__globals__.get("__file__", ""))
 
 
 def _defines(node: ast.AST, value: FunctionType | type, line: int) -> bool:
