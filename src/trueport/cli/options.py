@@ -27,11 +27,11 @@ def size_in_bytes(size: str) -> int:
 
 
 DEFAULT_MEMORY = f"{Settings.max_memory >> 30}GiB"
+FIXED_MEMORY = f"{USUAL_MEMORY >> 30}GiB"
 
 Force = Annotated[
     bool, typer.Option("--force", help="Replace a file that is not of the kind being written.")
 ]
-FIXED_MEMORY = f"{USUAL_MEMORY >> 30}GiB"
 
 Load = Annotated[
     list[str] | None,

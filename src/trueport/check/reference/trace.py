@@ -23,10 +23,10 @@ _POOLING = {
     for axes in (2, 3)
     for kind, suffix in (("", "_with_indices"), ("adaptive_", ""))
 }
+_MATRIX_PRODUCT = re.compile("mm$|convolution|attention")
 # Operators whose meaning includes the layout of their argument.
 _ABOUT_LAYOUT = ("as_strided", "resize", "set_", "_reshape_alias", "is_set_to")
 # PyTorch promises nothing for NaN or infinity in these, and some end the process.
-_MATRIX_PRODUCT = re.compile("mm$|convolution|attention")
 _LAPACK = re.compile(r"_?linalg_(?!vector_norm|cross)|cholesky|geqrf|ormqr|triangular_solve")
 # The positions of the results that hold vectors as columns, and their partners as rows.
 _FACTORS = {
