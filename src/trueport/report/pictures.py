@@ -65,6 +65,11 @@ class TensorProfile:
     histogram: Histogram | None = None
     snr_db: float | None = None
 
+    # Of a model in a 16-bit type. The magnitudes are those of the float model.
+    typical: float | None = None  # the root mean square of its values
+    shift: int | None = None  # it is stored divided by this power of two
+    wide: bool | None = None  # it stays in FP32
+
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class LayerProfile:
@@ -75,9 +80,20 @@ class LayerProfile:
 
 
 @dataclass(frozen=True, kw_only=True)
+class TypeRange:
+    """The magnitudes that a floating-point type holds."""
+
+    name: str
+    largest: float
+    smallest_normal: float  # below this it loses digits
+    smallest: float
+
+
+@dataclass(frozen=True, kw_only=True)
 class Profile:
     """A model along its depth. A name is also the subject of a result, if it has one."""
 
     order: Literal["model", "file"]  # a range file alone need not follow the graph
     tensors: tuple[TensorProfile, ...] = ()
     layers: tuple[LayerProfile, ...] = ()
+    narrow: TypeRange | None = None  # the type that the tensors are held against

@@ -4,7 +4,7 @@ import json
 import os
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, TextIO, get_args
 
@@ -75,6 +75,8 @@ class Report(Contents):
             _write_list(file, "results", CaseResult, self.results)
             if self.profile:
                 file.write(f',\n "profile": {{"order": "{self.profile.order}"')
+                if self.profile.narrow:
+                    file.write(f', "narrow": {json.dumps(asdict(self.profile.narrow))}')
                 _write_list(file, "tensors", TensorProfile, self.profile.tensors)
                 _write_list(file, "layers", LayerProfile, self.profile.layers)
                 file.write("}")
