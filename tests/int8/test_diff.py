@@ -63,6 +63,12 @@ def test_many_moves_stay_short_and_lose_nothing(differ):
     assert sum(len(each.measures) for each in report.findings[:-1]) == 99
 
 
+def test_a_move_says_why_it_matters_and_what_to_do(differ):
+    move = found(differ({"/a/Add_output_0": 1}, {"/a/Add_output_0": 2}), "moved-range")
+    assert "clips more" in move.why
+    assert "int8 audit" in move.fix
+
+
 def test_caches_of_different_models(differ):
     with pytest.raises(InputError, match="share no name"):
         differ({"a": 1}, {"b": 1})

@@ -155,8 +155,11 @@ AUDIT = {
     ),
     "moved-range": Code(
         "warning",
-        "A range moved by more than the 10% that reordering the data can cause. Compare the two "
-        "runs' data and method. `int8 audit --data` shows which range fits.",
+        "A range moved by more than the 10% that reordering the data can cause.",
+        why="Another order of the same data moves a range by up to 10%, so the data, the method "
+        "or the model differ. A smaller range clips more, and a larger one rounds more coarsely.",
+        fix="Run `int8 audit --model --data` on each cache with production's data, and keep the "
+        "one that fits.",
     ),
     "paired": Code("note", "How many names pair."),
     "unpaired": Code("note", "The names that are in one file only."),
