@@ -55,7 +55,7 @@ def _losses(ranges: Ranges, origin: str, to: str) -> Iterator[Diagnostic]:
         (
             "dropped-entries",
             ranges.dropped,
-            "left out the weight, per-channel and float encodings:",
+            "left out the weight, per-channel, block and float encodings:",
         ),
     ):
         yield from CODES.listing(kind, names, lead)

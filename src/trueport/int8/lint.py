@@ -20,10 +20,10 @@ def lint(model: PathLike) -> Report:
     require_onnx("int8 lint")
     from trueport.int8.qdq.reading import QuantizedModel
     from trueport.int8.qdq.rules import RULES
-    from trueport.int8.qdq.rules.parser import is_integer_operator
+    from trueport.int8.qdq.rules.parser import is_refused
 
     quantized = QuantizedModel(Path(model))
-    if not quantized.quantizers and not any(map(is_integer_operator, quantized.nodes)):
+    if not quantized.quantizers and not any(map(is_refused, quantized.nodes)):
         raise InputError(f"{model}: has no Q/DQ nodes: give a quantized model")
     kinds: dict[str, dict[str, str]] = {}
     for rule in RULES:

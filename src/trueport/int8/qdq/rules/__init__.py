@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 
 from trueport.int8.qdq.reading import QuantizedModel, Violation
-from trueport.int8.qdq.rules import fusion, parser
+from trueport.int8.qdq.rules import blocks, fusion, parser
 
 RULES: tuple[Callable[[QuantizedModel], Iterator[Violation]], ...] = (
     parser.operators,
@@ -11,10 +11,16 @@ RULES: tuple[Callable[[QuantizedModel], Iterator[Violation]], ...] = (
     parser.biases,
     parser.scales,
     parser.axes,
+    blocks.stored_blocks,
+    blocks.dynamic_blocks,
+    blocks.packing,
     parser.types,
+    parser.stated_types,
+    parser.scale_types,
     parser.opsets,
     parser.pairs,
     fusion.layer_inputs,
+    fusion.factor_types,
     fusion.layer_outputs,
     fusion.logits,
     fusion.residuals,

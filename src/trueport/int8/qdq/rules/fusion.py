@@ -6,10 +6,12 @@ import onnx_ir as ir
 
 from trueport.int8.qdq.patterns import attention_length, feeds_layer_norm, residual, softmax_after
 from trueport.int8.qdq.reading import QuantizedModel, Violation
-from trueport.int8.targets.tensorrt import TARGET
+from trueport.int8.targets.tensorrt import CODE_TYPES, TARGET
 from trueport.onnx_graph.layers import factors, layers_of
 from trueport.onnx_graph.operators import ACTIVATIONS, CONVOLUTIONS, DEQUANTIZE, QUANTIZE
 from trueport.onnx_graph.traversal import only_reader, operator_of, readers, source, title
+
+_FOUR_BITS = (ir.DataType.INT4, ir.DataType.UINT4, ir.DataType.FLOAT4E2M1)
 
 
 def layer_inputs(model: QuantizedModel) -> Iterator[Violation]:
@@ -21,9 +23,20 @@ def layer_inputs(model: QuantizedModel) -> Iterator[Violation]:
             yield Violation("float-layer", title(layer))
         elif plain and not _is_weight_only(model, layer):
             yield Violation("half-quantized", title(layer), f"{plain[0]} has no Q/DQ")
-        length = 0 if plain else attention_length(layer, model.shapes, model.constant) or 0
+        if not all(each and each.is_int8 for each in map(model.feeding, factors(layer))):
+            continue
+        length = attention_length(layer, model.shapes, model.constant) or 0
         if length > TARGET.longest_attention:
             yield Violation("long-attention", title(layer), f"{length:,} keys")
+
+
+def factor_types(model: QuantizedModel) -> Iterator[Violation]:
+    for layer in layers_of(model.model):
+        found = filter(None, map(model.feeding, factors(layer)))
+        kinds = [ir.DataType.INT8 if each.is_int8 else each.code_type for each in found]
+        names = [kind.name.lower() for kind in kinds if kind and kind.name in CODE_TYPES]
+        if len(set(names)) > 1:
+            yield Violation("mixed-types", title(layer), " by ".join(names))
 
 
 def layer_outputs(model: QuantizedModel) -> Iterator[Violation]:
@@ -49,20 +62,21 @@ def residuals(model: QuantizedModel) -> Iterator[Violation]:
         elif _is_sum_of_activations(node, model):
             quantizers = [*filter(None, map(model.feeding, node.inputs))]
             if feeds_layer_norm(node.outputs[0]):
-                yield from (Violation("quantized-residual", each.name) for each in quantizers)
+                names = (each.name for each in quantizers if each.is_int8)
+                yield from (Violation("quantized-residual", name) for name in names)
             elif len(quantizers) == 2 and any(_ends_branch(each.tensor) for each in quantizers):
                 yield Violation("blocked-fusion/add", title(node))
 
 
 def shared_scales(model: QuantizedModel) -> Iterator[Violation]:
-    seen: dict[ir.Value, float] = {}
+    seen: dict[tuple[ir.Value, ir.DataType | None], float] = {}
     for each in model.each(QUANTIZE):
-        if not each.is_constant and each.scale is not None and each.scale.size == 1:
-            scale = float(each.scale.item())
-            if seen.setdefault(each.tensor, scale) != scale and scale > 0:
-                yield Violation(
-                    "unshared-scale", each.name, f"{seen[each.tensor]:.4g} and {scale:.4g}"
-                )
+        if each.is_constant or each.is_dynamic or each.scale is None or each.scale.size != 1:
+            continue
+        scale = float(each.scale.item())
+        first = seen.setdefault((each.tensor, None if each.is_int8 else each.code_type), scale)
+        if first != scale and scale > 0:
+            yield Violation("unshared-scale", each.name, f"{first:.4g} and {scale:.4g}")
 
 
 def model_outputs(model: QuantizedModel) -> Iterator[Violation]:
@@ -72,9 +86,12 @@ def model_outputs(model: QuantizedModel) -> Iterator[Violation]:
 
 
 def _is_weight_only(model: QuantizedModel, layer: ir.Node) -> bool:
-    """Weights of four bits are meant to meet float activations."""
-    weight = model.feeding(layer.inputs[1])
-    return bool(weight and weight.code_type and weight.code_type.bitwidth == 4)
+    """Weights of four bits, even if they are yet to be packed, are meant to meet float activations."""
+    weights = (each for each in map(model.feeding, factors(layer)) if each and each.is_constant)
+    return any(
+        each.code_type in _FOUR_BITS or (each.is_blocked and not each.form.is_mx)
+        for each in weights
+    )
 
 
 def _is_sum_of_activations(node: ir.Node, model: QuantizedModel) -> bool:
