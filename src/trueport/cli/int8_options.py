@@ -4,7 +4,7 @@ import functools
 import inspect
 import re
 from collections.abc import Callable
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -14,10 +14,13 @@ from trueport.cli.options import option
 from trueport.errors import InputError
 
 if TYPE_CHECKING:
-    from trueport.int8 import Preprocess
+    from trueport.int8 import Preprocess, Tokenize
 
 
-DATA = "Images, .npy or .npz: a folder, a file or a .txt of paths. Repeatable."
+DATA = (
+    "Images, .npy, .npz or JSON: a folder, a file or a .txt of paths. With --tokenizer, sentences "
+    "in .txt or .jsonl. Repeatable."
+)
 Model = Annotated[Path, typer.Argument(metavar="MODEL.onnx", help="A float ONNX model.")]
 Cache = Annotated[
     Path, typer.Argument(metavar="CACHE", help="A range file of any format, or a Q/DQ model.")
@@ -35,7 +38,7 @@ Jobs = Annotated[int | None, option("N", "Batches that run at once. Default: one
 
 @dataclass(frozen=True)
 class Images:
-    """How images become input. Its fields are options of the commands marked `@with_images`."""
+    """How images or sentences become input. Its fields are options wherever `@with_images` is."""
 
     preprocess: Annotated[
         str | None,
@@ -57,10 +60,23 @@ class Images:
     layout: Annotated[
         str | None, option("NAME", "nchw or nhwc, if the model's input does not tell.")
     ] = None
+    tokenizer: Annotated[
+        Path | None, option("PATH", "For sentences: the model's tokenizer.json, or its folder.")
+    ] = None
+    max_length: Annotated[
+        int | None,
+        option("N", "Cut sentences to this many tokens. Default: the model's, or at most 512."),
+    ] = None
 
-    def parsed(self) -> "Preprocess | None":
-        from trueport.int8 import Preprocess
+    def parsed(self) -> "Preprocess | Tokenize | None":
+        from trueport.int8 import Preprocess, Tokenize
 
+        if self.tokenizer is not None:
+            if any(astuple(replace(self, tokenizer=None, max_length=None))):
+                raise InputError("--tokenizer is for sentences: leave out the flags for images")
+            return Tokenize(self.tokenizer, self.max_length)
+        if self.max_length is not None:
+            raise InputError("--max-length counts tokens: pass --tokenizer too")
         if self.preprocess is not None:
             numbers = _numbers("mean", self.mean), _numbers("std", self.std)
             size, layout = _size(self.size), self.layout and self.layout.lower()

@@ -7,10 +7,11 @@ from trueport.int8.convert import convert, read_ranges
 from trueport.int8.diff import diff
 from trueport.int8.lint import lint
 from trueport.int8.quantize import quantize
-from trueport.onnx_graph.data.preprocess import Preprocess
+from trueport.onnx_graph.data.preprocess import Preprocess, Tokenize
 
 __all__ = [
     "Preprocess",
+    "Tokenize",
     "audit",
     "calibrate",
     "compare",

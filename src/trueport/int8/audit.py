@@ -8,7 +8,7 @@ from trueport.int8.audits.context import Context
 from trueport.int8.audits.rules import RULES
 from trueport.onnx_graph import require_onnx
 from trueport.onnx_graph.arguments import Data, PathLike, Progress, check_counts
-from trueport.onnx_graph.data.preprocess import Preprocess, as_preprocess
+from trueport.onnx_graph.data.preprocess import Preprocess, Preprocessing, Tokenize, as_preprocess
 from trueport.onnx_graph.diagnostics import build_report, statuses_of
 from trueport.report import Report
 
@@ -18,7 +18,7 @@ def audit(
     model: PathLike | None = None,
     data: Data | None = None,
     *,
-    preprocess: str | Preprocess | None = None,
+    preprocess: str | Preprocessing | None = None,
     batch: int | None = None,
     limit: int | None = None,
     provider: str = "cpu",
@@ -35,7 +35,10 @@ def audit(
         raise InputError("--data: needs --model, to run it through")
     check_counts(batch=batch, limit=limit, jobs=jobs)
     preprocess = as_preprocess(preprocess)
-    context, about_data = Context(Cache(cache), preprocess), []
+    if isinstance(preprocess, Tokenize) and data is None:
+        raise InputError("--tokenizer: needs --data, with the sentences")
+    images = preprocess if isinstance(preprocess, Preprocess) else None
+    context, about_data = Context(Cache(cache), images), []
     if model is not None:
         require_onnx("int8 audit --model")
         from trueport.int8.audits.resolved import ResolvedCache

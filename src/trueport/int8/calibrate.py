@@ -11,7 +11,7 @@ from trueport.int8 import formats
 from trueport.int8.codes.calibrate import CODES
 from trueport.onnx_graph import require_onnx
 from trueport.onnx_graph.arguments import Data, PathLike, Progress, check_counts
-from trueport.onnx_graph.data.preprocess import Preprocess, as_preprocess
+from trueport.onnx_graph.data.preprocess import Preprocessing, as_preprocess
 from trueport.onnx_graph.diagnostics import build_report
 from trueport.report import Report
 from trueport.report.destinations import check_outputs
@@ -28,7 +28,7 @@ def calibrate(
     data: Data | None = None,
     output: PathLike | None = None,
     *,
-    preprocess: str | Preprocess | None = None,
+    preprocess: str | Preprocessing | None = None,
     method: str = "mse",
     percentile: float | None = None,
     batch: int | None = None,
@@ -47,10 +47,11 @@ def calibrate(
 
     The arguments are the options of `trueport int8 calibrate`. `data` is a path or several, an
     array or a mapping from input name to array with samples on the first axis, or an iterable
-    of such arrays, mappings, or tuples in the order of the inputs. `progress` is called with the
-    number of samples done and their total, which for an iterable is the number done. Nothing is
-    written if the report has an error or was interrupted by Ctrl-C. Raises InputError if a file
-    or an argument cannot be used.
+    of such arrays, mappings, or tuples in the order of the inputs. With `Tokenize` as `preprocess`,
+    it is paths, or sentences or pairs of them. `progress` is called with the number of samples
+    done and their total, which for an iterable is the number done. Nothing is written if the
+    report has an error or was interrupted by Ctrl-C. Raises InputError if a file or an argument
+    cannot be used.
     """
     if isinstance(statistics, str | os.PathLike):
         statistics = [statistics]

@@ -6,7 +6,7 @@ from pathlib import Path
 from trueport.errors import InputError
 from trueport.onnx_graph import require_onnx
 from trueport.onnx_graph.arguments import Data, PathLike, Progress, check_counts, check_shares
-from trueport.onnx_graph.data.preprocess import Preprocess, as_preprocess
+from trueport.onnx_graph.data.preprocess import Preprocessing, as_preprocess
 from trueport.onnx_graph.diagnostics import build_report, statuses_of
 from trueport.report import Report
 
@@ -16,7 +16,7 @@ def compare(
     quantized: PathLike,
     data: Data,
     *,
-    preprocess: str | Preprocess | None = None,
+    preprocess: str | Preprocessing | None = None,
     min_cosine: float | None = None,
     min_agreement: float | None = None,
     batch: int | None = None,

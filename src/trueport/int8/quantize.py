@@ -13,7 +13,7 @@ from trueport.int8.targets import DEFAULT_TARGET
 from trueport.int8.tuning.options import Options
 from trueport.onnx_graph import require_onnx
 from trueport.onnx_graph.arguments import Data, PathLike, Progress
-from trueport.onnx_graph.data.preprocess import Preprocess, as_preprocess
+from trueport.onnx_graph.data.preprocess import Preprocessing, as_preprocess
 from trueport.onnx_graph.diagnostics import Diagnostic, build_report
 from trueport.report import Report
 from trueport.report.destinations import check_outputs
@@ -28,7 +28,7 @@ def quantize(
     data: Data | None = None,
     ranges: PathLike | None = None,
     recipe: PathLike | None = None,
-    preprocess: str | Preprocess | None = None,
+    preprocess: str | Preprocessing | None = None,
     target: str | None = None,
     effort: str | None = None,
     fp16: bool = False,

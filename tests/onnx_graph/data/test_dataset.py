@@ -252,7 +252,7 @@ def test_a_limit_spreads_over_the_data(limit, rows):
         ({"ids": [[1], [2]], "mask": [[1]]}, TOKENS, "2 for 'ids', 1 for 'mask'"),
         ({"ids": [[1], [0.5]], "mask": [[1], [1]]}, TOKENS, "sample 1: .* the value 0.5"),
         ({"ids": [[2**40]], "mask": [[1]]}, TOKENS, "cannot hold the value 1099511627776"),
-        ({"ids": [[1], [1, 2]], "mask": [[1]]}, TOKENS, "not an array"),
+        ({"ids": [[1, [1, 2]]], "mask": [[1]]}, TOKENS, "not an array"),
         ([(normal(1, 3, 8, 8), np.array([1]))], [IMAGE], "2 arrays, for the inputs x"),
     ],
 )

@@ -105,7 +105,8 @@ def of_inputs(table: TensorTable, statistics: Statistics) -> Iterator[Diagnostic
         else:
             continue
         message = f"fed {counted(statistics.samples, 'sample')}, from {lowest} to {highest}"
-        if statistics.preprocessing and value.shape and len(value.shape) == 4:
+        is_ids = value is inputs[0] and name in statistics.integer_inputs
+        if statistics.preprocessing and (is_ids or (value.shape and len(value.shape) == 4)):
             message += f" ({statistics.preprocessing})"
         yield CODES.one("input-range", name, message)
         if len(inputs) == 1 and tensor and tensor.lowest == tensor.highest != 0:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from trueport.errors import InputError
 from trueport.int8.targets import FP16_TARGETS, TARGETS
 from trueport.onnx_graph.arguments import Progress, check_choice, check_counts, check_shares
-from trueport.onnx_graph.data.preprocess import Preprocess
+from trueport.onnx_graph.data.preprocess import Preprocessing
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ EFFORTS = {
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
-    preprocess: Preprocess | None
+    preprocess: Preprocessing | None
     target: str
     effort: str
     fp16: bool

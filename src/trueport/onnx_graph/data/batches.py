@@ -1,7 +1,7 @@
 """What a model takes, and joining samples into batches of that."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import groupby, islice
 from typing import Any
 
@@ -10,12 +10,15 @@ from numpy.typing import NDArray
 
 from trueport.errors import InputError
 
+_FOREIGN_IDS = "is the data from another model's tokenizer?"
+
 
 @dataclass(frozen=True)
 class Input:
     name: str
     dtype: np.dtype[Any]
     shape: tuple[int | str, ...] | None  # a string is a free dimension; None is any rank
+    rows: int | None = field(default=None, compare=False)  # of the table that its values index
 
     def __str__(self) -> str:
         shape = "of any shape" if self.shape is None else shown(self.shape)
@@ -40,6 +43,12 @@ class Input:
             result = array.astype(self.dtype, order="C")
         if self.dtype.kind != "f" and (changed := result != array).any():
             raise InputError(f"{self} cannot hold the value {array[changed].flat[0]}")
+        if self.rows and (outside := (result >= self.rows) | (result < -self.rows)).any():
+            raise InputError(
+                f"{self.name!r} holds {result[outside].flat[0]}, but the model's embedding table "
+                f"has {self.rows:,} rows: "
+                + ("pass a lower --max-length" if "position" in self.name else _FOREIGN_IDS)
+            )
         return result
 
 

@@ -1,6 +1,5 @@
 """Samples of any kind, as a stream of batches."""
 
-import json
 import os
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
@@ -12,25 +11,32 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from trueport.errors import InputError, describe, located
+from trueport.errors import InputError, located
 from trueport.onnx_graph.arguments import Data, Progress
 from trueport.onnx_graph.codes import CODES
-from trueport.onnx_graph.data import images, npy
-from trueport.onnx_graph.data.arrays import ASK_FOR_PREPROCESSING, Table
+from trueport.onnx_graph.data import images, npy, sentences
+from trueport.onnx_graph.data.arrays import Table
 from trueport.onnx_graph.data.batches import Batch, Input, fixed_batch, join
 from trueport.onnx_graph.data.images import ImageFeeder, decode
+from trueport.onnx_graph.data.json_arrays import read_feeds
+from trueport.onnx_graph.data.listing import list_files
 from trueport.onnx_graph.data.npy import open_arrays
-from trueport.onnx_graph.data.preprocess import Preprocess
+from trueport.onnx_graph.data.preprocess import (
+    ASK_FOR_PREPROCESSING,
+    Preprocess,
+    Preprocessing,
+    Tokenize,
+)
+from trueport.onnx_graph.data.sentences import Sentence, as_sentence, read_sentences
+from trueport.onnx_graph.data.tokens import TextFeeder
 from trueport.onnx_graph.diagnostics import Diagnostic
 from trueport.onnx_graph.parallel import in_order
-from trueport.report.files import read_within
 from trueport.report.text import counted, listed
 
 T = TypeVar("T")
 
 _DECODERS = min(8, os.cpu_count() or 1)
 _MOST_SENSOR_BITS = 14
-MAX_LIST_BYTES = 256 << 20
 
 
 class Dataset:
@@ -41,7 +47,7 @@ class Dataset:
         data: Data,
         inputs: Sequence[Input],
         *,
-        preprocess: Preprocess | None = None,
+        preprocess: Preprocessing | None = None,
         batch: int | None = None,
         limit: int | None = None,
     ) -> None:
@@ -54,15 +60,22 @@ class Dataset:
         self._inputs, self._limit = inputs, limit
         self._fixed = fixed_batch(inputs, batch)
         self._batch = self._fixed or batch
-        self._feeders = _feeders(preprocess, inputs) if preprocess else {}
+        self._feeders = _feeders(preprocess, inputs) if isinstance(preprocess, Preprocess) else {}
+        self._text = TextFeeder(preprocess, inputs) if isinstance(preprocess, Tokenize) else None
 
+        if self._text:
+            fed = self._text.feed(self._sentences(data), self._batch or 1)
+            self.files.append(self._text.file)
+            self._batches = self._joined(fed)
+            return
         if isinstance(data, np.ndarray | Mapping):
-            self._batches = self._from_tables([self._table("the data", self._arrays(data))])
+            table = self._table("the data", self._arrays(data))
+            self._batches = self._joined(self._spread(table, len(table)))
             return
         items = iter([data] if isinstance(data, str | os.PathLike) else data)
         first = list(islice(items, 1))
         if first and isinstance(first[0], str | os.PathLike):
-            self._batches = self._from_files([*map(Path, chain(first, items))])
+            self._batches = self._from_files(chain(first, items))
         else:
             self._batches = self._from_items(islice(chain(first, items), limit))
 
@@ -79,7 +92,7 @@ class Dataset:
 
     @property
     def preprocessing(self) -> str | None:
-        return "; ".join(map(str, self._feeders.values())) or None
+        return "; ".join(map(str, [self._text] if self._text else self._feeders.values())) or None
 
     def follow(
         self,
@@ -100,7 +113,11 @@ class Dataset:
         causes = listed([f"{name} ({cause})" for name, cause in self.unreadable.items()], 10)
         message = f"skipped {len(self.unreadable):,} of {counted(self.total or 0, 'image')}"
         found = CODES.about("unreadable-image", list(self.unreadable), f"{message}: {causes}")
-        found += CODES.listing("ignored-data", list(self.ignored), "not used:")
+        ignored = list(self.ignored)
+        if self._text and self._text.cut:
+            longer = counted(self._text.cut, "sample")
+            ignored.insert(0, f"what follows token {self._text.length:,} in {longer}")
+        found += CODES.listing("ignored-data", ignored, "not used:")
         if 0 < (bits := max(self._bits_used, default=0)) <= _MOST_SENSOR_BITS:
             message = f"the 16-bit images use {bits} bits, and so 1/{2 ** (16 - bits)} of the range"
             found.append(CODES.one("dark-images", "the data", message))
@@ -109,27 +126,44 @@ class Dataset:
             found.append(CODES.one("filled-batch", "the data", message))
         return found
 
-    def _from_files(self, paths: Sequence[Path]) -> Iterator[Batch]:
-        """Images or arrays, whichever there are more of, in a fixed order."""
-        found = [file for path in paths for file in _listed(path)]
-        pictures, arrays = (
-            [file for file in found if file.suffix.lower() in suffixes]
-            for suffixes in (images.SUFFIXES, npy.SUFFIXES)
-        )
-        self.files = max(pictures, arrays, key=len)
-        chosen = set(self.files)
-        self.ignored |= {str(file): None for file in found if file not in chosen}
-        if self.files is arrays:
-            return self._from_tables([self._stored(path) for path in arrays])
+    def _list(self, paths: Iterable[Any]) -> None:
+        self.files, others = list_files([*map(Path, paths)], is_text=bool(self._text))
+        self.ignored |= dict.fromkeys(map(str, others))
+
+    def _sentences(self, data: Data) -> Iterator[Sentence]:
+        if isinstance(data, Mapping):
+            raise InputError("--tokenizer takes a list of sentences, not a mapping")
+        items = iter([Path(data)] if isinstance(data, str | os.PathLike) else data)
+        first = list(islice(items, 1))
+        if first and sentences.is_path(first[0]):
+            self._list(chain(first, items))
+            files = list(self.files)
+            count = sum(1 for _ in self._noted(chain.from_iterable(map(read_sentences, files))))
+            return self._spread(chain.from_iterable(map(read_sentences, files)), count)
+        given = (as_sentence(f"item {n}", item) for n, item in enumerate(chain(first, items)))
+        found = self._noted(filter(None, given))
+        if isinstance(data, Iterator):  # it may never end
+            return islice(found, self._limit)
+        every = list(found)
+        return self._spread(every, len(every))
+
+    def _noted(self, found: Iterable[Sentence]) -> Iterator[Sentence]:
+        for each in found:
+            self.ignored |= {f"the field {key!r}": None for key in each.unused}
+            yield each
+
+    def _from_files(self, paths: Iterable[Any]) -> Iterator[Batch]:
+        self._list(paths)
+        if self.files[0].suffix.lower() not in images.SUFFIXES:
+            # Each file is opened again when it is due, so that one at a time is in memory.
+            count = sum(map(len, self._stored()))
+            return self._joined(self._spread(chain.from_iterable(self._stored()), count))
         if len(self._inputs) > 1:
             names = listed([each.name for each in self._inputs])
             raise InputError(f"images fill one input, but the model has {names}: give an .npz")
         if not self._feeders:
             raise InputError(f"the data is images: {ASK_FOR_PREPROCESSING}")
-        return self._joined(self._decoded(self._spread(pictures, len(pictures))))
-
-    def _from_tables(self, tables: Sequence[Table]) -> Iterator[Batch]:
-        return self._joined(self._spread(chain.from_iterable(tables), sum(map(len, tables))))
+        return self._joined(self._decoded(self._spread(self.files, len(self.files))))
 
     def _from_items(self, items: Iterable[Any]) -> Iterator[Batch]:
         tables = (self._table(f"item {n}", self._arrays(item)) for n, item in enumerate(items))
@@ -164,79 +198,32 @@ class Dataset:
             else:
                 yield Batch({feeder.target.name: sample}, [name])
 
-    def _stored(self, path: Path) -> Table:
-        with located(path):
-            arrays = open_arrays(path)
-        return self._table(str(path), arrays)
+    def _stored(self) -> Iterator[Table]:
+        for path in self.files:
+            if path.suffix.lower() in npy.SUFFIXES:
+                with located(path):
+                    arrays = open_arrays(path)
+                yield self._table(str(path), arrays)
+            else:
+                yield from (self._table(place, feed) for place, feed in read_feeds(path))
 
     def _table(self, title: str, arrays: Mapping[str, Any]) -> Table:
         table = Table(title, arrays, self._inputs, self._feeders)
         self.ignored |= dict.fromkeys(f"the array {key!r}" for key in table.unused)
         return table
 
-    def _arrays(self, item: Any) -> dict[str, NDArray[Any]]:
+    def _arrays(self, item: Any) -> Mapping[str, Any]:
         """An item is an array, a mapping by input name, or arrays in the order of the inputs."""
         names = [each.name for each in self._inputs]
-        if isinstance(item, tuple | list) and all(hasattr(each, "shape") for each in item):
+        parts = item if isinstance(item, tuple | list) else [None]
+        is_row = len(names) == 1 and all(isinstance(each, np.generic) for each in parts)
+        if not is_row and all(hasattr(each, "shape") for each in parts):
             if len(item) != len(names):
                 raise InputError(f"an item has {len(item)} arrays, for the inputs {listed(names)}")
             item = dict(zip(names, item, strict=True))
-        try:
-            pairs = item.items() if isinstance(item, Mapping) else [("", item)]
-            return {key: np.asarray(value) for key, value in pairs}
-        except (TypeError, ValueError, RuntimeError) as error:
-            raise InputError(f"an item is not an array: {describe(error)}") from None
+        return item if isinstance(item, Mapping) else {"": item}
 
 
 def _feeders(preprocess: Preprocess, inputs: Sequence[Input]) -> dict[str, ImageFeeder]:
     targets = [each for each in inputs if len(each.shape or ()) == 4] or inputs[:1]
     return {each.name: ImageFeeder(preprocess, each) for each in targets}
-
-
-def _listed(path: Path) -> list[Path]:
-    files = list(_files(path))
-    if any(file.suffix.lower() in images.SUFFIXES | npy.SUFFIXES for file in files):
-        return files
-    if files == [path]:
-        raise InputError(f"{path}: not a folder, an image, .npy, .npz or a .txt of paths")
-    names = listed([file.name for file in files], 3)
-    others = f", only {counted(len(files), 'other file')} ({names})" if files else ""
-    raise InputError(f"{path}: holds no images, .npy or .npz files{others}")
-
-
-def _files(path: Path) -> Iterator[Path]:
-    try:
-        if path.is_dir():
-            yield from _walk(path, set())
-        elif path.suffix.lower() == ".txt":
-            yield from _named_in(path)
-        else:
-            path.stat()
-            yield path
-    except OSError as error:
-        raise InputError(f"{error.filename}: cannot read: {error.strerror}") from None
-
-
-def _walk(folder: Path, seen: set[Path]) -> Iterator[Path]:
-    """Follows links, once each, and skips what is hidden, such as macOS's ._ files."""
-    seen.add(folder.resolve())
-    for name in sorted(os.listdir(folder)):  # noqa: PTH208 - names sort faster than paths
-        if name.startswith("."):
-            continue
-        if not (path := folder / name).is_dir():
-            yield path
-        elif path.resolve() not in seen:
-            yield from _walk(path, seen)
-
-
-def _named_in(index: Path) -> Iterator[Path]:
-    """One path to a line, relative to the list or else to the working folder."""
-    with located(index):
-        content = read_within(index, MAX_LIST_BYTES, "a list of paths")
-    lines = content.decode(json.detect_encoding(content), "replace").splitlines()
-    for number, name in enumerate(map(str.strip, lines), 1):
-        if name:
-            path = next(filter(os.path.isfile, (index.parent / name, Path(name))), None)
-            if path is None:
-                raise InputError(f"{index}: line {number}: there is no file {name[:200]!r}")
-            yield path

@@ -1,5 +1,6 @@
-"""Reading .npy and .npz a row at a time, so that their size costs no memory. Never unpickles."""
+"""Reading .npy and .npz a row at a time, so that their size costs no memory."""
 
+import io
 import math
 import zipfile
 from collections.abc import Iterator
@@ -12,6 +13,8 @@ from numpy.lib import format as npy
 from numpy.typing import NDArray
 
 from trueport.errors import InputError, describe
+from trueport.onnx_graph.data import pickled
+from trueport.report.files import refuse_over
 
 SUFFIXES = {".npy", ".npz"}
 
@@ -19,8 +22,8 @@ SUFFIXES = {".npy", ".npz"}
 class StoredArray:
     """Has an array's `shape` and `dtype`, yields its rows, and converts with np.asarray."""
 
-    def __init__(self, path: Path, member: str | None = None) -> None:
-        self._path, self._member = path, member
+    def __init__(self, source: Path | bytes, member: str | None = None) -> None:
+        self._source, self._member = source, member
         with self._opened() as file:
             self.shape, self._fortran, self.dtype = _header(file)
 
@@ -40,23 +43,36 @@ class StoredArray:
                     raise InputError("the file is cut short")
                 yield np.frombuffer(row, self.dtype).reshape(self.shape[1:])
 
+    def tolist(self) -> Any:
+        """The content of an array of objects, which can only be read whole."""
+        with self._opened() as file:
+            _header(file)
+            content = file.read(pickled.MAX_BYTES + 1)
+            refuse_over(pickled.MAX_BYTES, len(content), "a ragged array")
+            return pickled.read_objects(content)
+
     @contextmanager
     def _opened(self) -> Iterator[IO[bytes]]:
         with _explained(), ExitStack() as stack:
-            file: IO[bytes] = stack.enter_context(self._path.open("rb"))
+            file = stack.enter_context(_open(self._source))
             if self._member:
                 archive = stack.enter_context(zipfile.ZipFile(file))
                 file = stack.enter_context(archive.open(self._member))
             yield file
 
 
-def open_arrays(path: Path) -> dict[str, StoredArray]:
+def open_arrays(source: Path | bytes) -> dict[str, StoredArray]:
     """The arrays of an .npz by name, or the array of an .npy under the empty name."""
-    if path.suffix.lower() == ".npy":
-        return {"": StoredArray(path)}
-    with _explained(), zipfile.ZipFile(path) as archive:
-        members = [name for name in archive.namelist() if name.endswith(".npy")]
-    return {name.removesuffix(".npy"): StoredArray(path, name) for name in members}
+    with _explained(), _open(source) as file:
+        if file.read(len(npy.MAGIC_PREFIX)) == npy.MAGIC_PREFIX:
+            return {"": StoredArray(source)}
+        with zipfile.ZipFile(file) as archive:
+            members = [name for name in archive.namelist() if name.endswith(".npy")]
+    return {name.removesuffix(".npy"): StoredArray(source, name) for name in members}
+
+
+def _open(source: Path | bytes) -> IO[bytes]:
+    return source.open("rb") if isinstance(source, Path) else io.BytesIO(source)
 
 
 def _header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
@@ -75,5 +91,5 @@ def _explained() -> Iterator[None]:
         raise
     except OSError as error:
         raise InputError(f"cannot read: {error.strerror or error}") from None
-    except Exception as error:  # zipfile, zlib and NumPy's header parser raise a dozen kinds
+    except Exception as error:  # zipfile, zlib, pickle and NumPy raise a dozen kinds
         raise InputError(f"not a sound .npy or .npz file ({describe(error)})") from None

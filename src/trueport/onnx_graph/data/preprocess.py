@@ -1,13 +1,14 @@
-"""How images become a model's input."""
+"""How images and sentences become a model's input."""
 
 import math
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import cycle, islice
 from typing import Literal, NamedTuple
 
 from trueport.errors import InputError
-from trueport.onnx_graph.arguments import check_choice
+from trueport.onnx_graph.arguments import PathLike, check_choice
 
 
 class Preset(NamedTuple):
@@ -26,6 +27,12 @@ PRESETS = {
 RESIZES = ("crop", "stretch", "letterbox")
 LAYOUTS = ("nchw", "nhwc")
 MAX_SIDE = 16384
+MAX_TOKENS = 1 << 20
+
+ASK_FOR_PREPROCESSING = (
+    f"pass --preprocess with the one that the model was trained with ({', '.join(PRESETS)})"
+)
+ASK_FOR_TOKENIZER = "for sentences, pass --tokenizer with the model's tokenizer.json"
 
 
 @dataclass(frozen=True)
@@ -73,5 +80,26 @@ class Preprocess:
         return max(max(abs(m), abs(255 / preset.divisor - m)) / s for m, s in channels)
 
 
-def as_preprocess(given: str | Preprocess | None) -> Preprocess | None:
+@dataclass(frozen=True)
+class Tokenize:
+    """The data is sentences. `tokenizer` is a tokenizer.json of Hugging Face's, or its folder.
+
+    A longer sentence is cut to `max_length` tokens. The default is the model's fixed length, or
+    else 512, or less if the tokenizer's files say so.
+    """
+
+    tokenizer: PathLike
+    max_length: int | None = None
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.tokenizer, str | os.PathLike):
+            raise InputError("--tokenizer: must be the path of a tokenizer.json, or of its folder")
+        if self.max_length is not None and not 0 < self.max_length <= MAX_TOKENS:
+            raise InputError(f"--max-length: must be from 1 to {MAX_TOKENS:,}")
+
+
+Preprocessing = Preprocess | Tokenize
+
+
+def as_preprocess(given: str | Preprocessing | None) -> Preprocessing | None:
     return Preprocess(given) if isinstance(given, str) else given
