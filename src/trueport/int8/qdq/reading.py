@@ -159,7 +159,7 @@ class QuantizedModel:
             is_scales = first.form.is_dynamic and data is first.node.outputs[1]
             code_type = None if is_scales else first.code_type or form.code_type
         else:
-            stored = source(data, TARGET.commuting - {"Cast"})
+            stored = source(data, {*TARGET.commuting} - {"Cast"})
             code_type = stored.dtype if stored.is_initializer() else form.code_type
 
         # NVFP4 has its blocks' scales in FP8, behind a DQ of their own.

@@ -19,13 +19,13 @@ def stored_blocks(model: QuantizedModel) -> Iterator[Violation]:
         if not each.is_blocked or each.form.has_block_shape or scales is None or shape is None:
             continue
         detail = f"scales {list(scales)} for {list(shape)}"
-        pairs = list(zip(shape, scales, strict=False))
+        pairs = zip(shape, scales, strict=False)
         axes = [axis for axis, (size, count) in enumerate(pairs) if size != count]
         if len(scales) != len(shape) or len(axes) != 1:
             yield Violation("wrong-blocks", each.name, detail)
             continue
         (axis,) = axes
-        size, rest = divmod(*pairs[axis])
+        size, rest = divmod(shape[axis], scales[axis])
         if rest or each.block_size not in (None, size):
             stated = f" in blocks of {each.block_size}" if each.block_size else ""
             yield Violation("wrong-blocks/count", each.name, detail + stated)

@@ -86,7 +86,7 @@ def model_outputs(model: QuantizedModel) -> Iterator[Violation]:
 
 
 def _is_weight_only(model: QuantizedModel, layer: ir.Node) -> bool:
-    """Weights of four bits, even if they are yet to be packed, are meant to meet float activations."""
+    """Weights of four bits, packed yet or not, are meant to meet float activations."""
     weights = (each for each in map(model.feeding, factors(layer)) if each and each.is_constant)
     return any(
         each.code_type in _FOUR_BITS or (each.is_blocked and not each.form.is_mx)
