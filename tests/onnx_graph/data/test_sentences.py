@@ -75,6 +75,11 @@ def test_records_from_json_and_from_python(tmp_path, fed, record):
         assert ids_of(fed(data)) == IDS
 
 
+def test_a_null_is_blank(fed):
+    records = [{"id": "7", "text": None}, {"text": LINES[0], "text_pair": None}]
+    assert ids_of(fed(records)) == IDS[:1]
+
+
 def test_a_folder_an_array_and_limits(tmp_path, fed):
     (tmp_path / "texts").mkdir()
     for number, line in enumerate(LINES):
@@ -134,6 +139,7 @@ def test_what_was_cut_or_not_used_is_told(tokenizer):
         ([("a", "a", "a")], {}, "a sentence or a pair"),
         ({"text": LINES}, {}, "not a mapping"),
         ([{"title": "a", "body": "a"}], {}, "which field is the sentence, of 'title', 'body'"),
+        ([{"id": "7"}], {}, "which field is the sentence, of 'id'"),
         (["\ud800"], {}, "item 0: the tokenizer refuses it"),
         (["missing.txt"], {}, "missing.txt: cannot read"),
         (LINES, {"max_length": 2}, "special tokens only"),

@@ -16,6 +16,7 @@ _FIELDS = (
     *(("question1", "question2"), ("question", "context"), ("question", "sentence")),
     *(("query", "passage"), ("text",), ("sentence",)),
 )
+_NO_TEXT = {"id", "idx", "label", "url"}
 
 
 class Sentence(NamedTuple):
@@ -47,11 +48,12 @@ def as_sentence(place: str, record: Any) -> Sentence | None:
     if isinstance(record, Mapping):
         fields = _text_fields(place, record)
         unused = tuple(key for key in record if key not in fields)
-        record = [record[key] for key in fields]
+        record = [record[key] or "" for key in fields]
     texts = tuple(record) if isinstance(record, list | tuple) else (record,)
     if len(texts) not in (1, 2) or not all(isinstance(text, str) for text in texts):
         raise InputError(f"{place}: --tokenizer takes a sentence or a pair, and this is neither")
-    return Sentence(place, texts, unused) if any(map(str.strip, texts)) else None
+    texts = tuple(filter(str.strip, texts))
+    return Sentence(place, texts, unused) if texts else None
 
 
 def _names_a_file(line: str, folder: Path) -> bool:
@@ -59,9 +61,10 @@ def _names_a_file(line: str, folder: Path) -> bool:
 
 
 def _text_fields(place: str, record: Mapping[str, Any]) -> tuple[str, ...]:
-    strings = tuple(key for key, value in record.items() if isinstance(value, str))
-    if known := next((each for each in _FIELDS if set(each) <= set(strings)), None):
+    fitting = {key for key, value in record.items() if isinstance(value, str | None)}
+    if known := next((each for each in _FIELDS if fitting.issuperset(each)), None):
         return known
+    strings = tuple(key for key in fitting - _NO_TEXT if record[key] is not None)
     if len(strings) != 1:
         raise InputError(
             f"{place}: cannot tell which field is the sentence, of "
