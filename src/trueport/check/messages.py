@@ -10,7 +10,7 @@ from typing_extensions import Self
 
 from trueport.check.codes import severity_of
 from trueport.report.model import Severity, Verdict
-from trueport.report.pictures import ElementMap, MemoryMap
+from trueport.report.pictures import ElementMap, ErrorMap, MemoryMap, SizeMap
 
 OUTSIDE_THE_KERNEL = "outside"  # the cause of a crash or a hang between the kernel's calls
 SECOND_DRAW = "second draw"  # the cause of a wrong second call that may lie in its data alone
@@ -57,6 +57,8 @@ class Observation:
     memory: MemoryMap | None = None
     where: str | None = None  # the input that a search has found, in place of the task's own
     saved: tuple[str, ...] = ()  # files that show it
+    error_map: ErrorMap | None = None
+    size_map: SizeMap | None = None
 
     @classmethod
     def of(cls, code: str, message: str, cause: str = "") -> Self:

@@ -139,6 +139,8 @@ class ReportBuilder:
             probe=probe_of(kind),
             elements=example.elements,
             memory=example.memory,
+            error_map=example.error_map,
+            size_map=example.size_map,
         )
 
 

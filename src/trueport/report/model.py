@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from trueport.report.pictures import ElementMap, MemoryMap, Profile
+from trueport.report.pictures import ElementMap, ErrorMap, MemoryMap, Profile, SizeMap
 
 Severity = Literal["error", "warning", "note"]
 Status = Literal["passed", "failed", "skipped"]
@@ -35,6 +35,8 @@ class Finding:
     probe: str | None = None  # the one that looks for such a fault
     elements: ElementMap | None = None
     memory: MemoryMap | None = None
+    error_map: ErrorMap | None = None
+    size_map: SizeMap | None = None
 
 
 @dataclass(frozen=True, slots=True)

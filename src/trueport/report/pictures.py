@@ -27,6 +27,35 @@ class ElementMap:
 
 
 @dataclass(frozen=True, kw_only=True)
+class ErrorMap:
+    """How far an output is from what was expected, as a matrix like that of a `Patch`.
+
+    A cell shows its largest error, as a share of `scale`: `.` none, `1` up to 1e-6, each further
+    digit up to ten times as much, `9` over 10, and `!` a NaN or an infinity that is out of place.
+    """
+
+    shape: tuple[int, ...]
+    scale: float  # the root mean square of what was expected, or 1 if that is 0
+    worst: float  # the largest finite error
+    step: tuple[int, int]
+    rows: tuple[str, ...]
+    where: str | None = None  # its input, if that is not the finding's own
+
+
+@dataclass(frozen=True, kw_only=True)
+class SizeMap:
+    """The sizes that a search has tried. An input has one for each of the `dimensions`."""
+
+    dimensions: tuple[str, ...]  # as in "a.shape[1]"
+    example: tuple[int, ...]
+    blamed: tuple[int, ...] = ()  # the positions of those that the finding's condition names
+    passed: tuple[tuple[int, ...], ...] = ()
+    failed: tuple[tuple[int, ...], ...] = ()
+    refused: tuple[tuple[int, ...], ...] = ()  # by the kernel, with an error
+    left_out: int = 0  # further inputs, for which there was no room
+
+
+@dataclass(frozen=True, kw_only=True)
 class Strip:
     """A run of memory. A cell shows the gravest of what it holds.
 

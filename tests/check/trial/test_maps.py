@@ -11,7 +11,7 @@ from trueport.check import check
 from trueport.check.codes import PROBES
 from trueport.check.probes import choose_probes
 from trueport.check.settings import Settings
-from trueport.check.trial.maps import map_elements, map_memory
+from trueport.check.trial.maps import map_elements, map_errors, map_memory
 from trueport.report import Report
 from trueport.report.pictures import Strip
 from trueport.tensors.layouts import Geometry
@@ -45,6 +45,28 @@ def test_one_wrong_element_shows_in_a_bounded_map(shape):
         down, across = (row - patch.origin[0]), (column - patch.origin[1])
         assert patch.rows[down // patch.step[0]][across // patch.step[1]] == mark
     assert set("".join(map_elements(~wrong).patches[0].rows)) == {"#", "9"}
+
+
+@pytest.mark.parametrize("scale", [1e-200, 4, 1e200])
+def test_an_error_is_mapped_by_its_decade(scale):
+    errors = np.array([0, 1e-9, 5e-6, 0.5, 5, 1e9, np.inf, np.nan])
+    drawn = map_errors((1 + errors) * scale, np.full(8, float(scale)))
+    assert drawn.rows == (".12789!!",)
+    assert (drawn.scale, drawn.worst) == pytest.approx((scale, 1e9 * scale), rel=1e-9, abs=0)
+
+
+def test_what_is_not_finite_in_both_is_no_error():
+    expected = np.array([np.nan, np.inf, -np.inf, 0, 0j])
+    drawn = map_errors(np.array([np.nan, np.inf, np.inf, 0, 0.5j]), expected)
+    assert (drawn.rows, drawn.scale, drawn.worst) == (("..!.7",), 1, 0.5)
+
+
+def test_one_large_error_shows_in_a_bounded_map():
+    expected = np.ones((1001, 999))
+    (actual := expected + 1e-7)[1000, 0] = 3
+    rows = map_errors(actual, expected).rows
+    assert (len(rows), len(rows[0]), rows[-1][0]) == (32, 91, "8")
+    assert "".join(rows).replace("1", "") == "8"
 
 
 def test_memory_is_mapped_with_its_gaps_and_guards():

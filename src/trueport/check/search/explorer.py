@@ -10,6 +10,7 @@ from pathlib import Path
 from trueport.check.messages import Observation, Outcome, Task
 from trueport.check.search.inquiry import Inquiry
 from trueport.check.search.kept import Kept
+from trueport.check.search.maps import map_sizes
 from trueport.check.search.plan import Plan
 from trueport.check.search.requests import CALL, LEARN, Learned, Lesson, Start
 from trueport.check.search.space import Variation
@@ -59,7 +60,11 @@ def search(
         )
         observations.append(Observation.of("doubtful-input", message, "learning"))
     if any(each.verdict in ("passed", "failed") for each in results[1:]):
-        observations.append(Observation.of("explored", coverage(learned.space, results)))
+        note = Observation.of("explored", coverage(learned.space, results))
+        if not example.errors:  # those are passed over in other inputs, which would show as right
+            verdicts = ((each.variation.sizes, each.verdict) for each in results)
+            note = replace(note, size_map=map_sizes(learned.space, verdicts))
+        observations.append(note)
     elif budget and not inquiry.is_over:
         observations.append(_unexplored(coverage(learned.space, results[1:])))
     return replace(example, observations=observations)

@@ -7,12 +7,14 @@ from trueport.check.codes import severity_of
 from trueport.check.messages import OUTSIDE_THE_KERNEL, Observation
 from trueport.check.search import wording
 from trueport.check.search.kept import Kept
+from trueport.check.search.maps import map_sizes
 from trueport.check.search.plan import Plan
 from trueport.check.search.reduction import Condition, Reduction
 from trueport.check.search.sequences import find_relapse
 from trueport.check.search.space import REDRAWN, THOROUGH, Variation
 from trueport.check.search.tester import NUMERICAL, WRONG_OUTPUT, Result, Tester, symptom_of
 from trueport.errors import InputError, describe
+from trueport.report.pictures import ErrorMap
 
 _PATIENCE = 4  # times as long, before a slow call counts as a hang
 _MOST_FAILURES = 24  # each takes a process, and many calls
@@ -135,6 +137,8 @@ class Inquiry:
             code = next((_BY_WAY[each] for each in result.variation.ways if each in _BY_WAY), code)
         # The variants of a code go by its cause.
         cause = error.cause if is_the_example or symptom in ("crash", "timeout") else ""
+        tried = reduction.alike()
+        verdicts = ((each.variation.sizes, _verdict(each, symptom)) for each in tried)
         observation = replace(
             error,
             code=code,
@@ -142,6 +146,8 @@ class Inquiry:
             message=wording.explained(condition, error.message) + (doubt and f"; but {doubt}"),
             cause=cause or ", ".join(sorted(condition.roots)) * (not is_the_example),
             where=result.summary,
+            error_map=_roomiest_map(condition, result, tried),
+            size_map=map_sizes(self._space, verdicts, condition.rule.dimensions),
         )
         fault = _Fault(observation, error.code, (result.variation,), [condition])
         if twins := [each for each in self._faults if each.observation.key == observation.key]:
@@ -202,6 +208,22 @@ class Inquiry:
             message = f"once, {error.message}; but it did not happen again, as in a race"
             once = replace(Observation.of("doubtful-input", message, "once"), where=failure.summary)
             self._faults.append(_Fault(once, error.code, (failure.variation,)))
+
+
+def _verdict(result: Result, symptom: str) -> str:
+    """Another fault, or an error that is too weak to convict, says nothing of this one."""
+    if result.error_with(symptom):
+        return "failed"
+    return "" if result.verdict == "failed" or result.is_suspicious else result.verdict
+
+
+def _roomiest_map(condition: Condition, shown: Result, tried: Sequence[Result]) -> ErrorMap | None:
+    """The smallest input may leave one element to draw, so the nearest to the example is taken."""
+    for each in (*(each for each in tried if each.variation == condition.witness), shown):
+        if (error := each.error_with(condition.symptom)) and error.error_map:
+            is_own = each.variation == shown.variation
+            return replace(error.error_map, where=None if is_own else each.summary)
+    return None
 
 
 def _is_about_range(condition: Condition) -> bool:

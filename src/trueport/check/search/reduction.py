@@ -105,6 +105,11 @@ class Reduction:
             self._shrink(at, 1, condition.rule)
         return self._current
 
+    def alike(self) -> list[Result]:
+        """Those that were tried with the changes that the failure needs, at whatever sizes."""
+        changes = self._current.changes
+        return [result for each, result in self._seen.items() if each.changes == changes]
+
     def _fails(self, variation: Variation) -> bool | None:
         """None if it says nothing: it was refused, is not legal, or cannot be afforded."""
         variation = self._space.settled(variation)

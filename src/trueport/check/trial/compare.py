@@ -12,10 +12,21 @@ from trueport.check.reference.nondeterminism import unlike
 from trueport.check.reference.oracle import Expected, Oracle
 from trueport.check.standards import Standard, default
 from trueport.check.standards.narrower import advice, narrower_type
-from trueport.check.trial.maps import map_elements, map_memory
+from trueport.check.trial.maps import map_elements, map_errors, map_memory
 from trueport.check.trial.patterns import describe_pattern
-from trueport.tensors.host import PACKED, is_inexact, is_narrow, same_bytes, signature, was_widened
+from trueport.report.pictures import ErrorMap
+from trueport.tensors.host import (
+    PACKED,
+    is_inexact,
+    is_narrow,
+    same_bytes,
+    signature,
+    was_widened,
+    widen,
+)
 from trueport.tensors.placement import Footprint
+
+_MOST_MAPPED = 1 << 22  # elements, of which a map of the error takes several copies in 64 bits
 
 
 @dataclass(frozen=True)
@@ -52,6 +63,7 @@ class Discrepancy:
             "pattern": describe_pattern(self.wrong, self.actual, self.expected),
             "elements": map_elements(self.wrong.numpy()),
             "memory": self.footprint and map_memory(*self.footprint, self.wrong.numpy()),
+            "error_map": None if self.is_undefined else _error_map(self.actual, self.expected),
         }
 
 
@@ -138,6 +150,12 @@ def _judge_draws(oracle: Oracle, key: Key, actual: torch.Tensor) -> Discrepancy 
         message = f"{oracle.label(key)} ({signature(actual)}) is random, but {reason}"
         return Discrepancy(message, key, torch.ones(actual.shape, dtype=torch.bool))
     return None
+
+
+def _error_map(actual: torch.Tensor, expected: torch.Tensor) -> ErrorMap | None:
+    if not (is_inexact(actual) and 1 < actual.numel() <= _MOST_MAPPED):
+        return None
+    return map_errors(widen(actual).numpy(force=True), widen(expected).numpy(force=True))
 
 
 def _spell(element: torch.Tensor) -> str:

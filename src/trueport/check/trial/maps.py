@@ -1,10 +1,12 @@
-"""Drawing where the wrong elements and the stray writes lie, in a bounded number of cells."""
+"""Drawing where errors and stray writes lie, in a bounded number of cells."""
+
+from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
-from trueport.report.pictures import ElementMap, MemoryMap, Patch, Strip
+from trueport.report.pictures import ElementMap, ErrorMap, MemoryMap, Patch, Strip
 from trueport.tensors.placement import Footprint
 
 Mask = NDArray[np.bool_]
@@ -12,6 +14,8 @@ Mask = NDArray[np.bool_]
 _ROWS, _COLUMNS = 32, 96
 _CLOSE_ROWS, _CLOSE_COLUMNS = 8, 48
 _SHADES = np.frombuffer(b".123456789#", np.uint8)
+_DECADES = 10.0 ** np.arange(-6, 2)  # where one digit of an error's map ends
+_LEVELS = np.frombuffer(b".123456789!", np.uint8)
 
 _CELLS, _CLOSE_CELLS, _MARGIN = 128, 64, 8
 _MARKS = np.frombuffer(b"._ox!", np.uint8)
@@ -19,8 +23,8 @@ _GUARD, _GAP, _ELEMENT, _WRONG, _STRAY = range(5)
 
 
 def map_elements(wrong: Mask) -> ElementMap:
-    columns = next((size for size in reversed(wrong.shape) if size > 1), 1)
-    matrix = wrong.reshape(-1, columns)
+    matrix = _as_matrix(wrong)
+    columns = matrix.shape[1]
     patches = [_patch(matrix, (0, 0))]
     if patches[0].step != (1, 1):
         row, column = divmod(int(matrix.argmax()), columns)
@@ -29,9 +33,39 @@ def map_elements(wrong: Mask) -> ElementMap:
     return ElementMap(shape=wrong.shape, wrong=int(matrix.sum()), patches=tuple(patches))
 
 
+def map_errors(actual: NDArray[Any], expected: NDArray[Any]) -> ErrorMap:
+    """Both are in 64 bits."""
+    with np.errstate(all="ignore"):
+        are_alike = (actual == expected) | (np.isnan(actual) & np.isnan(expected))
+        errors = _as_matrix(np.where(are_alike, 0, np.abs(actual - expected)))
+        sizes = np.abs(expected)
+        sizes = sizes[np.isfinite(sizes)]
+        top = sizes.max(initial=0)  # so that the squares cannot overflow
+        scale = float(top and top * np.sqrt(np.mean((sizes / top) ** 2))) or 1.0
+        step = _step(errors)
+        tops, lefts = (np.arange(0, errors.shape[axis], step[axis]) for axis in (0, 1))
+        cells = np.maximum.reduceat(np.maximum.reduceat(errors, lefts, 1), tops, 0)
+        levels = (cells > 0) * (1 + np.searchsorted(_DECADES, cells / scale))
+    letters = _LEVELS[np.where(np.isfinite(cells), levels, -1)]
+    return ErrorMap(
+        shape=actual.shape,
+        scale=scale,
+        worst=float(errors.max(initial=0, where=np.isfinite(errors))),
+        step=step,
+        rows=tuple(row.tobytes().decode() for row in letters),
+    )
+
+
+def _as_matrix(array: NDArray[Any]) -> NDArray[Any]:
+    return array.reshape(-1, next((size for size in reversed(array.shape) if size > 1), 1))
+
+
+def _step(matrix: NDArray[Any]) -> tuple[int, int]:
+    return -(-matrix.shape[0] // _ROWS), -(-matrix.shape[1] // _COLUMNS)
+
+
 def _patch(matrix: Mask, origin: tuple[int, int]) -> Patch:
-    height, width = matrix.shape
-    step = -(-height // _ROWS), -(-width // _COLUMNS)
+    (height, width), step = matrix.shape, _step(matrix)
     tops, lefts = np.arange(0, height, step[0]), np.arange(0, width, step[1])
     counts = np.add.reduceat(np.add.reduceat(matrix, lefts, 1, np.int64), tops, 0)
     sizes = np.outer(np.diff(tops, append=height), np.diff(lefts, append=width))
