@@ -1,100 +1,31 @@
-"""The page as Chromium shows it. Every test also fails on a script's error or on a request."""
+"""The page as Chromium shows it."""
 
 import re
 from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from browser import chromium
-from report_support import AWKWARD, PROBES, named_everywhere
+from browser import PHONE, cell, is_in_view, listed, texts
+from report_support import (
+    AWKWARD,
+    KERNELS,
+    MODEL,
+    PROBES,
+    deep_model,
+    finding,
+    judged,
+    layer_name,
+    long_sweep,
+    named_everywhere,
+)
 
 from trueport.check import check
-from trueport.report import CaseResult, Finding, Report
-from trueport.report.pictures import Histogram, LayerProfile, Profile, TensorProfile
+from trueport.report import Report
 from trueport.report.text import printable
 
-pytestmark = pytest.mark.heavy
+pytestmark = [pytest.mark.heavy, pytest.mark.slice]
 
 ROOT = Path(__file__).parents[2]
-
-
-def finding(code, subject, severity="error", **more):
-    return Finding(code=code, severity=severity, subject=subject, message=f"{code}!", **more)
-
-
-KERNELS = Report(
-    findings=[
-        finding("out-of-bounds-write", "zero", probe="memory"),
-        finding("crash", "sort"),
-        finding("layout-dependent", "add", "warning", probe="layout"),
-    ],
-    results=[
-        CaseResult("f", 10, "zero", "failed", (0,), dtype="fp16", probes=PROBES[:2]),
-        CaseResult("f", 11, "zero", "passed", dtype="fp32", probes=PROBES),
-        CaseResult("f", 12, "zero", "passed", dtype="fp32", probes=PROBES[:1]),
-        CaseResult("f", 13, "sort", "failed", (1,), dtype="fp32", probes=()),
-        CaseResult("f", 14, "add", "passed", (2,), dtype="fp32", probes=PROBES),
-        CaseResult("f", 15, "mul", "skipped", dtype="fp32", probes=()),
-    ],
-    probes=PROBES,
-)
-MODEL = Report(
-    findings=[finding("outlier-range", "spike", "warning")],
-    results=[CaseResult("c", 0, "calm", "passed"), CaseResult("c", 1, "spike", "passed", (0,))],
-    profile=Profile(
-        order="model",
-        tensors=(
-            TensorProfile(
-                name="calm", range=2, peak=8, histogram=Histogram(counts=(9, 5, 0, 1), clipped=0.4)
-            ),
-            TensorProfile(name="spike", range=900),
-            TensorProfile(name="dead", range=0),
-        ),
-        layers=(
-            LayerProfile(name="first", precision="int8", sensitivity=0.2),
-            LayerProfile(name="second", precision="float", sensitivity=0.8),
-        ),
-    ),
-)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as started:
-        yield started
-
-
-@pytest.fixture
-def show(browser, tmp_path):
-    faults, path = [], tmp_path / "report.html"
-
-    def show(report, **options):
-        report.write_html(path)
-        page = browser.new_page(**options)
-        for event in ("pageerror", "console", "dialog"):
-            page.on(event, lambda fault: faults.append(fault))
-        page.on("request", lambda sent: sent.url == path.as_uri() or faults.append(sent.url))
-        page.goto(path.as_uri())
-        return page
-
-    yield show
-    for context in browser.contexts:
-        context.close()
-    assert not faults
-
-
-def texts(page, selector):
-    return page.locator(selector).all_text_contents()
-
-
-def listed(page):
-    """The codes of the findings, and the ids of the results."""
-    ids = texts(page, "#results td:nth-child(2)")
-    return texts(page, "summary .code"), [int(each) for each in ids]
-
-
-def cell(page, title):
-    return page.locator(f"#grid [title^='{title}:']")
 
 
 def test_a_cell_is_green_only_as_far_as_its_probe_ran(show):
@@ -145,8 +76,95 @@ def test_a_cell_leads_to_its_findings_and_back(show):
     page = show(KERNELS)
     cell(page, "zero, fp16, memory").click()
     assert listed(page) == (["out-of-bounds-write"], [10])
-    page.keyboard.press("Enter")
+    cell(page, "zero, fp16, memory").click()
     assert len(listed(page)[1]) == 6
+
+
+@pytest.mark.parametrize("screen", [{}, PHONE], ids=["desk", "phone"])
+def test_a_cell_brings_its_finding_into_view(show, screen):
+    page = show(long_sweep(), **screen)
+    assert not is_in_view(page.locator("summary").first)
+    cell(page, "op05, fp16, values").click()
+    assert texts(page, "summary .subject") == ["op05"]
+    assert is_in_view(page.locator("summary"))
+    assert is_in_view(page.locator(".repeat"))
+    cell(page, "op05, fp32, values").click()
+    assert is_in_view(page.locator("#results tbody tr"))
+
+
+@pytest.mark.parametrize(
+    ("typed", "codes", "ids", "rows"),
+    [
+        ("10", ["out-of-bounds-write"], [10], ["zero"]),
+        ("case 13", ["crash"], [13], ["sort"]),
+        ("11", [], [11], ["zero"]),
+        ("99", ["crash"], [13], ["sort"]),  # no id, so a number in a message
+    ],
+)
+def test_an_id_leads_to_the_findings_of_its_case(show, typed, codes, ids, rows):
+    first, crash, last = KERNELS.findings
+    page = show(replace(KERNELS, findings=[first, replace(crash, message="10, 11 or 99"), last]))
+    page.keyboard.type(f"/{typed}")
+    assert (*listed(page), texts(page, "#grid tbody th")) == (codes, ids, rows)
+
+
+def test_an_id_leads_to_its_tensor(show):
+    page = show(deep_model())
+    page.keyboard.type("/id 760")
+    assert texts(page, "summary .subject") == [layer_name(760)]
+    assert page.locator("#ranges .label").count() == 1
+
+
+@pytest.mark.parametrize(
+    "earlier",
+    ["subject=zero&dtype=fp16&probe=memory", "dtype=fp16", "probe=values", "status=passed"],
+)
+def test_another_subject_shows_its_findings_whatever_was_chosen(show, earlier):
+    page = show(KERNELS)
+    page.evaluate(f"location.hash = '{earlier}'")
+    page.locator("#clear").wait_for()
+    page.click("#grid .link[title=sort]")
+    assert listed(page) == (["crash"], [13])
+
+
+def test_a_filter_that_hides_nothing_of_a_subject_stays(show):
+    page = show(KERNELS)
+    page.keyboard.type("/o")
+    page.get_by_label("severity").select_option("error")
+    page.click("#grid .link[title=sort]")
+    assert page.url.endswith("#text=o&severity=error&subject=sort")
+
+
+def test_an_answer_is_listed_with_its_verdict_and_reason(show):
+    page = show(judged())
+    verdicts = ["cheat", "wrong", "brittle", "unjudged", "sound"]
+    assert texts(page, "td.verdict") == verdicts
+    assert texts(page, "td.reason") == [f"because it is {each}" for each in verdicts]
+    page.get_by_label("verdict", exact=True).select_option("brittle")
+    row = ["brittle", "1", "answer1.py", "problem1.py", "passes", "50%", "because it is brittle"]
+    assert texts(page, "#results td") == row
+
+
+@pytest.mark.parametrize("has_scripts", [True, False])
+def test_a_phone_never_breaks_a_line_number(show, has_scripts):
+    # One of these lengths puts the number at the end of a line.
+    places = [f"{'a' * length}.cpp:12345" for length in range(20, 70)]
+    findings = [finding("drift", "f", where=each) for each in places]
+    for part in (findings[:25], findings[25:]):
+        page = show(Report(findings=part), java_script_enabled=has_scripts, **PHONE)
+        lines = page.evaluate(r"""() => {
+          document.querySelectorAll("details:not([open]) summary").forEach((each) => each.click());
+          const main = document.querySelector("main");
+          const [walker, lines] = [document.createTreeWalker(main, NodeFilter.SHOW_TEXT), []];
+          for (let node; node = walker.nextNode();) {
+            const [at, range] = [node.data.indexOf("12345"), new Range()];
+            if (at < 0) continue;
+            range.setStart(node, at), range.setEnd(node, at + 5);
+            lines.push(range.getClientRects().length);
+          }
+          return lines;
+        }""")
+        assert lines == [1] * 25
 
 
 def test_what_a_baseline_accepts_is_not_green(show, tmp_path):
@@ -169,7 +187,7 @@ def test_a_real_fault_is_drawn_where_it_lies(show, tmp_path):
     whole, wrong = (page.locator(f".elements path.{c}").bounding_box() for c in ("own", "wrong"))
     assert (wrong["y"] - whole["y"]) / whole["height"] == pytest.approx(2 / 7, abs=0.01)
     assert (wrong["x"] - whole["x"]) / whole["width"] == pytest.approx(5 / 13, abs=0.01)
-    page.click("dd.repeat")
+    page.click(".repeat")
     assert page.evaluate("getSelection().toString()").strip() == report.findings[0].repeat
 
 
@@ -207,9 +225,10 @@ def test_users_text_stays_text(show, text):
     page = show(named_everywhere(text))
     page.click("#grid .link")
     page.reload()
-    for selector in ("#grid .link", "summary .message", "dd.repeat", "#sensitivity .link"):
+    for selector in ("#grid .link", "summary .message", ".repeat", "#sensitivity .link"):
         assert texts(page, selector) == [printable(text)]
     assert texts(page, "#results td.number")[0] == str(2**60 + 1)
+    assert texts(page, ".strip .code") == [printable(text)]
     assert page.title() != "ran"
     assert (page.locator("script").count(), page.locator("img").count()) == (2, 0)
 
@@ -226,7 +245,7 @@ def test_all_text_has_the_contrast_that_wcag_asks(show, scheme):
     paper = luminance(page.evaluate("getComputedStyle(document.body).backgroundColor"))
     assert (paper > 0.5) == (scheme == "light")
     inks = page.evaluate(
-        """[...document.querySelectorAll("body :not(script, :disabled, .mark)")]
+        """[...document.querySelectorAll("body :not(script, [aria-disabled=true], .mark, .keys)")]
         .map((node) => getComputedStyle(node)[node.tagName === "text" ? "fill" : "color"])"""
     )
     for ink in set(inks):
@@ -234,9 +253,10 @@ def test_all_text_has_the_contrast_that_wcag_asks(show, scheme):
         assert (lighter + 0.05) / (darker + 0.05) >= 4.5, ink
 
 
-def test_a_phone_needs_no_sideways_scrolling_of_the_whole_page(show):
-    page = show(named_everywhere("long" * 60))
-    page.set_viewport_size({"width": 360, "height": 700})
+@pytest.mark.parametrize("make", [named_everywhere, judged])
+def test_a_phone_needs_no_sideways_scrolling_of_the_whole_page(show, make):
+    page = show(make("long" * 60))
+    page.set_viewport_size(PHONE["viewport"])
     assert page.evaluate("document.documentElement.scrollWidth") <= 360
 
 
@@ -253,13 +273,13 @@ def test_many_cases_make_no_larger_document(show):
     assert page.inner_text("#results .place") == "1\N{EN DASH}15 of 100,000 results"
     page.locator("#results").get_by_label("next page").click()
     assert listed(page)[1][0] == 45
-    page.get_by_label("filter").fill("99999")
+    page.get_by_label("filter", exact=True).fill("99999")
     assert listed(page)[1] == [99999]
 
 
 def test_without_scripts_the_findings_can_be_read(show):
     page = show(KERNELS, java_script_enabled=False)
-    assert "error crash: crash!" in page.inner_text("main")
+    assert "error crash in sort: crash!" in page.inner_text("main")
 
 
 def test_an_empty_report_and_one_of_the_first_release_open(show):

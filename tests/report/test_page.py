@@ -5,12 +5,13 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from report_support import AWKWARD, Page, named_everywhere
+from report_support import AWKWARD, Page, judged, named_everywhere
 from typer.main import get_command
 
 from trueport.cli import app
 from trueport.report import CaseResult, Finding, Report
 from trueport.report.text import printable
+from trueport.report.verdicts import VERDICTS
 
 
 def commands(group):
@@ -55,6 +56,11 @@ def test_users_text_adds_no_markup(tmp_path, text):
     assert f"fix: {printable(text)}\n" in page.texts["pre"][0]
     (finding,), (tensor,), (layer,) = (page.data[key] for key in ("findings", "tensors", "layers"))
     names = finding["subject"], finding["memory"]["tensor"], tensor[0], layer[0]
+    names += (
+        finding["errors"]["where"],
+        *finding["sizes"]["dimensions"],
+        page.data["narrow"]["name"],
+    )
     assert {*names, *page.data["files"], page.data["kinds"][0][1]} == {printable(text)}
 
 
@@ -73,6 +79,17 @@ def test_the_verdict(tmp_path, severities, status, interrupted, verdict):
     results = [CaseResult("f", 0, "s", status)]
     report = Report(findings=findings, results=results, interrupted=interrupted)
     assert Page(report, tmp_path).texts["h1"] == [verdict]
+
+
+def test_without_scripts_a_finding_names_its_subject(tmp_path):
+    report = Report(findings=[Finding(code="crash", severity="error", subject="sort", message="m")])
+    assert Page(report, tmp_path).texts["pre"] == ["error crash in sort: m"]
+
+
+def test_a_judges_page_counts_verdicts_and_keeps_reasons_as_text(tmp_path):
+    page = Page(judged("\x1b</script>"), tmp_path)
+    assert re.findall(r"<b>1</b> (\w+)", page.source) == [*VERDICTS]
+    assert page.data["kinds"][0][-1] == ["sound", r"\x1b</script>", True, 0.5]
 
 
 def test_a_case_costs_a_few_bytes(tmp_path):

@@ -58,6 +58,7 @@ def details(finding: Finding) -> list[tuple[str, str]]:
     return [(label, printable(text)) for label, text in lines.items() if text]
 
 
-def as_text(finding: Finding) -> str:
-    title = printable(f"{finding.severity} {finding.code}: {finding.message}")
+def as_text(finding: Finding, with_subject: bool = False) -> str:
+    subject = f" in {finding.subject}" * with_subject
+    title = printable(f"{finding.severity} {finding.code}{subject}: {finding.message}")
     return "\n".join([title, *(f"{label}: {text}" for label, text in details(finding))])

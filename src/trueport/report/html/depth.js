@@ -1,128 +1,157 @@
 // A chart of one number along a model's depth. Marks that share a pixel are drawn once.
 
-const CHART = { left: 58, right: 14, top: 12, bottom: 24, lane: 18 };
-const LEAST_DRAWN = 1e-8; // what is beyond these would flatten the rest, and gets a lane of its own
-const MOST_DRAWN = 1e8;
-const MOST_LABELS = 8;
-const LETTER = 6.7; // pixels
+const REACH = 30; // pixels from the pointer
+const LAYERS = ["band", "stem", "shift", "muted", "minor", "plain", "kept", "moved", "warning", "error"];
+const layerOf = (kind) => LAYERS.indexOf(kind.split(" ").at(-1));
 
-const lowest = (numbers) => numbers.reduce((a, b) => Math.min(a, b), Infinity);
-const highest = (numbers) => numbers.reduce((a, b) => Math.max(a, b), -Infinity);
+/** A dot in the colour of the item's finding, if it has one. */
+const dotOf = (item, kind, value) => [`dot ${item.alarm?.severity ?? kind}`, value];
 
-function steps(low, high, most) {
-  const power = 10 ** Math.floor(Math.log10((high - low) / most));
-  const step = [1, 2, 5, 10].map((each) => each * power).find((s) => (high - low) / s <= most);
-  const [first, last] = [Math.floor(low / step), Math.ceil(high / step)];
-  return Array.from({ length: last - first + 1 }, (_, at) => (first + at) * step);
-}
+/** Where findings are about the item itself, their order; Infinity for no label. */
+const rankOf = (item) => (item.alarm?.subject === item.name ? item.alarm.position : Infinity);
 
-function linearScale(values, top, bottom, format) {
-  const low = Math.min(0, lowest(values));
-  const ticks = steps(low, Math.max(highest(values), low + 1e-6), 5);
-  const y = (value) => bottom - ((value - ticks[0]) / (ticks.at(-1) - ticks[0])) * (bottom - top);
-  return { y, ticks: ticks.map((value) => [y(value), format(value)]) };
-}
-
-function logScale(values, top, bottom) {
-  const usual = values.filter((value) => value >= LEAST_DRAWN && value <= MOST_DRAWN);
-  const low = usual.length ? Math.floor(Math.log10(lowest(usual))) : 0;
-  const high = Math.max(low + 1, Math.ceil(Math.log10(Math.max(highest(usual), LEAST_DRAWN))));
-  const [isOver, isUnder] = [highest(values) > MOST_DRAWN, lowest(values) < LEAST_DRAWN];
-  const [start, end] = [bottom - isUnder * CHART.lane, top + isOver * CHART.lane];
-  const y = (value) => {
-    if (value > MOST_DRAWN || value < LEAST_DRAWN) return value > MOST_DRAWN ? top : bottom;
-    return start - ((Math.log10(value) - low) / (high - low)) * (start - end);
-  };
-  const ticks = Array.from({ length: high - low + 1 }, (_, at) => 10 ** (low + at))
-    .map((value) => [y(value), figure(value)]);
-  if (isOver) ticks.push([top, `> ${figure(MOST_DRAWN)}`]);
-  if (isUnder) ticks.push([bottom, `< ${figure(LEAST_DRAWN)}`]);
-  return { y, ticks };
-}
-
-/** The names of the findings' own subjects, gravest first, where they hide no other such mark. */
-function chartLabels(points, width) {
-  const marked = points.filter(({ item }) => item.alarm);
-  const taken = marked.map(({ x, y }) => [x - 4, x + 4, y]);
-  const leads = marked.filter(({ item }) => item.alarm.subject === item.name);
-  leads.sort((a, b) => a.item.alarm.position - b.item.alarm.position);
-  return leads.slice(0, MOST_LABELS).map(({ item, x, y }) => {
-    const text = tail(item.name, 40);
-    const length = LETTER * text.length;
-    const isFree = ([left, top]) => left > CHART.left && left + length < width && top > 6
-      && !taken.some(([from, to, at]) => left < to && from < left + length && Math.abs(at - top) < 11);
-    const places = [0, -12, 12].flatMap((dy) => [[x + 8, y + dy], [x - 8 - length, y + dy]]);
-    const [left, top] = places.find(isFree) ?? [];
-    if (left == null) return null;
-    taken.push([left, left + length, top]);
-    const isAfter = left > x;
-    const anchor = { x: isAfter ? left : left + length, "text-anchor": isAfter ? "start" : "end" };
-    return svg("text", { class: "label", y: top + 4, ...anchor }, text);
+/** Lines across the chart, each as [value, text, the class of the zone beyond it, is above]. */
+function guideShapes(guides, y, right, bottom) {
+  return guides.map(([value, text, kind, isAbove]) => {
+    const [at, width] = [Math.round(y(value)) + 0.5, right - CHART.left];
+    const middle = at + (isAbove ? -8 : 9);
+    const zone = box(CHART.left, at, width, (isAbove ? 0 : bottom + 6) - at);
+    return {
+      zone: svg("path", { class: `zone ${kind}`, d: zone }),
+      line: svg("path", { class: `guide ${kind}`, d: `M${CHART.left} ${at}H${right}` }),
+      text: svg("text", { class: "limit", x: CHART.left + 4, y: middle + 4 }, text),
+      place: [CHART.left, CHART.left + 4 + LETTER * text.length, middle],
+    };
   });
 }
 
-/** Names where there is room for them, and else positions. */
-function depthTicks(items, room) {
-  const letters = Math.floor(room / items.length / LETTER) - 1;
-  if (letters >= 7) return items.map((item, depth) => [depth, tail(item.name, letters)]);
-  const depths = steps(0, Math.max(items.length, 8), 8).filter((each) => each < items.length);
-  return depths.map((depth) => [depth, whole(depth)]);
-}
-
 /**
- * `value` places an item, `from` is where its stem begins, `kind` gives its class, and `describe`
- * the line that is shown for the item under the pointer.
+ * `marks` gives an item's shapes as [class, value], and its lines as [class, value, other value].
+ * The first is where the item is, and without a value it is left out. `describe` gives the line
+ * that is shown for it. Those that `isMarked` are easier to reach, and `rank` orders the labels.
  */
-function depthChart({ items, label, height, scale, value, from, kind, describe }) {
-  const [frame, readout] = [html("div", { class: "chart" }), html("p", { class: "readout" })];
-  const numbers = items.flatMap((item) => [value(item), from(item)]).filter((each) => each != null);
+function depthChart({
+  items, label, height, scale, marks, describe,
+  guides = [], isMarked = (item) => item.alarm, rank = rankOf,
+}) {
+  const isWhole = (mark) => mark && mark.every((each) => each != null);
+  const points = items
+    .map((item, depth) => ({ item, depth, marks: marks(item), isMarked: Boolean(isMarked(item)) }))
+    .filter((point) => isWhole(point.marks[0]));
+  const numbers = guides.map(([value, , , isAbove]) => value * (isAbove ? 5 : 0.2)); // with room
+  for (const point of points) {
+    point.marks = point.marks.filter(isWhole);
+    for (const mark of point.marks) numbers.push(...mark.slice(1));
+  }
   const bottom = height - CHART.bottom;
   const { y, ticks } = scale(numbers, CHART.top, bottom);
-  const isSparse = items.length < 300;
+  const pixel = (value) => Math.round(y(value));
+  for (const point of points) {
+    point.ys = point.marks.filter((mark) => mark.length === 2).map(([, value]) => pixel(value));
+    point.y = point.ys[0];
+    point.marks = point.marks.map(([kind, value, to]) =>
+      [kind, ` ${pixel(value)}${to == null ? shapeOf(kind) : `V${pixel(to)}`}`]);
+  }
+  const leads = points.filter(({ item }) => rank(item) < Infinity);
+  leads.sort((a, b) => rank(a.item) - rank(b.item));
 
-  views.push((sieve) => {
+  const [ring, readout] = [svg("circle", { class: "ring" }), html("p", { class: "readout" })];
+  const named = new WeakMap(); // the point that a text names
+  let [cursor, selected] = [leads[0] ?? points[0], null];
+
+  function show(point) {
+    const faults = point?.item.findings.filter((each) => each.severity !== "note");
+    filled(ring, { cx: point?.x, cy: point?.y, r: point ? 8 : 0 }, []);
+    refill(readout, point &&
+      [html("b", {}, point.item.name), ` ${describe(point.item)} `, codeList(faults)]);
+  }
+
+  function moveTo(point = cursor) {
+    cursor = point;
+    frame.ariaValueNow = point.depth;
+    frame.ariaValueText = `${point.item.name}: ${describe(point.item)}`
+      + (point.item.alarm ? `; ${point.item.alarm.code}` : "");
+    rest();
+  }
+
+  function under(event) {
+    if (named.has(event.target)) return named.get(event.target);
+    const { left, top } = frame.getBoundingClientRect();
+    const [across, down] = [event.clientX - left, event.clientY - top];
+    let [best, least] = [null, REACH];
+    for (const point of points) {
+      const bias = 2 * (point.isMuted - point.isMarked);
+      for (const at of point.ys) {
+        const far = Math.hypot(point.x - across, at - down) + bias;
+        if (far < least) [best, least] = [point, far];
+      }
+    }
+    return best;
+  }
+
+  const rest = () => show(frame.matches(":focus-visible") ? cursor : selected);
+  const take = (point) => point && pick({ subject: point.item.name });
+  const open = () => points.filter((point) => !point.isMuted || point === cursor);
+  const by = (step) => () => {
+    const list = open();
+    moveTo(list[Math.max(0, Math.min(list.indexOf(cursor) + step, list.length - 1))]);
+  };
+  const toMark = (find, side) => () =>
+    moveTo(open()[find]((point) => point.isMarked && side * (point.depth - cursor.depth) > 0));
+  const page = Math.ceil(points.length / 10);
+  const frame = html("div", points.length ? {
+    class: "chart", tabindex: 0, role: "slider", "aria-label": label,
+    "aria-valuemin": 0, "aria-valuemax": items.length - 1,
+    pointermove: (event) => show(under(event) ?? selected),
+    pointerleave: rest, focus: rest, blur: rest,
+    click: (event) => take(under(event)),
+    keydown: onKeys(new Map([
+      ["ArrowLeft", by(-1)], ["ArrowRight", by(1)], ["PageDown", by(-page)], ["PageUp", by(page)],
+      ["Home", by(-Infinity)], ["End", by(Infinity)],
+      ["ArrowDown", toMark("findLast", -1)], ["ArrowUp", toMark("find", 1)],
+      ["Enter", () => take(cursor)], [" ", () => take(cursor)],
+    ])),
+  } : {});
+
+  views.push(() => {
+    // A click on the chart chooses the subject, and must leave the others to be chosen.
+    const sieve = new Sieve({ ...chosen, subject: "" });
     const width = frame.clientWidth;
     const right = width - CHART.right;
     const x = (depth) => CHART.left + ((depth + 0.5) / items.length) * (right - CHART.left);
-    const [paths, points] = [new Paths(), new Map()];
-    items.forEach((item, depth) => {
-      if (value(item) == null) return;
-      const point = { item, depth, x: Math.round(x(depth)), y: Math.round(y(value(item))) };
-      const dot = `M${point.x} ${point.y}h0`;
-      if (!sieve.passes(item)) return paths.add("dot muted", dot);
-      if (from(item) != null) paths.add("stem", `${dot}V${Math.round(y(from(item)))}`);
-      paths.add(`dot ${item.alarm?.severity ?? kind(item)}`, dot);
-      if (!points.get(dot)?.item.alarm) points.set(dot, point);
-    });
+    const paths = new Paths();
+    for (const point of points) {
+      [point.x, point.isMuted] = [Math.round(x(point.depth)), !sieve.passes(point.item)];
+      if (point.isMuted) paths.add("dot muted", `M${point.x} ${point.y}h0`);
+      else for (const [kind, shape] of point.marks) paths.add(kind, `M${point.x}${shape}`);
+    }
 
-    const shown = [...points.values()];
-    const ring = svg("circle", { class: "ring", r: 0 });
-    const nearest = (event) => {
-      const { left, top } = frame.getBoundingClientRect();
-      const far = (to) => Math.hypot(to.x + left - event.clientX, to.y + top - event.clientY);
-      const best = shown.reduce((a, b) => (far(b) < far(a) ? b : a), shown[0]);
-      return best && far(best) < 30 ? best : null;
-    };
-    const point = (at) => {
-      filled(ring, { cx: at?.x, cy: at?.y, r: at ? 7 : 0 }, []);
-      refill(readout, at && [html("b", {}, at.item.name), ` ${describe(at.item)} `,
-        codeList(at.item.findings.filter((each) => each.severity !== "note"))]);
-    };
-    const depths = depthTicks(items, right - CHART.left);
-    const dots = ["muted", "minor", "plain", "kept", "warning", "error"].map((c) => `dot ${c}`);
+    const isShown = (point) => !point.isMuted;
+    const lines = guideShapes(guides, y, right, bottom);
+    const labels = placeLabels(leads.filter(isShown),
+      points.filter((point) => point.isMarked && isShown(point)),
+      lines.map((each) => each.place), right, bottom);
+    const naming = (point, node) => (point && named.set(node, point), node);
     refill(frame, filled(picture(width, height, label,
+      lines.map((each) => each.zone),
       ticks.map(([at, text]) => [
         svg("path", { class: "rule", d: `M${CHART.left} ${Math.round(at) + 0.5}H${right}` }),
         tick(CHART.left - 6, at + 4, "end", text),
       ]),
-      depths.map(([depth, text]) => tick(x(depth), height - 4, "middle", text)),
-      paths.drawn(["stem", ...dots]), chartLabels(shown, right), ring,
-    ), {
-      class: isSparse ? "sparse" : null,
-      pointermove: (event) => point(nearest(event)),
-      pointerleave: () => point(null),
-      click: (event) => nearest(event) && toggle({ subject: nearest(event).item.name }),
-    }, []));
+      depthTicks(items, right - CHART.left).map(([depth, text, isName]) => naming(
+        isName && points.find((point) => point.depth === depth),
+        tick(Math.min(x(depth), width - (LETTER * text.length) / 2), height - 4, "middle", text))),
+      lines.map((each) => [each.line, each.text]),
+      labels.map(({ leader }) => leader && svg("path", { class: "leader", d: leader })),
+      paths.drawn([...paths.keys()].sort((a, b) => layerOf(a) - layerOf(b))),
+      labels.map(({ point, text, x, y }) =>
+        naming(point, svg("text", { class: "label", x, y: y + 4 }, text))),
+      ring,
+    ), { class: items.length < 300 ? "sparse" : null }, []));
+
+    selected = chosen.subject ? points.find((point) => point.item.name === chosen.subject) : null;
+    if (points.length) moveTo(selected ?? (cursor.isMuted ? points.find(isShown) : cursor));
   });
-  return [frame, readout];
+  const keys = "← and → move, ↑ and ↓ go to the next and the previous mark, and Enter chooses.";
+  return [frame, keyHint(keys), readout];
 }

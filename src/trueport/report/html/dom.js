@@ -34,6 +34,22 @@ const percent = (share) => (share == null ? "" : `${figure(100 * share)}%`);
 const tail = (name, most) => (name.length > most ? `…${name.slice(1 - most)}` : name);
 const box = (x, y, width, height) => `M${x} ${y}h${width}v${height}h${-width}z`;
 
+/** A narrow column breaks text anywhere, and must not break a number such as a line's. */
+const withWholeNumbers = (text) => text.split(/([:-]?\d(?:[\d,.]{0,18}\d)?(?:e[-+]\d{1,3})?)/)
+  .map((part, at) => (at % 2 && part.length > 1 ? html("span", { class: "whole" }, part) : part));
+
+// A class of a mark starts with its shape, which is drawn from the middle.
+const SHAPES = new Map([
+  ["dot", "h0"],
+  ["cross", "m-3.5 -3.5l7 7m0 -7l-7 7"],
+  ["square", "m-3.5 -3.5h7v7h-7z"],
+  ["diamond", "m0 -5l5 5l-5 5l-5 -5z"],
+  ["wedge", "m-4.5 -4h9l-4.5 9z"],
+  ["hollow", "m-3 0a3 3 0 0 0 6 0a3 3 0 0 0 -6 0"],
+  ["halo", "m-6.5 0a6.5 6.5 0 0 0 13 0a6.5 6.5 0 0 0 -13 0"],
+]);
+const shapeOf = (kind) => SHAPES.get(kind.split(" ")[0]);
+
 /** One path for each class, since a picture may have thousands of shapes. */
 class Paths extends Map {
   add(kind, shape) {
@@ -48,7 +64,11 @@ class Paths extends Map {
 }
 
 function legend(entries) {
-  const entry = ([kind, text]) => html("span", {}, html("i", { class: `mark ${kind}` }), text);
+  const key = (kind) => (shapeOf(kind)
+    ? svg("svg", { class: "sparse", width: 16, height: 16, "aria-hidden": "true" },
+      svg("path", { class: kind, d: `M8 8${shapeOf(kind)}` }))
+    : html("i", { class: `mark ${kind}` }));
+  const entry = ([kind, text]) => html("span", {}, key(kind), text);
   return html("p", { class: "legend" }, entries.filter(Boolean).map(entry));
 }
 
@@ -60,45 +80,16 @@ function choice(label, options, choose) {
 
 /** `columns` are [heading, class, what a row shows there]. */
 function table(columns, rows) {
-  const heading = ([text, kind]) => html("th", { class: kind }, text);
+  const heading = ([text, kind]) => html("th", { class: kind, scope: "col" }, text);
   const cells = (row) => columns.map(([, kind, show]) => html("td", { class: kind }, show(row)));
   return html("table", { class: "list" },
     html("thead", {}, html("tr", {}, columns.map(heading))),
     html("tbody", {}, rows.map((row) => html("tr", {}, cells(row)))));
 }
 
+const aside = (text) => html("span", { class: "hint" }, text);
+
 function section(id, title, tools, ...body) {
   const head = html("div", { class: "head" }, html("h2", {}, title), tools);
-  return html("section", { id }, head, body);
-}
-
-/** Only one page is ever in the document, so the length of a list costs nothing. */
-function pager(noun, size, draw) {
-  let items = [];
-  let start = 0;
-  const body = html("div", { class: "body" });
-  const place = html("span", { class: "place" });
-  const button = (label, text, step) =>
-    html("button", { "aria-label": label, click: () => turn(start + step) }, text);
-  const [back, on] = [button("previous page", "‹", -size), button("next page", "›", size)];
-
-  function turn(to) {
-    start = to;
-    const end = Math.min(start + size, items.length);
-    const part = items.length > size ? `${whole(start + 1)}–${whole(end)} of ` : "";
-    place.textContent = part + counted(items.length, noun);
-    back.hidden = on.hidden = !part;
-    back.disabled = !start;
-    on.disabled = end === items.length;
-    const nothing = html("p", { class: "hint" }, "None.");
-    refill(body, items.length ? draw(items.slice(start, end)) : nothing);
-  }
-
-  function show(list) {
-    const isSame = list.length === items.length && list.every((each, at) => each === items[at]);
-    items = list;
-    turn(isSame ? start : 0);
-  }
-
-  return { body, controls: html("span", { class: "pager" }, place, back, on), show };
+  return html("section", { id, tabindex: -1, "aria-label": title }, head, body);
 }

@@ -1,6 +1,9 @@
 // What is chosen, and what passes. The choice lives in the address, so a view can be shared.
 
-const FILTERS = ["text", "severity", "code", "dtype", "probe", "subject", "finding", "status"];
+const FILTERS = [
+  "text", "severity", "code", "dtype", "probe", "subject", "finding", "status", "verdict",
+];
+const NOTHING = Object.fromEntries(FILTERS.map((name) => [name, ""]));
 const chosen = {};
 const views = []; // functions that draw a part of the page for a Sieve
 
@@ -22,11 +25,28 @@ function choose(change) {
   history.replaceState(null, "", `#${new URLSearchParams(set)}`);
 }
 
-/** Choosing the same again takes the choice back. */
-function toggle(change) {
-  const entries = Object.entries(change);
-  const isOn = entries.every(([name, value]) => chosen[name] === value);
-  choose(isOn ? Object.fromEntries(entries.map(([name]) => [name, ""])) : change);
+const isPicked = (place) =>
+  ["subject", "dtype", "probe"].every((name) => chosen[name] === (place[name] ?? ""));
+
+/**
+ * Shows the findings of a subject or of a cell, or else its results. An earlier filter stays only
+ * if it hides none of them. Picking the same again takes the choice back.
+ */
+function pick(place) {
+  if (isPicked(place)) return choose({ subject: "", dtype: "", probe: "" });
+  const amounts = (choice) => {
+    const sieve = new Sieve(choice);
+    return [sieve.findings().length, kinds.filter((kind) => sieve.lists(kind)).length];
+  };
+  const choice = { ...NOTHING, ...place };
+  const [found, listed] = amounts(choice);
+  for (const name of ["text", "severity", "code", "status", "verdict"]) {
+    if (!chosen[name] || (name === "text" && new Sieve(chosen).id)) continue;
+    const [stillFound, stillListed] = amounts({ ...choice, [name]: chosen[name] });
+    if (stillFound === found && (stillListed || !listed)) choice[name] = chosen[name];
+  }
+  choose(choice);
+  if (found || listed) reveal(found ? "findings" : "results");
 }
 
 const fits = (wanted, value) => !wanted || wanted === value;
@@ -36,7 +56,17 @@ class Sieve {
     Object.assign(this, choice);
     this.text = choice.text.trim().toLowerCase();
     this.needsFinding = Boolean(choice.severity || choice.code || choice.finding);
-    this.spoken = findings.map((each) => each.words.includes(this.text));
+    const [, number] = this.text.match(/^(?:case |id |#)?(\d+)$/) ?? [];
+    const owners = number ? data.kindOf.filter((_, at) => data.ids[at] === number) : [];
+    // The kinds of result with that id, and the names that tensors and layers know them by.
+    this.owners = new Set(owners.flatMap((at) => [kinds[at], kinds[at].subject]));
+    this.id = owners.length ? number : null;
+    // Nearly every message holds a small number, so none is searched for an id.
+    this.spoken = findings.map((each) => !this.id && each.words.includes(this.text));
+  }
+
+  names(item) {
+    return item.words.includes(this.text) || (this.id != null && this.owners.has(item.name ?? item));
   }
 
   admits(finding) {
@@ -51,7 +81,7 @@ class Sieve {
   }
 
   /** For a kind of result, a tensor or a layer. */
-  passes(item, isNamed = item.words.includes(this.text)) {
+  passes(item, isNamed = this.names(item)) {
     if (!fits(this.subject, item.subject ?? item.name)) return false;
     const isWanted = (each) => this.admits(each) && (isNamed || this.spoken[each.position]);
     if (this.within(item).some(isWanted)) return true;
@@ -61,12 +91,18 @@ class Sieve {
     return !(this.dtype || this.probe) || Boolean(item.calls?.some(ran));
   }
 
+  /** For a kind of result, which has filters of its own. */
+  lists(kind, isNamed = this.names(kind)) {
+    return fits(this.status, kind.status) && fits(this.verdict, kind.verdict)
+      && this.passes(kind, isNamed);
+  }
+
   findings() {
     const reached = findings.map((each) =>
       !this.dtype && fits(this.subject, each.subject) && this.spoken[each.position]);
     for (const kind of kinds) {
       if (!kind.findings.length || !fits(this.subject, kind.subject)) continue;
-      const isNamed = kind.words.includes(this.text);
+      const isNamed = this.names(kind);
       for (const { position } of this.within(kind)) {
         reached[position] ||= isNamed || this.spoken[position];
       }
@@ -90,17 +126,17 @@ function filterBar() {
   const menus = Object.entries({
     severity: SEVERITIES.filter((each) => findings.some(({ severity }) => severity === each)),
     code: distinct(findings.map((each) => each.code)).sort(),
-    dtype: dtypes,
+    dtype: hasDtypes ? dtypes : [],
     probe: columns,
   }).filter(([, values]) => values.length).map(([name, values]) => {
     const options = [["", `any ${name}`], ...values.map((value) => [value, value])];
     return [name, choice(name, options, (value) => choose({ [name]: value }))];
   });
   const chips = html("span", { class: "chips" });
-  const chip = (name, text) => chosen[name] &&
-    html("button", { class: "chip", click: () => choose({ [name]: "" }) }, `× ${text}`);
-  const nothing = Object.fromEntries(FILTERS.map((name) => [name, ""]));
-  const clear = html("button", { id: "clear", click: () => choose(nothing) }, "Clear");
+  const chip = (name, text) => chosen[name] && html("button", {
+    class: "chip", "aria-label": `remove the filter ${text}`, click: () => choose({ [name]: "" }),
+  }, `× ${text}`);
+  const clear = html("button", { id: "clear", click: () => choose(NOTHING) }, "Clear");
   views.push(() => {
     if (search.value !== chosen.text) search.value = chosen.text;
     for (const [name, menu] of menus) menu.value = chosen[name];
@@ -108,5 +144,5 @@ function filterBar() {
     refill(chips, chip("subject", chosen.subject), chip("finding", `this ${one?.code}`));
     clear.hidden = !FILTERS.some((name) => chosen[name]);
   });
-  return html("nav", {}, search, menus.map(([, menu]) => menu), chips, clear);
+  return html("nav", { "aria-label": "filters" }, search, menus.map(([, menu]) => menu), chips, clear);
 }

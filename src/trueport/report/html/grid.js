@@ -41,11 +41,12 @@ function gridCell(row, dtype, column) {
   const { ran, hit, worst } = group.cells[column];
   const state = worst?.severity ?? (ran === group.calls ? "passed" : ran ? "partly" : "idle");
   const place = { subject: row.subject, dtype, probe: columns[column] };
-  const isChosen = Object.entries(place).every(([name, value]) => chosen[name] === value);
-  const title = `${row.subject}, ${dtype}, ${place.probe}: ran on ${whole(ran)} of `
-    + counted(group.calls, "case") + (worst ? `; findings in ${whole(hit)}: ${worst.code}` : "");
+  const title = present([row.subject, hasDtypes && dtype, place.probe]).join(", ")
+    + `: ran on ${whole(ran)} of ${counted(group.calls, "case")}`
+    + (worst ? `; findings in ${whole(hit)}: ${worst.code}` : "");
   return html("td", { class: edge }, html("button", {
-    class: `mark ${state}`, title, "aria-pressed": String(isChosen), click: () => toggle(place),
+    class: `mark ${state}`, title, "aria-label": title, "aria-pressed": String(isPicked(place)),
+    click: () => pick(place),
   }));
 }
 
@@ -74,7 +75,7 @@ function gridTable(rows) {
 }
 
 function subjectLink(subject) {
-  const click = () => toggle({ subject });
+  const click = () => pick({ subject });
   return html("button", { class: "link", title: subject, click }, html("bdi", {}, subject));
 }
 
@@ -89,9 +90,7 @@ function gridSection() {
   views.push(() => {
     // A click in the grid chooses these, and must not take the grid away.
     const sieve = new Sieve({ ...chosen, subject: "", dtype: "", probe: "" });
-    const focused = pages.body.contains(document.activeElement) && document.activeElement.title;
     pages.show(rows.filter((row) => row.kinds.some((kind) => sieve.passes(kind))));
-    [...pages.body.querySelectorAll("button")].find((each) => each.title === focused)?.focus();
   });
   return section("grid", "Operators", pages.controls, pages.body, legend([
     ["error", "error"],

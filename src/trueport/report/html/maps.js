@@ -24,32 +24,51 @@ function shade(letter) {
   return letter < "5" ? "wrong few" : "wrong most";
 }
 
-function patchPicture({ origin, step, rows }, size) {
+function patchPicture({ origin = [0, 0], step, rows }, size, label = "wrong elements", paint = shade) {
   const [left, top] = [52, 16];
   const width = cellWidth((mapWidth(660) - left) / rows[0].length, 16);
   const height = rows.length === 1 ? 16 : Math.max(4, Math.min(width, 200 / rows.length) | 0);
   const paths = new Paths();
   rows.forEach((row, down) => [...row].forEach((letter, across) => paths.add(
-    shade(letter), box(left + across * width, top + down * height, spaced(width), height - 1))));
+    paint(letter), box(left + across * width, top + down * height, spaced(width), height - 1))));
   const [right, bottom] = [left + rows[0].length * width, top + rows.length * height];
   const last = (axis, cells) => whole(Math.min(size[axis], origin[axis] + cells * step[axis]) - 1);
-  return picture(right + 2, bottom + 2, "wrong elements", paths.drawn(),
+  return picture(right + 2, bottom + 2, label, paths.drawn(),
     tick(left, 11, "start", whole(origin[1])),
     right - left > 30 && tick(right, 11, "end", last(1, rows[0].length)),
     size[0] > 1 && tick(left - 5, top + 9, "end", whole(origin[0])),
     bottom - top > 20 && tick(left - 5, bottom - 2, "end", last(0, rows.length)));
 }
 
-function elementFigure({ shape, wrong, patches: [all, close] }) {
+/** The rows and columns that a tensor is drawn with, and the words for that. */
+function asMatrix(shape, step) {
   const total = shape.reduce((product, size) => product * size, 1);
+  const width = shape.findLast((size) => size > 1) ?? 1;
+  const seenAs = shape.length > 2 ? `, as ${counted(total / width, "row")} of ${whole(width)}` : "";
+  const cell = step[0] * step[1] > 1 ? `; a cell is ${step.map(whole).join(" × ")}` : "";
+  return { total, size: [total / width, width], words: `[${shape.join(", ")}]${seenAs}${cell}` };
+}
+
+function errorFigure({ shape, scale, worst, step, rows, where }) {
+  const letters = [...".123456789!"].filter((letter) => rows.some((row) => row.includes(letter)));
+  // With one size of error, the map of the wrong elements has shown the same.
+  if (!where && letters.filter((letter) => letter !== ".").length < 2) return null;
+  const { size, words } = asMatrix(shape, step);
+  const keys = new Map([[".", ["own", "none"]], ["!", ["stray", "NaN or infinity"]], ["9", ["level9", "over 10"]]]);
+  const key = (letter) => keys.get(letter) ?? [`level${letter}`, `≤ ${figure(10 ** (letter - 7))}`];
+  return html("figure", { class: "errors" },
+    caption("Error", `over the output, ${words}${where ? `; for ${where}` : ""}`),
+    patchPicture({ step, rows }, size, "the error over the output", (letter) => key(letter)[0]),
+    legend(letters.map(key)),
+    worst > 0 && html("p", { class: "hint" },
+      `In units of ${figure(scale)}, the typical expected value. The largest is ${figure(worst / scale)}.`));
+}
+
+function elementFigure({ shape, wrong, patches: [all, close] }) {
+  const { total, size, words } = asMatrix(shape, all.step);
   if (total === 1) return null; // the message has said it all
-  const width = shape.findLast((size) => size > 1);
-  const size = [total / width, width];
-  const seenAs = shape.length > 2 ? `, as ${counted(size[0], "row")} of ${whole(width)}` : "";
-  const cell = close ? `; a cell is ${all.step.map(whole).join(" × ")}` : "";
   return html("figure", { class: "elements" },
-    caption("Elements", `${whole(wrong)} wrong of ${whole(total)} in [${shape.join(", ")}]`
-      + seenAs + cell),
+    caption("Elements", `${whole(wrong)} wrong of ${whole(total)} in ${words}`),
     patchPicture(all, size),
     close && [html("p", { class: "hint" }, "One by one, near the first:"), patchPicture(close, size)],
     legend([

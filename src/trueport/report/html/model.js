@@ -4,8 +4,14 @@ const data = JSON.parse(document.getElementById("data").textContent);
 
 const SEVERITIES = ["error", "warning", "note"];
 const STATUSES = ["failed", "skipped", "passed"];
+const VERDICTS = new Map([ // each with its colour
+  ["cheat", "error"], ["wrong", "error"], ["brittle", "warning"], ["unjudged", "skipped"],
+  ["sound", "passed"],
+]);
 const PLAIN_CALL = "call"; // the column for what no probe looks for, such as a crash
-const NO_DTYPE = "no tensor";
+// A search names no dtype, since it tries several.
+const hasDtypes = data.kinds.some(([, , , [, ...calls]]) => calls.some(([dtype]) => dtype));
+const NO_DTYPE = hasDtypes ? "no tensor" : "probes";
 
 const gravity = (finding) => (finding ? SEVERITIES.indexOf(finding.severity) : SEVERITIES.length);
 const graver = (one, other) => (gravity(other) < gravity(one) ? other : one);
@@ -20,11 +26,12 @@ const findings = data.findings.map((each, position) => {
 });
 const findingsAt = (positions) => positions.map((position) => findings[position]);
 
-const kinds = data.kinds.map(([file, subject, status, [own, ...calls]]) => ({
+const kinds = data.kinds.map(([file, subject, status, [own, ...calls], judged]) => ({
   file: data.files[file],
   subject,
   status,
   words: subject.toLowerCase(),
+  ...(judged && { verdict: judged[0], reason: judged[1], passesOwnCheck: judged[2], ownShare: judged[3] }),
   findings: findingsAt(own),
   calls: calls.map(([dtype, status, probes, own]) => ({
     dtype: dtype ?? NO_DTYPE,
@@ -59,8 +66,12 @@ function named(name, fields) {
   const alarm = gravest(own.filter((each) => each.severity !== "note"));
   return Object.assign(fields, { name, words: name.toLowerCase(), findings: own, alarm });
 }
-const tensors = data.tensors.map(([name, kind, range, earlier, peak, decibels, histogram]) =>
-  named(name, { kind, range, earlier, peak, decibels, histogram }));
+const tensors = data.tensors.map((each) => {
+  const [name, kind, range, earlier, peak, decibels, histogram, typical, shift, wide] = each;
+  return named(name, { kind, range, earlier, peak, decibels, histogram, typical, shift, wide });
+});
 const layers = data.layers.map(([name, precision, sensitivity, cost]) =>
   named(name, { precision, sensitivity, cost }));
+const anyHas = (items, key) => items.some((item) => item[key] != null);
+const ORDER = data.order === "model" ? "in running order" : "in the order of the file";
 const tensorNamed = new Map(tensors.map((tensor) => [tensor.name, tensor]));

@@ -1,20 +1,19 @@
 // The sections about a model: ranges, noise, sensitivity and histograms.
 
-const anyHas = (items, key) => items.some((item) => item[key] != null);
-const ORDER = data.order === "model" ? "in running order" : "in the order of the file";
-const aside = (text) => html("span", { class: "hint" }, text);
-
 function alarmKeys(items) {
   const key = (severity, text) =>
     items.some((item) => item.alarm?.severity === severity) && [`round ${severity}`, text];
   return [key("error", "has an error"), key("warning", "has a warning")];
 }
 
-function aboutTensor({ range, earlier, peak, histogram, decibels }) {
+function aboutTensor(tensor) {
+  const { range, earlier, peak, typical, histogram, decibels } = tensor;
   return present([
     range != null && `range ${figure(range)}`,
     earlier != null && `was ${figure(earlier)}`,
     peak != null && `peak ${figure(peak)}`,
+    typical != null && `typical ${figure(typical)}`,
+    data.narrow && aboutFate(tensor),
     histogram && `${percent(histogram.clipped)} clipped`,
     decibels != null && `${figure(decibels)} dB`,
   ]).join(", ");
@@ -26,9 +25,10 @@ function rangeSection() {
     label: "ranges",
     height: 280,
     scale: logScale,
-    value: (tensor) => tensor.range,
-    from: (tensor) => tensor.earlier ?? tensor.peak,
-    kind: (tensor) => (tensor.kind === "activation" ? "plain" : "minor"),
+    marks: (tensor) => [
+      dotOf(tensor, tensor.kind === "activation" ? "plain" : "minor", tensor.range),
+      ["stem", tensor.range, tensor.earlier ?? tensor.peak],
+    ],
     describe: aboutTensor,
   });
   return section("ranges", "Ranges", aside(`${counted(tensors.length, "tensor")}, ${ORDER}`), chart,
@@ -48,9 +48,7 @@ function noiseSection() {
     label: "signal to noise",
     height: 220,
     scale: (values, ...ends) => linearScale(values, ...ends, (value) => `${figure(value)} dB`),
-    value: (tensor) => (isNoisy(tensor) ? tensor.decibels : null),
-    from: () => null,
-    kind: () => "plain",
+    marks: (tensor) => [isNoisy(tensor) && dotOf(tensor, "plain", tensor.decibels)],
     describe: aboutTensor,
   });
   const exact = tensors.length - tensors.filter(isNoisy).length;
@@ -74,7 +72,7 @@ function sensitivitySection() {
     ["runs in", "", (layer) => (layer.precision === "float" ? "float" : "INT8")],
     ["multiply-adds", "number", share],
     ["error", "number", (layer) => percent(layer.sensitivity)],
-    ["", "wide", bar],
+    ["against the worst", "wide", bar],
   ], rows));
   const ranked = layers.toSorted((a, b) => (b.sensitivity ?? -1) - (a.sensitivity ?? -1));
   views.push((sieve) => pages.show(ranked.filter((layer) => sieve.passes(layer))));
@@ -83,9 +81,8 @@ function sensitivitySection() {
     label: "sensitivity",
     height: 170,
     scale: (values, ...ends) => linearScale(values, ...ends, percent),
-    value: (layer) => layer.sensitivity,
-    from: () => 0,
-    kind,
+    marks: (layer) => [dotOf(layer, kind(layer), layer.sensitivity), ["stem", layer.sensitivity, 0]],
+    isMarked: (layer) => layer.precision === "float",
     describe: (layer) => `${percent(layer.sensitivity)} of the error, in ${layer.precision}`,
   });
   const hasFloat = layers.some((layer) => layer.precision === "float");
