@@ -41,10 +41,19 @@ test-install: $(READY)
 test-layer: $(READY)
 	$(BIN)/pytest -q -m heavy tests/layer
 
+.venv/.browser: $(READY)
+	$(BIN)/pip install --quiet playwright axe-playwright-python
+	touch $@
+
 # Opens the HTML report in the Chromium on PATH.
-test-browser: $(READY)
-	$(BIN)/pip install --quiet playwright
+test-browser: .venv/.browser
 	$(BIN)/pytest -q -m heavy tests/report
+
+# The quick part of the browser's, the install's and the sweep's tests.
+.PHONY: test-slices
+test-slices: .venv/.browser
+	OMP_NUM_THREADS=1 $(BIN)/pytest -q -m slice --numprocesses 2 --dist loadfile \
+		tests/check/commands/test_sweep.py tests/project/test_install.py tests/report
 
 lint: $(READY)
 	$(BIN)/ruff check .

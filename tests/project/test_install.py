@@ -45,7 +45,7 @@ def install(tmp_path, monkeypatch):
     return install
 
 
-@pytest.mark.parametrize("source", ["wheel", "git"])
+@pytest.mark.parametrize("source", [pytest.param("wheel", marks=pytest.mark.slice), "git"])
 def test_the_bare_package(install, wheel, source):
     trueport = install(wheel if source == "wheel" else GIT_URL)
     Path("model.cache").write_text(CACHE)

@@ -214,6 +214,15 @@ def test_a_device_is_swept_against_the_host():
 
 
 @pytest.mark.heavy
+@pytest.mark.slice
+def test_a_slice_of_aten_has_the_errors_that_show_without_trueport():
+    report = sweep(["ad*", "m[au]*", "*t_"])  # pools, products, reductions and writes in place
+    assert report.summary["passed"] > 100
+    swept = (name.removeprefix("aten::") for name in statuses(report))
+    assert errors(report) == shown_with_torch_alone(*swept) != set()
+
+
+@pytest.mark.heavy
 def test_every_error_in_stock_torch_shows_without_trueport():
     report, shown = sweep(), shown_with_torch_alone()
     assert report.summary["passed"] + report.summary["failed"] > 1800
