@@ -72,7 +72,7 @@ function sensitivitySection() {
     ["runs in", "", (layer) => (layer.precision === "float" ? "float" : "INT8")],
     ["multiply-adds", "number", share],
     ["error", "number", (layer) => percent(layer.sensitivity)],
-    ["against the worst", "wide", bar],
+    ["to scale", "wide", bar],
   ], rows));
   const ranked = layers.toSorted((a, b) => (b.sensitivity ?? -1) - (a.sensitivity ?? -1));
   views.push((sieve) => pages.show(ranked.filter((layer) => sieve.passes(layer))));
