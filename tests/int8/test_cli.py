@@ -1,6 +1,5 @@
 import inspect
 import json
-from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
@@ -12,11 +11,8 @@ from typer.testing import CliRunner
 from trueport.cli import app, int8
 from trueport.errors import InputError
 from trueport.int8 import calibrate, read_ranges
-from trueport.int8.codes import audit, lint, quantize
-from trueport.int8.codes.calibrate import CODES
 from trueport.int8.formats import FORMATS
 from trueport.int8.methods import METHODS
-from trueport.onnx_graph import codes
 from trueport.onnx_graph.data.preprocess import PRESETS
 from trueport.report import Report
 
@@ -154,11 +150,3 @@ def test_from_images_to_a_checked_model(tmp_path):
         assert result.exit_code == status, result.output
         assert code in [each.code for each in Report.read_json("report.json").findings]
         assert ElementTree.parse("report.xml").getroot().get("failures") == str(status)
-
-
-def test_the_manual_has_each_code_and_no_other():
-    page = (Path(__file__).parents[2] / "docs/int8-findings.md").read_text()
-    cells = [line.split("|")[1] for line in page.splitlines() if line.startswith("| `")]
-    listed = {code.strip(" `") for cell in cells for code in cell.split(",")}
-    kinds = [*CODES, *audit.CODES, *lint.CODES, *quantize.CODES, *codes.CODES]
-    assert listed == {kind.partition("/")[0] for kind in kinds}

@@ -249,8 +249,8 @@ OTHERS = {
     ),
     "race": Code(
         "error",
-        "Two programs of a [Triton](backends.md#triton) launch touch one address, one of them with "
-        "a plain store, and nothing orders them.",
+        "Two programs of a [Triton](backends.md#the-triton-emulator) launch touch one address, "
+        "one of them with a plain store, and nothing orders them.",
         why="On a GPU they run at once, so the result depends on which comes first.",
         fix="Use an atomic, or give each program its own part of the tensor.",
     ),
@@ -290,7 +290,7 @@ OTHERS = {
     ),
     "doubtful-input": Code(
         "warning",
-        "A [search](explore.md) found a wrong result on an input that may not be legal.",
+        "A [search](search.md) found a wrong result on an input that may not be legal.",
         why="If callers may pass such an input, this is a fault.",
         fix="Handle it or refuse it. If it is not legal, rule it out with pin or where.",
     ),
@@ -306,7 +306,7 @@ OTHERS = {
     ),
     "skipped-work": Code(
         "error",
-        "A [judged](judge.md) answer's own kernels do not compute its result, in some call.",
+        "A [judged](judge-rules.md) answer's own kernels do not compute its result, in some call.",
         why="Its time says nothing about its kernels.",
         fix="Compute the result from this call's inputs, in a kernel, in every call.",
     ),
@@ -360,7 +360,7 @@ OTHERS = {
     "unsupported/layouts": Code("note"),
     "no-valid-call": Code(
         "warning",
-        "[`sweep`](sweep.md) found no call that these operators take, and skipped them.",
+        "[`sweep`](../how-to/sweep.md) found no call that these operators take, and skipped them.",
         why="They were skipped, which is not a pass.",
         fix="Pass the library's tests with --tests, or a script that calls them with --examples.",
     ),
@@ -400,7 +400,7 @@ OTHERS = {
     "reference-chosen": Code(
         "note",
         "The reference was derived, is an executor, or was "
-        "[saved](atk.md#saving-on-one-machine-and-comparing-on-another).",
+        "[saved](../how-to/atk.md#save-on-one-machine-and-compare-on-another).",
         fix="If another operator is meant, pass --reference.",
     ),
 }

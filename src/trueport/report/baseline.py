@@ -21,7 +21,7 @@ CODES = Codes(
     {
         "baseline-outdated": Code(
             "note",
-            "Findings that [the baseline](long-runs.md#accepting-known-findings) accepts "
+            "Findings that [the baseline](../how-to/ci.md#accept-known-findings) accepts "
             "did not show.",
             why="If one came back, it would be accepted.",
             fix="Run again with --update-baseline.",

@@ -9,7 +9,10 @@ from trueport.report import CaseResult, Report
 
 
 def record(script: PathLike, arguments: Sequence[str] = (), *, output: PathLike) -> Report:
-    """Run a script in this process, and write its distinct operator calls as a case file."""
+    """Run a script in this process, and write its distinct operator calls as a case file.
+
+    `arguments` are the script's own. The file `output` is for `check`, on any machine and backend.
+    """
     require_torch()
     require_file(Path(script))
     # Late, since these import torch.

@@ -55,7 +55,10 @@ def watch(
     max_memory: int = Settings.max_memory,
     alert: Callable[[str], None] | None = None,
 ) -> Report:
-    """Run a script in this process, inside `watching`."""
+    """Run a script in this process, and check each distinct operator call that it makes.
+
+    `arguments` are the script's own, and the keywords are those of `watching`.
+    """
     require_file(Path(script))
     watcher = watching(
         backend=backend, load=load, probes=probes, shrink=shrink, max_memory=max_memory, alert=alert

@@ -1,6 +1,6 @@
 """The errors of a floating output, in units of what rounding explains.
 
-docs/accuracy.md gives the reasons for each term.
+docs/reference/accuracy.md gives the reasons for each term.
 """
 
 import math

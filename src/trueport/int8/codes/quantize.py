@@ -10,8 +10,8 @@ _LOOSEN = "Lower --min-int8-share, give more data, or use --effort standard if t
 QUANTIZE = {
     "float-layer": Code(
         "warning",
-        "Layers stay in float, for [this reason](int8-qdq.md#quantize), or with `--data` for their "
-        "sensitivity. A note for most reasons.",
+        "Layers stay in float, for [this reason](int8-qdq.md#what-stays-in-float), or with "
+        "`--data` for their sensitivity. A note for most reasons.",
     ),
     "float-layer/missing": Code(
         "warning",
