@@ -15,9 +15,15 @@ from trueport import int8
 from trueport.cli import app
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-# These need a device, a cluster, a library, a real model or minutes, so they are only parsed.
-ONLY_PARSED = re.compile(r"--(backend|ray|load)\b|^sweep|resnet50|pasted\.md --preprocess")
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+# test_tutorials.py follows the tutorials, and the API's blocks are only signatures.
+GUIDES = [each for each in PAGES if each.parent.name != "tutorials" and each.name != "api.md"]
+# These need a device, a cluster, a library, real data or minutes, so they are only parsed.
+ONLY_PARSED = re.compile(
+    r"--backend (cuda|npu|onnx)|--ray|--load(_data| \S+\.so)|^sweep(?! --op gelu\.out)"
+    r"|resnet50|pasted\.md --preprocess|runs/"
+)
+NOT_RUN = re.compile(r"fbgemm|install\(\"_C|bert\.onnx")
 
 
 def blocks(page, language):
@@ -37,11 +43,24 @@ def runnable(page):
     return [each for each in commands(page) if not ONLY_PARSED.search(" ".join(each[1]))]
 
 
-def pages_with(parts):
-    return pytest.mark.parametrize("page", [*filter(parts, PAGES)], ids=lambda page: page.name)
+def examples(page):
+    return [each for each in blocks(page, "python") if not NOT_RUN.search(each)]
+
+
+def pages_with(parts, pages=GUIDES):
+    chosen = [*filter(parts, pages)]
+    return pytest.mark.parametrize("page", chosen, ids=lambda page: str(page.relative_to(ROOT)))
+
+
+def links(page):
+    """The file and the anchor of each, but for those to the web."""
+    prose = re.sub(r"```.*?```|`[^`]*`", "", page.read_text(), flags=re.DOTALL)
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#\s]*)#?([^)\s]*)\)", prose):
+        yield (page.parent / path).resolve() if path else page, anchor
 
 
 def anchors(page):
+    """As a repository's host makes them. test_site.py checks those of the site."""
     headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
     return {re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings}
 
@@ -76,22 +95,24 @@ def readers_files(tmp_path_factory):
     return home
 
 
-@pages_with(bool)
+@pages_with(lambda page: any(links(page)), PAGES)
 def test_links(page):
-    prose = re.sub(r"```.*?```|`[^`]*`", "", page.read_text(), flags=re.DOTALL)
-    for path, anchor in re.findall(r"\]\((?!https?:)([^)#\s]*)#?([^)\s]*)\)", prose):
-        target = page.parent / path if path else page
+    for target, anchor in links(page):
         assert target.exists()
         assert not anchor or anchor in anchors(target)
 
 
-def test_every_page_can_be_reached_from_the_readme():
-    def linked(page):
-        return re.findall(r"\]\((?:docs/)?([\w-]+\.md)", page.read_text())
+def test_the_index_leads_to_every_page():
+    index = ROOT / "docs/index.md"
+    assert {index, *(target for target, _ in links(index))} == {*PAGES[1:]}
 
-    first = linked(PAGES[0])
-    second = [each for name in first for each in linked(ROOT / "docs" / name)]
-    assert {*first, *second} == {page.name for page in PAGES[1:]}
+
+def test_the_files_that_are_named_exist():
+    name = re.compile(r"(?<![\w/])(?:docs|examples|benchmarks|src|tests)/[\w/-]+\.(?:md|py|cpp)\b")
+    texts = (each.read_text() for each in (*PAGES, *(ROOT / "src").rglob("*.py")))
+    named = {path for text in texts for path in name.findall(text)}
+    assert "docs/reference/accuracy.md" in named
+    assert [path for path in named if not (ROOT / path).exists()] == []
 
 
 @pages_with(lambda page: any(commands(page)))
@@ -109,29 +130,17 @@ def test_commands_run(page, readers_files, tmp_path, monkeypatch):
     for folder, words, shown in runnable(page):
         monkeypatch.chdir(tmp_path / folder)
         run = CliRunner().invoke(app, words, catch_exceptions=False)
-        assert run.exit_code == ("faulty" in str(words)), run.output
-        assert {line for line in shown if line.strip(" .")} <= {*run.output.splitlines()}
+        assert run.exit_code == ("faulty" in str(words) or "error " in str(shown)), run.output
+        for line in shown:
+            assert line.removesuffix("...") in run.output
 
 
-@pytest.mark.parametrize(
-    "name",
-    [
-        "architecture",
-        "backends",
-        "check",
-        "explore",
-        "judge",
-        "long-runs",
-        "models",
-        "pytest",
-        "sweep",
-    ],
-)
-def test_python_runs(name, monkeypatch):
-    monkeypatch.chdir(ROOT)
-    examples = blocks(ROOT / f"docs/{name}.md", "python")
-    assert examples
-    for example in examples:
+@pages_with(examples)
+def test_python_runs(page, tmp_path, monkeypatch):
+    """The examples have assertions of their own."""
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    monkeypatch.chdir(tmp_path)
+    for example in examples(page):
         exec(example, names := {})
         for test in (each for key, each in names.items() if key.startswith("test_")):
             test()

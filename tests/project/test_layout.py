@@ -44,7 +44,8 @@ def test_no_exception_is_dropped_in_silence():
 
 
 def test_the_files_that_the_architecture_page_names_exist():
-    files = [str(each) for each in (*SOURCE.rglob("*.py"), *(ROOT / "tests").rglob("*.py"))]
+    folders = SOURCE, ROOT / "tests", ROOT / "docs"
+    files = [str(each) for folder in folders for each in folder.rglob("*.py")]
     named = set(
         re.findall(r"`(?:\.\./)?([\w/]+\.py)`", (ROOT / "docs/architecture.md").read_text())
     )
