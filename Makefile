@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: demo test test-browser test-heavy test-gpu test-cluster test-install test-layer lint bench
+.PHONY: demo docs test test-browser test-heavy test-gpu test-cluster test-install test-layer lint bench
 
 $(READY): pyproject.toml
 	$(PYTHON) -m venv .venv
@@ -15,6 +15,11 @@ demo: AGAINST := --reference torch:mm --example examples/matmul.py:example
 demo: $(READY)
 	$(BIN)/trueport explore --kernel examples/matmul.py:faulty $(AGAINST); test $$? -eq 1
 	$(BIN)/trueport explore --kernel examples/matmul.py:sound $(AGAINST)
+
+# Rewrites the generated pages, and builds the manual into build/site. A broken link fails.
+docs: $(READY)
+	$(BIN)/python docs/generate.py
+	$(BIN)/mkdocs build --strict
 
 # The files run side by side, so thread pools would only compete.
 test: $(READY)
@@ -33,9 +38,9 @@ test-gpu: $(if $(filter .venv/bin,$(BIN)),$(READY))
 test-cluster: $(READY)
 	$(BIN)/pytest -q -m heavy tests/cluster
 
-# Installs the last commit, and a wheel, with each extra alone.
+# Installs the last commit, and a wheel, with each extra alone, and follows the tutorials.
 test-install: $(READY)
-	$(BIN)/pytest -q -m heavy tests/project/test_install.py
+	$(BIN)/pytest -q -m heavy tests/project/test_install.py tests/project/test_tutorials.py
 
 # Compiles whole generated layers, which takes minutes and 5 GB of memory.
 test-layer: $(READY)
