@@ -13,6 +13,7 @@ from trueport.cli.cases import cases_command
 from trueport.cli.check import check_command
 from trueport.cli.defaults import find_defaults
 from trueport.cli.explore import explore_command
+from trueport.cli.half import half_command
 from trueport.cli.judge import judge_command
 from trueport.cli.live import PASS_THROUGH, record_command, watch_command
 from trueport.cli.sweep import sweep_command
@@ -30,6 +31,7 @@ app.command("watch", context_settings=PASS_THROUGH)(watch_command)
 app.command("bisect")(bisect_command)
 app.add_typer(layer.app, name="layer")
 app.add_typer(int8.app, name="int8")
+app.command("half")(half_command)
 
 
 def _show_version(wanted: bool) -> None:

@@ -20,7 +20,7 @@ app = typer.Typer(
 
 
 @app.callback()
-def _spare_the_collector() -> None:
+def spare_the_collector() -> None:
     # Python would spend a second on the libraries' objects, as they load and as it exits.
     gc.set_threshold(1_000_000)
     atexit.register(gc.freeze)
@@ -31,6 +31,15 @@ VersionOption = Annotated[
     str | None,
     option("VERSION", "The TensorRT that will read the cache, such as 8.6.1, or a whole header."),
 ]
+Metric = Annotated[
+    str | None,
+    option(
+        "SPEC",
+        "cosine, classifier, language, embedding, detection or FILE.py:FUNCTION. Default: by the "
+        "model's outputs.",
+    ),
+]
+MinScore = Annotated[float | None, option("NUMBER", "The value of the metric to reach.")]
 
 
 @app.command("calibrate")
@@ -132,22 +141,17 @@ def quantize_command(
         str | None, option("NAME", "standard (the default), or fast for one pass and no search.")
     ] = None,
     fp16: Annotated[
-        bool, typer.Option("--fp16", help="Make the rest FP16, but for what would overflow.")
+        bool, typer.Option("--fp16", help="Make the rest FP16, as `trueport half` does.")
     ] = False,
     min_cosine: Annotated[
-        float | None, option("NUMBER", "The cosine to the float outputs to reach. Usually 0.995.")
+        float | None, option("NUMBER", "The centred cosine to reach. Usually 0.995.")
     ] = None,
     min_int8_share: Annotated[
         float | None,
         option("NUMBER", "Of the multiply-adds. Default: 0.9, or 0 if a fidelity is asked for."),
     ] = None,
-    metric: Annotated[
-        str | None,
-        option("SPEC", "cosine, detection or FILE.py:FUNCTION. Default: by the model's outputs."),
-    ] = None,
-    min_score: Annotated[
-        float | None, option("NUMBER", "The value of the metric to reach.")
-    ] = None,
+    metric: Metric = None,
+    min_score: MinScore = None,
     exclude: Annotated[
         list[str] | None,
         option("NAME", "Keep in float the layers, or tensors, that match this. Repeatable."),
@@ -266,21 +270,28 @@ def lint_command(
 def compare_command(
     delivery: Verdict,
     model: Annotated[Path, typer.Argument(metavar="FLOAT.onnx", help="The float model.")],
-    quantized: Annotated[Path, typer.Argument(metavar="QUANTIZED.onnx", help="From any tool.")],
+    quantized: Annotated[
+        Path, typer.Argument(metavar="QUANTIZED.onnx", help="Q/DQ, FP16 or BF16, from any tool.")
+    ],
     data: Annotated[list[Path], option("PATH", shared.DATA)],
     min_cosine: Annotated[
-        float | None, option("X", "Fail if an output's mean cosine is less, such as 0.99.")
+        float | None, option("X", "Fail if an output's centred cosine is less, such as 0.99.")
     ] = None,
     min_agreement: Annotated[
         float | None, option("X", "Fail if an output's top-1 agreement is less, such as 0.95.")
     ] = None,
+    metric: Metric = None,
+    min_score: MinScore = None,
     images: shared.Images = shared.NO_IMAGES,
     batch: shared.Batch = None,
     limit: shared.Limit = None,
     provider: shared.Provider = "cpu",
     jobs: shared.Jobs = None,
 ) -> None:
-    """Run a float and a quantized model on data, and show where they part."""
+    """Run a float and a quantized or 16-bit model on data, and show where they part.
+
+    A 16-bit model runs with true 16-bit tensors, and its first overflow is named.
+    """
     from trueport.int8 import compare
 
     delivery.check([model, quantized, *data])
@@ -292,6 +303,8 @@ def compare_command(
             preprocess=images.parsed(),
             min_cosine=min_cosine,
             min_agreement=min_agreement,
+            metric=metric,
+            min_score=min_score,
             batch=batch,
             limit=limit,
             provider=provider,

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from trueport.errors import InputError, located
 from trueport.int8.audits.cache import Cache
@@ -13,8 +12,9 @@ from trueport.int8.targets import DEFAULT_TARGET
 from trueport.int8.tuning.options import Options
 from trueport.onnx_graph import require_onnx
 from trueport.onnx_graph.arguments import Data, PathLike, Progress
-from trueport.onnx_graph.data.preprocess import Preprocessing, as_preprocess
+from trueport.onnx_graph.data.preprocess import Preprocessing, Tokenize, as_preprocess
 from trueport.onnx_graph.diagnostics import Diagnostic, build_report
+from trueport.onnx_graph.fidelity.goal import Goal
 from trueport.report import Report
 from trueport.report.destinations import check_outputs
 
@@ -34,7 +34,7 @@ def quantize(
     fp16: bool = False,
     min_cosine: float | None = None,
     min_int8_share: float | None = None,
-    metric: str | Callable[[dict[str, Any], dict[str, Any]], float] | None = None,
+    metric: str | Callable[..., float] | None = None,
     min_score: float | None = None,
     exclude: str | Sequence[str] = (),
     force: bool = False,
@@ -46,7 +46,8 @@ def quantize(
 
     With `data`, as `calibrate` takes it, each choice is measured, and saved as a recipe beside
     `output`. `metric` may be a function of the float and the quantized outputs of a batch, by
-    name, that gives 1 if they agree and less if not. `recipe` replays such a file. `ranges` is a
+    name, that gives 1 if they agree and less if not; a third parameter gets the inputs. `recipe`
+    replays such a file. `ranges` is a
     range file of any format; nothing is written if it is of another model or export, unless
     `force` is set. `exclude` holds names or shell patterns of layers, or of their inputs or
     outputs, that are to stay in float. The other arguments are the options of `trueport int8
@@ -56,7 +57,7 @@ def quantize(
         raise InputError("pass one of --data, --ranges and --recipe")
     patterns = [exclude] if isinstance(exclude, str) else exclude
     given = {
-        "--preprocess": preprocess,
+        "--tokenizer" if isinstance(preprocess, Tokenize) else "--preprocess": preprocess,
         "--target": None if ranges is not None and target == DEFAULT_TARGET.name else target,
         "--effort": effort,
         "--fp16": fp16 or None,
@@ -81,9 +82,7 @@ def quantize(
         target=target or DEFAULT_TARGET.name,
         effort=effort or "standard",
         fp16=fp16,
-        metric=metric,
-        min_cosine=min_cosine,
-        min_score=min_score,
+        goal=Goal(min_cosine, metric, min_score),
         min_int8_share=min_int8_share,
         exclude=patterns,
         limit=limit,

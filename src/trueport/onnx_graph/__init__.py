@@ -9,7 +9,7 @@ from trueport.errors import InputError
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 
-_MODULES = ("numba", "onnx", "onnx_ir", "onnxruntime", "PIL", "threadpoolctl")
+_MODULES = ("highspy", "numba", "onnx", "onnx_ir", "onnxruntime", "PIL", "threadpoolctl")
 
 
 def require_onnx(what: str) -> None:

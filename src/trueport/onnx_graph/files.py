@@ -3,7 +3,7 @@
 import copy
 import hashlib
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import onnx_ir as ir
@@ -13,10 +13,11 @@ from onnx_ir.passes.common import LiftConstantsToInitializersPass
 from trueport.backports import file_sha256
 from trueport.errors import InputError, describe, reading
 from trueport.onnx_graph.data.batches import Input
+from trueport.onnx_graph.data.embeddings import table_rows
 from trueport.report.files import put_in_place, refuse_over
 
 MAX_BYTES = 2 << 30  # protobuf's own
-_QUANTIZED = {"QuantizeLinear", "DequantizeLinear", "DynamicQuantizeLinear"}
+_QUANTIZED = ("QuantizeLinear", "DequantizeLinear", "DynamicQuantize")  # with any vendor's prefix
 _LARGEST_MESSAGE = 2**31 - 2**26  # protobuf's limit, less room for the nodes
 
 
@@ -38,7 +39,7 @@ def load_model(path: Path, *, may_be_quantized: bool = False) -> ir.Model:
         graph.inputs.remove(value)
     if not graph.inputs or not len(graph):
         raise InputError(f"{path}: not an ONNX model with inputs and nodes")
-    found = next((node for node in graph if node.op_type in _QUANTIZED), None)
+    found = next((node for node in graph if node.op_type.endswith(_QUANTIZED)), None)
     if found and not may_be_quantized:
         raise InputError(f"{path}: already quantized ({found.op_type}): give the float model")
     for file in weight_files(model):
@@ -47,12 +48,19 @@ def load_model(path: Path, *, may_be_quantized: bool = False) -> ir.Model:
     return model
 
 
-def save_model(model: ir.Model, path: Path) -> list[Path]:
+def save_model(
+    model: ir.Model,
+    path: Path,
+    *,
+    apart: bool = False,
+    check: Callable[[Path], object] | None = None,
+) -> list[Path]:
     """The weights go in a second file if they came from one, or do not fit. Gives the files.
 
-    A failure leaves the old ones whole.
+    A failure leaves the old ones whole, and so does an error of `check`.
     """
-    apart = weight_files(model) or sum(each.nbytes for each in _weights(model)) > _LARGEST_MESSAGE
+    size = sum(each.nbytes for each in _weights(model))
+    apart = apart or bool(weight_files(model)) or size > _LARGEST_MESSAGE
     files = [data_file(path), path] if apart else [path]
     if path.exists() and not path.is_file():
         raise InputError(f"{path}: a model must go to an ordinary file")
@@ -60,6 +68,8 @@ def save_model(model: ir.Model, path: Path) -> list[Path]:
         with tempfile.TemporaryDirectory(dir=path.parent, prefix=".") as drafts:
             external = data_file(path).name if apart else None
             ir.save(model, Path(drafts, path.name), format="protobuf", external_data=external)
+            if check:
+                check(Path(drafts, path.name))
             for file in files:
                 put_in_place(Path(drafts, file.name), file)
     except OSError as error:
@@ -77,7 +87,7 @@ def model_inputs(model: ir.Model) -> list[Input]:
         if not isinstance(value.type, ir.TensorType) or value.type.dtype.numpy().kind not in "fiub":
             raise InputError(f"the input {value.name!r} is {value.type}, which cannot be fed")
         shape = None if value.shape is None else tuple(map(_dimension, value.shape))
-        inputs.append(Input(str(value.name), value.type.dtype.numpy(), shape))
+        inputs.append(Input(str(value.name), value.type.dtype.numpy(), shape, table_rows(value)))
     return inputs
 
 

@@ -5,6 +5,14 @@ CONVOLUTIONS = {"Conv", "ConvTranspose"}
 LAYERS = {*CONVOLUTIONS, "Gemm", "MatMul"}
 # These only move their input's values.
 SHAPE_OPS = {"Reshape", "Transpose", "Squeeze", "Unsqueeze", "Flatten", "Identity", "Tile"}
+# These pick or copy values, and so round nothing.
+MOVING = {
+    *SHAPE_OPS,
+    *("Concat", "Split", "Slice", "Expand", "Where", "Trilu", "Pad", "Compress", "Dropout"),
+    *("Gather", "GatherElements", "GatherND", "DepthToSpace", "SpaceToDepth"),
+}
+COMPARISONS = {"Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual"}
+NORMS = {f"{kind}Normalization" for kind in ("Layer", "RMS", "Batch", "Instance", "Group")}
 ACTIVATIONS = {
     *("Relu", "LeakyRelu", "PRelu", "Clip", "Elu", "Selu", "Gelu", "Mish", "Swish"),
     *("HardSwish", "HardSigmoid", "Sigmoid", "Tanh"),

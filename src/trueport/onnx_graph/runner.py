@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -97,15 +98,13 @@ class Runner:
             ir_version=max(self._model.ir_version, 4),  # before 4, weights had to be inputs
             functions=list(self._model.functions.values()),
         )
-        try:
+        with _refused("cannot load the model"):
             session = onnxruntime.InferenceSession(
                 ir.to_proto(model).SerializeToString(),
                 _segment_options(self._folder),
                 providers=[self._provider],
                 enable_fallback=False,
             )
-        except Exception as error:  # its exceptions have no other common base
-            raise InputError(f"ONNX Runtime cannot load the model: {_cause(error)}") from None
         if self._provider not in session.get_providers():  # ONNX Runtime itself only logs this
             raise InputError(
                 f"--provider: {self._provider} did not start; are its libraries there?"
@@ -117,14 +116,19 @@ class Runner:
 class FusedRunner:
     """Gives the outputs as ONNX Runtime's own fused kernels compute them on this processor."""
 
-    def __init__(self, model: ir.Model) -> None:
-        options, content = _options(weight_folder(model)), ir.to_proto(model).SerializeToString()
+    def __init__(self, model: ir.Model | Path) -> None:
+        options = _options("" if isinstance(model, Path) else weight_folder(model))
         options.enable_cpu_mem_arena = False
-        self._session = onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"])
+        content = model if isinstance(model, Path) else ir.to_proto(model).SerializeToString()
+        with _refused("refuses the model that would be written"):
+            self._session = onnxruntime.InferenceSession(
+                content, options, ["CPUExecutionProvider"], enable_fallback=False
+            )
         self._names = [each.name for each in self._session.get_outputs()]
 
     def run(self, feeds: dict[str, Any]) -> list[dict[str, Any]]:
-        return [dict(zip(self._names, self._session.run(None, feeds), strict=True))]
+        with _refused("cannot run the model that would be written"):
+            return [dict(zip(self._names, self._session.run(None, feeds), strict=True))]
 
 
 class Operator:
@@ -219,10 +223,16 @@ def _share_arena() -> None:
 
 
 def _infer(segment: _Segment, alive: dict[str, Any]) -> Any:
-    try:
+    with _refused("cannot run the model on it"):
         return segment.session.run(segment.outputs, {name: alive[name] for name in segment.inputs})
-    except Exception as error:
-        raise InputError(f"ONNX Runtime cannot run the model on it: {_cause(error)}") from None
+
+
+@contextmanager
+def _refused(what: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # its exceptions have no other common base
+        raise InputError(f"ONNX Runtime {what}: {_cause(error)}") from None
 
 
 def _provider(name: str) -> str:

@@ -1,5 +1,6 @@
 """Short walks along a graph."""
 
+import re
 from collections.abc import Collection, Iterator
 
 import onnx_ir as ir
@@ -14,6 +15,27 @@ def operator_of(value: ir.Value | None) -> str | None:
 
 def title(node: ir.Node) -> str:
     return str(node.name or node.outputs[0].name)
+
+
+def module_of(node: ir.Node | None) -> str:
+    """The path of the PyTorch module that made it, as either exporter records it, or nothing."""
+    if not node:
+        return ""
+    if scopes := re.findall("'([^']*)'", node.metadata_props.get("pkg.torch.onnx.name_scopes", "")):
+        return str(scopes[-2]) if len(scopes) > 1 else ""
+    return ".".join(node.name.split("/")[1:-1]) if node.name and node.name[0] == "/" else ""
+
+
+def module_near(value: ir.Value) -> str:
+    """That of its producer, or else of a reader: an optimizer's new nodes record none."""
+    return next(filter(None, map(module_of, (value.producer(), *value.consumers()))), "")
+
+
+def placed(value: ir.Value) -> str:
+    """A tensor's name, and its module if the name does not tell that."""
+    module = module_near(value)
+    is_told = module in str(value.name).replace("/", ".")
+    return str(value.name) if is_told else f"{value.name} in {module}"
 
 
 def key(node: ir.Node) -> str:
@@ -41,11 +63,23 @@ def only_reader(value: ir.Value) -> ir.Node | None:
     return nodes[0] if len(nodes) == 1 and not value.is_graph_output() else None
 
 
+def bodies(node: ir.Node) -> list[ir.Graph]:
+    """The branches of an If, or the body of a loop."""
+    graphs = (each for each in node.attributes.values() if each.type == ir.AttributeType.GRAPH)
+    return [each.as_graph() for each in graphs]
+
+
 def inner_nodes(node: ir.Node) -> Iterator[ir.Node]:
-    """The nodes in the branches or the body of a node, at any depth."""
-    for attribute in node.attributes.values():
-        if attribute.type == ir.AttributeType.GRAPH:
-            yield from ir.traversal.RecursiveGraphIterator(attribute.as_graph())
+    """The nodes in a node's bodies, at any depth."""
+    for body in bodies(node):
+        yield from body.all_nodes()
+
+
+def values_of(model: ir.Model) -> list[ir.Value]:
+    """All that have a name, in bodies too."""
+    given = (v for graph in model.graphs() for v in (*graph.inputs, *graph.initializers.values()))
+    made = (value for node in model.graph.all_nodes() for value in node.outputs)
+    return [value for value in (*given, *made) if value.name]
 
 
 def operands(node: ir.Node) -> list[ir.Value]:

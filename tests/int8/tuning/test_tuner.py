@@ -46,7 +46,7 @@ def smoothed_float(model, output):
     recipe, arrays = read_recipe(output.with_suffix(".recipe.yaml"))
     prepared = PreparedModel(load_model(model), model, TARGETS[recipe.target], fp16=False)
     rewriter = Rewriter(prepared, recipe, arrays)
-    rewriter.rewrite(prepared.layers, rounds=False)
+    rewriter.rewrite(prepared.layers)
     ir.save(rewriter.model, path := model.with_name("smoothed.onnx"))
     return path
 

@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 from int8_support import normal
+from trueport.onnx_graph.fidelity.metrics import find_metric
 
 from trueport.onnx_graph.fidelity.detection import Detector
-from trueport.onnx_graph.fidelity.metrics import find_metric
 
 
 def cosines(expected, actual, samples=1):

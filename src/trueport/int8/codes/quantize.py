@@ -4,9 +4,6 @@ from trueport.int8.targets.tensorrt import TARGET
 from trueport.onnx_graph.diagnostics import GraphCodes
 from trueport.report.codes import Code
 
-_WRITTEN = "The best model that was found is written all the same."
-_LOOSEN = "Lower --min-int8-share, give more data, or use --effort standard if this was fast."
-
 QUANTIZE = {
     "float-layer": Code(
         "warning",
@@ -42,17 +39,6 @@ QUANTIZE = {
     "float-layer/excluded": Code("note", why="Left in float as asked."),
     "float-layer/sensitive": Code("note", why="For their cost, these would lose the most in INT8."),
     "float-layer/no-kernel": Code("note", why="ONNX Runtime has no integer ConvTranspose to fuse."),
-    "target-met": Code("note", "With `--data`: the fidelity on the samples that were held aside."),
-    "target-missed": Code(
-        "error",
-        "The fidelity or the share that was asked for was not reached. A warning for the default "
-        "target. The best model is written.",
-        why=_WRITTEN,
-        fix=_LOOSEN,
-    ),
-    "target-missed/default": Code(
-        "warning", why=_WRITTEN, fix=f"If that is too little: {_LOOSEN.lower()}"
-    ),
     "target-missed/share": Code(
         "error",
         why="The other layers are excluded, or cannot be INT8. The model is written all the same.",
@@ -70,11 +56,6 @@ QUANTIZE = {
         "before it is an estimate.",
         why="The sensitivity of the layers before these is an estimate. Fidelity is still "
         "measured.",
-    ),
-    "fp32-tensor": Code(
-        "note",
-        "With `--fp16`: these tensors are too large or too small for FP16.",
-        why="Their values are too large or too small for FP16.",
     ),
     "written": Code("note", "What was written."),
     "written/recipe": Code("note", fix="Edit it if you like, and replay it with --recipe."),

@@ -8,7 +8,6 @@ import onnx_ir as ir
 from onnx_ir.passes.common import RemoveUnusedNodesPass
 
 from trueport.errors import InputError, located
-from trueport.int8.codes.quantize import CODES
 from trueport.int8.qdq.coverage import Coverage
 from trueport.int8.qdq.passes.insertion import (
     InsertSymmetricPass,
@@ -22,13 +21,17 @@ from trueport.int8.tuning.recipe import Arrays, Recipe, arrays_file, read_recipe
 from trueport.int8.tuning.rewrite import Rewriter, rename_smoothed
 from trueport.onnx_graph.diagnostics import Diagnostic
 from trueport.onnx_graph.files import data_file, fingerprint, load_model, save_model, weight_files
-from trueport.onnx_graph.float16 import to_float16
+from trueport.onnx_graph.float16.conversion import Form, Narrowed, name_shifts, narrowed
+from trueport.onnx_graph.float16.magnitudes import Magnitudes, of_weights
+from trueport.onnx_graph.float16.plan import normalise
+from trueport.onnx_graph.float16.types import FP16
+from trueport.onnx_graph.runner import FusedRunner
 from trueport.onnx_graph.shapes import Shapes
 from trueport.onnx_graph.traversal import key, title
 from trueport.report import Report
 from trueport.report.destinations import check_outputs
 from trueport.report.pictures import LayerProfile, Profile, TensorProfile
-from trueport.report.text import counted, listed
+from trueport.report.text import listed
 
 
 @dataclass(frozen=True)
@@ -36,13 +39,15 @@ class Built:
     recipe: Recipe
     model: ir.Model
     coverage: Coverage
-    fp32_tensors: list[str]  # those that FP16 cannot hold
+    decisions: list[Diagnostic]  # of the conversion to FP16
+
+    def save(self, path: Path) -> list[Path]:
+        runs_here = TARGETS[self.recipe.target].runs_here
+        return save_model(self.model, path, check=FusedRunner if runs_here else None)
 
     def report(self, path: Path, files: Sequence[Path], found: Sequence[Diagnostic] = ()) -> Report:
-        lead = f"kept {counted(len(self.fp32_tensors), 'tensor')} in FP32:"
-        found = [*found, *CODES.listing("fp32-tensor", self.fp32_tensors, lead)]
         written = self.coverage.written(TARGETS[self.recipe.target], files)
-        return self.coverage.report(path, found, [written], self._profile())
+        return self.coverage.report(path, [*found, *self.decisions], [written], self._profile())
 
     def _profile(self) -> Profile:
         layers = (
@@ -84,10 +89,14 @@ def build(prepared: PreparedModel, recipe: Recipe, arrays: Arrays) -> Built:
         if (value := nodes[name].inputs[index]) and value.const_value is None
     }
     rewriter.rewrite(plan.inputs)
-    fp32_tensors = to_float16(model, set(recipe.fp32_tensors)) if recipe.fp16 else []
+    half = _in_fp16(model, recipe, arrays) if recipe.fp16 else None
+    forms = half.forms if half else {}
     by_value = {value: ends for (node, n), ends in ranges.items() if (value := node.inputs[n])}
     if prepared.target.is_symmetric:
-        peaks = {str(value.name): max(-low, high) for value, (low, high) in by_value.items()}
+        peaks = {
+            str(value.name): max(-low, high) / 2.0 ** forms.get(value, Form()).shift
+            for value, (low, high) in by_value.items()
+        }
         inputs = {key(nodes[name]): indices for name, indices in plan.inputs.items()}
         shapes = Shapes(model) if recipe.fp16 else prepared.shapes
         InsertSymmetricPass(Plan(peaks, inputs), shapes)(model)
@@ -101,7 +110,18 @@ def build(prepared: PreparedModel, recipe: Recipe, arrays: Arrays) -> Built:
         InsertUnsignedPass(layers, written, written | by_value)(model)
     RemoveUnusedNodesPass()(model)
     rename_smoothed(model, prepared, recipe, plan.inputs)
-    return Built(recipe, model, coverage, fp32_tensors)
+    name_shifts(model, forms)
+    return Built(recipe, model, coverage, half.diagnostics if half else [])
+
+
+def _in_fp16(model: ir.Model, recipe: Recipe, arrays: Arrays) -> Narrowed:
+    """A recipe without magnitudes names every tensor that does not fit."""
+    normalise(model)
+    measured = {
+        n: Magnitudes(*a.tolist()) for (kind, n), a in arrays.items() if kind == "magnitudes"
+    }
+    kept = dict.fromkeys(recipe.fp32_tensors, "excluded")
+    return narrowed(model, measured | of_weights(model), FP16, kept)
 
 
 def replay(path: Path, source: Path, output: Path) -> Report:
@@ -118,8 +138,11 @@ def replay(path: Path, source: Path, output: Path) -> Report:
         _check(recipe, arrays, prepared)
         built = build(prepared, recipe, arrays)
         if len(built.coverage.floats) == len(prepared.layers):
-            raise InputError(f"no layer is INT8: {built.coverage.reasons()}")
-    return built.report(path, save_model(built.model, output))
+            raise InputError(
+                f"no layer is INT8: {built.coverage.reasons()}"
+                + "; for FP16 alone, use `trueport half`" * recipe.fp16
+            )
+    return built.report(path, built.save(output))
 
 
 def _check(recipe: Recipe, arrays: Arrays, prepared: PreparedModel) -> None:

@@ -6,18 +6,20 @@ from functools import partial
 
 import numpy as np
 
-from trueport.errors import InputError, located
+from trueport.errors import located
 from trueport.int8.tuning import rows
-from trueport.int8.tuning.gradients import Array, Backward, widened
 from trueport.int8.tuning.linear import Floats
 from trueport.int8.tuning.options import Effort
 from trueport.int8.tuning.prepared import PreparedModel
 from trueport.int8.tuning.rows import PackedRows, Product
 from trueport.onnx_graph.data.batches import Batch
 from trueport.onnx_graph.fidelity.detection import Outputs
-from trueport.onnx_graph.fidelity.metrics import Probe
+from trueport.onnx_graph.float16.magnitudes import refuse_nan
+from trueport.onnx_graph.gradients import Array, Backward, forward_runner, widened
 from trueport.onnx_graph.layers import factors
-from trueport.onnx_graph.runner import Runner, arrays_of, outputs_of
+from trueport.onnx_graph.runner import arrays_of, outputs_of
+
+Probe = Callable[[Batch, Outputs, np.random.Generator], Mapping[str, Floats]]
 
 _PRODUCT_SAMPLES, _PRODUCT_ROWS = 8, 24  # each such sample holds a whole factor
 _GROUPS = 16
@@ -64,11 +66,7 @@ class Observer:
         self._prepared, self._effort = prepared, effort
         self.backward = Backward(prepared.model)
         self._outputs = [str(value.name) for value in prepared.model.graph.outputs]
-        clone = prepared.model.clone()
-        # The runner shows integers, such as the indices that gradients follow, of outputs only.
-        made = [value for node in clone.graph for value in node.outputs if value.name]
-        clone.graph.outputs.extend([value for value in made if not value.is_graph_output()])
-        self.runner = Runner(clone, prepared.values.keys(), "cpu")
+        self.runner = forward_runner(prepared.model)
         self._kept = self.backward.needed | prepared.readers.keys() | set(self._outputs)
         self._axes: dict[str, int | None] = {}
         for name, readers in prepared.readers.items():
@@ -79,7 +77,7 @@ class Observer:
         outputs = outputs_of(self.runner, batch, self._outputs)
         with located(batch.title):
             for name, tensor in outputs.items():
-                _refuse_nan(name, tensor)
+                refuse_nan(name, tensor)
         return outputs
 
     def tasks(self, batches: Sequence[Batch], probe: Probe) -> Iterator[Callable[[], Observations]]:
@@ -94,7 +92,7 @@ class Observer:
         with located(batch.title), np.errstate(all="ignore"):
             for name, tensor in arrays_of(self.runner, batch):
                 if name in self._outputs:
-                    _refuse_nan(name, tensor)
+                    refuse_nan(name, tensor)
                 if name in self._axes and tensor.size:
                     found.ends[name] = [_ends(widened(tensor), self._axes[name])]
                 if probe:
@@ -102,7 +100,7 @@ class Observer:
             if probe:
                 found.example = {name: _shape_only(each) for name, each in tensors.items()}
                 random = np.random.default_rng(number)
-                seeds = probe({n: tensors[n] for n in self._outputs if n in tensors}, random)
+                seeds = probe(batch, {n: tensors[n] for n in self._outputs if n in tensors}, random)
                 for name, gradient in self.backward.run(tensors, seeds, random):
                     if gradient.size:
                         self._sample(name, gradient, tensors, found, wanted, random)
@@ -133,11 +131,6 @@ class Observer:
             readers = prepared.readers[name]
             if not any(each in prepared.linear or each in prepared.products for each in readers):
                 found.tensors[name] = [rows.of_tensor(tensors[name], gradient, wanted, random)]
-
-
-def _refuse_nan(name: str, tensor: Array) -> None:
-    if tensor.dtype.kind == "f" and np.isnan(tensor).any():
-        raise InputError(f"the float model gives NaN in {name}: check the data and its scaling")
 
 
 def _shape_only(tensor: Array) -> Array:

@@ -1,12 +1,13 @@
 """What the user asked of a run with data, and how much each `--effort` tries."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from trueport.errors import InputError
 from trueport.int8.targets import FP16_TARGETS, TARGETS
 from trueport.onnx_graph.arguments import Progress, check_choice, check_counts, check_shares
 from trueport.onnx_graph.data.preprocess import Preprocessing
+from trueport.onnx_graph.fidelity.goal import Goal
 
 
 @dataclass(frozen=True)
@@ -32,9 +33,7 @@ class Options:
     target: str
     effort: str
     fp16: bool
-    metric: str | Callable[..., float] | None
-    min_cosine: float | None
-    min_score: float | None
+    goal: Goal
     min_int8_share: float | None
     exclude: Sequence[str]
     limit: int | None
@@ -45,18 +44,6 @@ class Options:
         check_counts(limit=self.limit, jobs=self.jobs)
         check_choice("target", self.target, TARGETS)
         check_choice("effort", self.effort, EFFORTS)
-        check_shares(
-            min_cosine=self.min_cosine, min_score=self.min_score, min_int8_share=self.min_int8_share
-        )
+        check_shares(min_int8_share=self.min_int8_share)
         if self.fp16 and not TARGETS[self.target].takes_fp16:
             raise InputError(f"--fp16 is for --target {FP16_TARGETS}: on a CPU it only costs time")
-        if self.min_cosine is not None and (
-            self.min_score is not None or self.metric not in (None, "cosine")
-        ):
-            raise InputError(
-                "--min-cosine goes with no other measure: use --min-score for --metric"
-            )
-
-    @property
-    def goal(self) -> float | None:
-        return self.min_score if self.min_cosine is None else self.min_cosine

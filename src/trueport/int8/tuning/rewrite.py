@@ -26,7 +26,7 @@ class Rewriter:
         self.nodes = {key(node): node for node in self.model.graph}  # by their first names
         self._namer = Namer(self.model)
 
-    def rewrite(self, quantized: Collection[str], *, rounds: bool = True) -> None:
+    def rewrite(self, quantized: Collection[str]) -> None:
         """`quantized` are the INT8 layers."""
         smoothings = {n: t.smoothing for n, t in self._recipe.tensors.items() if t.smoothing}
         for name, smoothing in smoothings.items():
@@ -36,7 +36,7 @@ class Rewriter:
                 ]
                 self._smooth_readers(name, readers, is_folded=bool(smoothing.into))
         for name in self._prepared.linear:
-            if rounds and name in quantized:
+            if name in quantized:
                 self._round(name)
         # Last, since it scales whole outputs of a layer, which leaves their codes as they are.
         for name, smoothing in smoothings.items():

@@ -11,7 +11,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from trueport.int8.tuning.linear import Floats, Linear, Window
+from trueport.int8.tuning.linear import Floats, Linear
+from trueport.onnx_graph.layers import Window
 
 # A gradient is one random draw, so each row is taken to matter by this much of the mean at least.
 _FLOOR = 0.25

@@ -1,7 +1,6 @@
 """Which layers stay in float: the fewest multiply-adds that reach the goal."""
 
 import math
-import statistics
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -12,17 +11,8 @@ _NEAR_ENOUGH = 0.002  # of all multiply-adds; a smaller saving is not worth anot
 @dataclass(frozen=True)
 class Trial:
     floats: list[str]
-    scores: Sequence[float]  # of each batch that was held aside
-
-    @property
-    def score(self) -> float:
-        return statistics.fmean(self.scores)
-
-    @property
-    def standard_error(self) -> float:
-        """The standard error of the score."""
-        count = len(self.scores)
-        return statistics.stdev(self.scores) / math.sqrt(count) if count > 1 else 0.0
+    score: float  # on the samples that were held aside
+    standard_error: float
 
     def reaches(self, goal: float) -> bool:
         return self.score - self.standard_error >= goal

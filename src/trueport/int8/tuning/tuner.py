@@ -1,9 +1,10 @@
 """The steps from data to a recipe, its model and their report."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import astuple
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 import onnx_ir as ir
@@ -11,6 +12,7 @@ from threadpoolctl import threadpool_limits
 
 from trueport.errors import InputError, located
 from trueport.int8.codes.quantize import CODES
+from trueport.int8.qdq.coverage import Coverage
 from trueport.int8.qdq.plan import excluded_layers
 from trueport.int8.ranges import ABSURD_ABOVE
 from trueport.int8.targets import TARGETS
@@ -19,29 +21,38 @@ from trueport.int8.tuning.observer import Observations, Observer
 from trueport.int8.tuning.optimization.optimizer import Optimizer
 from trueport.int8.tuning.options import EFFORTS, Options
 from trueport.int8.tuning.prepared import PreparedModel
-from trueport.int8.tuning.recipe import FORMAT, Layer, Recipe, Tensor, recipe_files, write_recipe
+from trueport.int8.tuning.recipe import (
+    FORMAT,
+    Arrays,
+    Layer,
+    Recipe,
+    Tensor,
+    recipe_files,
+    write_recipe,
+)
 from trueport.int8.tuning.rewrite import Rewriter
 from trueport.int8.tuning.search import Search, Trial
 from trueport.onnx_graph.arguments import Data
 from trueport.onnx_graph.data.batches import Batch
 from trueport.onnx_graph.data.dataset import Dataset
 from trueport.onnx_graph.diagnostics import Diagnostic
-from trueport.onnx_graph.fidelity import findings, scores
-from trueport.onnx_graph.fidelity.detection import Outputs
-from trueport.onnx_graph.fidelity.metrics import find_metric, load_metric
-from trueport.onnx_graph.fidelity.scores import Score
+from trueport.onnx_graph.fidelity import findings
+from trueport.onnx_graph.fidelity.goal import MetricFunction
+from trueport.onnx_graph.fidelity.judge import Judge
+from trueport.onnx_graph.fidelity.recognition import Outline
 from trueport.onnx_graph.files import (
     data_file,
     fingerprint,
     load_model,
     model_inputs,
-    save_model,
     weight_files,
 )
-from trueport.onnx_graph.float16 import finite_peak, fits_fp16
+from trueport.onnx_graph.float16.emulation import EmulatePass
+from trueport.onnx_graph.float16.magnitudes import Survey
+from trueport.onnx_graph.float16.plan import normalise
 from trueport.onnx_graph.layers import multiply_adds
 from trueport.onnx_graph.parallel import default_jobs, in_order, release_memory
-from trueport.onnx_graph.runner import FusedRunner, Runner, arrays_of, outputs_of
+from trueport.onnx_graph.runner import FusedRunner, Runner, outputs_of
 from trueport.onnx_graph.traversal import key
 from trueport.report import Report
 from trueport.report.destinations import check_outputs
@@ -49,13 +60,17 @@ from trueport.report.text import beside, counted, detailed
 
 _USUAL_SHARE = 0.9  # of the multiply-adds that can be INT8
 _FEW_SAMPLES = 16
+_COSINE_GOAL = 0.995
+# A few numbers are mostly a decision. Margins that scatter about zero flip arccos(cosine) / pi of
+# the time, which is 1% here.
+_NARROW_GOAL = 0.9995
+_RETRY = "Lower --min-int8-share, give more data, or use --effort standard if this was fast."
 
 T = TypeVar("T")
 
 
 def tune(path: Path, data: Data, output: Path, options: Options) -> Report:
-    metric = load_metric(options.metric) if isinstance(options.metric, str) else options.metric
-    metric = metric if options.min_cosine is None else "cosine"
+    metric = options.goal.load_metric()
     model, limit = load_model(path), options.limit or EFFORTS[options.effort].samples
     inputs = model_inputs(model)
     batch = None if any(each.fixed_batch for each in inputs) else 1
@@ -66,6 +81,11 @@ def tune(path: Path, data: Data, output: Path, options: Options) -> Report:
     prepared = PreparedModel(model, path, TARGETS[options.target], options.fp16)
     del model
     excluded = {key(each) for each in excluded_layers([*prepared.layers.values()], options.exclude)}
+    if excluded.issuperset(prepared.candidates):
+        reasons = prepared.plan(dict.fromkeys(prepared.values, 1.0), excluded).floats
+        advice = "; for FP16 alone, use `trueport half`" * options.fp16
+        told = Coverage([*prepared.layers.values()], reasons, {}).reasons()
+        raise InputError(f"{path}: no layer can be quantized: {told}{advice}")
     # Each task has one thread, which is faster and gives the same bits on any number of cores.
     with threadpool_limits(1), np.errstate(all="ignore"):
         tuner = Tuner(prepared, list(dataset), options, metric)
@@ -73,7 +93,7 @@ def tune(path: Path, data: Data, output: Path, options: Options) -> Report:
         with located(path):
             built, found = tuner.search(draft)
     release_memory()
-    written = save_model(built.model, output)
+    written = built.save(output)
     write_recipe(built.recipe, tuner.arrays, files[0])
     return built.report(
         path, written, [*found, _of_recipe(built, files[0]), *dataset.diagnostics()]
@@ -82,7 +102,11 @@ def tune(path: Path, data: Data, output: Path, options: Options) -> Report:
 
 class Tuner:
     def __init__(
-        self, prepared: PreparedModel, batches: list[Batch], options: Options, metric: Any
+        self,
+        prepared: PreparedModel,
+        batches: list[Batch],
+        options: Options,
+        metric: str | MetricFunction | None,
     ) -> None:
         self._prepared, self._options, self._effort = prepared, options, EFFORTS[options.effort]
         self._fitted, self._held = _split(batches, self._effort.held_aside)
@@ -93,18 +117,19 @@ class Tuner:
         first = self._observer.outputs(self._held[0])
         if not first:
             raise InputError("no output of the model is a tensor, so fidelity cannot be measured")
-        self._metric = find_metric(metric, first, len(self._held[0].samples))
-        self._goal = self._metric.goal if options.goal is None else options.goal
+        self._judge = Judge(Outline.of(prepared.model), metric)
+        self._judge.add(self._held[0], first, first)  # a faulty metric fails before the work
         # A run that is probed holds about this many times what a plain one does.
         self._jobs = options.jobs or default_jobs(32 * self._observer.runner.peak_bytes)
         tasks = (partial(self._observer.outputs, batch) for batch in self._held[1:])
         self._expected = [first, *self._run(tasks)]
-        self._metric.judge([first], [first])  # a faulty metric fails now, not after the work
+        self._judge = self._judge.again(self._held, self._expected, self._expected)
+        self._goal = _usual_goal(self._judge) if options.goal.least is None else options.goal.least
 
     def draft(self, digest: str, excluded: set[str]) -> Recipe:
         """The recipe with every layer in INT8 that can be."""
         prepared, observed = self._prepared, Observations()
-        for found in self._run(self._observer.tasks(self._fitted, self._metric.probe)):
+        for found in self._run(self._observer.tasks(self._fitted, self._judge.probe)):
             observed.add(found)
         backward = self._observer.backward
         del self._observer, found
@@ -140,7 +165,8 @@ class Tuner:
             ends = _short(optimizer.grids[name].low), _short(optimizer.grids[name].high)
             recipe.tensors[name] = Tensor(range=ends, smoothing=optimizer.smoothings.get(name))
         if self._options.fp16:
-            recipe.fp16, recipe.fp32_tensors = True, self._unfit_for_fp16(recipe)
+            recipe.fp16 = True
+            self.arrays |= self._magnitudes(recipe)
         return recipe
 
     def search(self, draft: Recipe) -> tuple[Built, list[Diagnostic]]:
@@ -153,9 +179,9 @@ class Tuner:
         if options.min_int8_share is not None:
             budget = sum(cost.values()) - options.min_int8_share * widest.total
         else:
-            budget = sum(cost.values()) * (1 - _USUAL_SHARE if options.goal is None else 1)
+            budget = sum(cost.values()) * (1 - _USUAL_SHARE if options.goal.least is None else 1)
         last: dict[tuple[str, ...], Built] = {}  # one model at a time is in memory
-        outputs: dict[tuple[str, ...], list[Outputs]] = {}
+        judges: dict[tuple[str, ...], Judge] = {}
 
         def built(floats: list[str]) -> Built:
             if tuple(floats) not in last:
@@ -165,15 +191,15 @@ class Tuner:
             return last[tuple(floats)]
 
         def judge(floats: list[str]) -> Trial:
-            outputs[tuple(floats)] = self._outputs(built(floats).model)
-            return Trial(floats, self._metric.judge(self._expected, outputs[tuple(floats)]))
+            judges[tuple(floats)] = self._judged(built(floats).model)
+            figure = judges[tuple(floats)].standing()
+            return Trial(floats, figure.value, figure.standard_error)
 
         search = Search({name: self._loss.get(name, 0.0) for name in cost}, cost, budget)
-        trials = search.run(judge, self._goal, self._metric.power, self._effort.trials)
-        best = built(trials[0].floats)
-        return best, [
-            *self._diagnostics(trials, outputs[tuple(trials[0].floats)], best.coverage.share)
-        ]
+        power = self._judge.steering.power if self._judge.steering else 1.0
+        trials = search.run(judge, self._goal, power, self._effort.trials)
+        best, verdict = built(trials[0].floats), judges[tuple(trials[0].floats)]
+        return best, [*self._diagnostics(verdict, len(trials), best.coverage.share)]
 
     def _run(self, tasks: Iterable[Callable[[], T]]) -> Iterator[T]:
         for result in in_order(tasks, self._jobs, queued=self._jobs):
@@ -182,36 +208,39 @@ class Tuner:
             if self._options.progress:
                 self._options.progress(self._done, max(self._done, self._total))
 
-    def _outputs(self, model: ir.Model) -> list[Outputs]:
+    def _judged(self, model: ir.Model) -> Judge:
         names = list(self._expected[0])
-        is_fused = self._prepared.target.runs_here
-        runner = FusedRunner(model) if is_fused else Runner(model.clone(), names, "cpu")
-        return [*self._run(partial(outputs_of, runner, each, names) for each in self._held)]
+        runner: Runner | FusedRunner
+        if self._prepared.target.runs_here:
+            runner = FusedRunner(model)
+        else:
+            clone = model.clone()
+            runner = Runner(
+                EmulatePass()(clone).model if self._options.fp16 else clone, names, "cpu"
+            )
+        actual = self._run(partial(outputs_of, runner, each, names) for each in self._held)
+        return self._judge.again(self._held, self._expected, actual)
 
-    def _unfit_for_fp16(self, recipe: Recipe) -> list[str]:
-        """Measured on the smoothed model, whose tensors are not those of the original."""
+    def _magnitudes(self, recipe: Recipe) -> Arrays:
+        """Of the smoothed model, whose tensors are not those of the original."""
         rewriter = Rewriter(self._prepared, recipe, self.arrays)
-        rewriter.rewrite(plan_of(self._prepared, recipe)[0].inputs, rounds=False)
-        names = ir.convenience.create_value_mapping(rewriter.model.graph).keys()
-        runner = Runner(rewriter.model, names, "cpu")
+        rewriter.rewrite(plan_of(self._prepared, recipe)[0].inputs)
+        normalise(rewriter.model)
+        survey = Survey(rewriter.model)
+        del rewriter
+        batches = (*self._fitted, *self._held)
+        for found, _ in self._run(partial(survey.measure, each) for each in batches):
+            survey.add(found)
+        return {("magnitudes", n): np.array(astuple(m)) for n, m in survey.magnitudes.items()}
 
-        def peaks(batch: Batch) -> dict[str, float]:
-            tensors = arrays_of(runner, batch)
-            return {name: finite_peak(each) for name, each in tensors if each.dtype == np.float32}
-
-        found = [*self._run(partial(peaks, each) for each in (*self._fitted, *self._held))]
-        return [name for name in found[0] if not fits_fp16(max(each[name] for each in found))]
-
-    def _diagnostics(
-        self, trials: Sequence[Trial], actual: Sequence[Outputs], share: float
-    ) -> Iterator[Diagnostic]:
-        fitted, held = (sum(len(b.samples) for b in each) for each in (self._fitted, self._held))
-        yield self._of_goal(trials, fitted, held)
-        for name in self._expected[0]:
-            score = Score()
-            for batch, one, other in zip(self._held, self._expected, actual, strict=True):
-                score.add(scores.of_output(one[name], other[name], list(batch.samples)))
-            yield findings.of_output(name, score, held, {"cosine": -1.0})  # the goal judges it
+    def _diagnostics(self, judge: Judge, trials: int, share: float) -> Iterator[Diagnostic]:
+        fitted = sum(len(batch.samples) for batch in self._fitted)
+        samples = f"{counted(judge.samples, 'sample')} held aside"
+        after = f"; calibrated on {fitted:,}, and tried {counted(trials, 'model')}"
+        measures = {"calibration_samples": fitted, "trials": trials}
+        is_default = self._options.goal.least is None
+        yield findings.of_goal(judge, self._goal, is_default, samples, _RETRY, after, **measures)
+        yield from findings.of_outputs(judge, None)
         if (least := self._options.min_int8_share) is not None and share < least - 1e-9:
             message = f"{beside(share, least)} of the multiply-adds are INT8: below {least:g}"
             yield from CODES.about("target-missed/share", ["--min-int8-share"], message)
@@ -221,19 +250,11 @@ class Tuner:
             message = f"no gradient for {detailed(self._unsupported, 5)}"
             yield CODES.one("rough-ranking", min(self._unsupported), message)
 
-    def _of_goal(self, trials: Sequence[Trial], fitted: int, held: int) -> Diagnostic:
-        name, goal, is_default = self._metric.name, self._goal, self._options.goal is None
-        score, error = trials[0].score, trials[0].standard_error
-        message = (
-            f"{name} {beside(score, goal)} (standard error {error:.4f}) on "
-            f"{counted(held, 'sample')} held aside, which {'meets' if score >= goal else 'misses'} "
-            f"the {'default ' * is_default}target of {goal:g}; calibrated on {fitted:,}, and tried "
-            f"{counted(len(trials), 'model')}"
-        )
-        measures = {"score": score, "standard_error": error, "target": goal}
-        measures |= {"samples": held, "calibration_samples": fitted, "trials": len(trials)}
-        missed = "target-missed/default" if is_default else "target-missed"
-        return CODES.one("target-met" if score >= goal else missed, name, message, measures, [name])
+
+def _usual_goal(judge: Judge) -> float:
+    if judge.steering:
+        return judge.steering.goal
+    return _NARROW_GOAL if all(each.is_narrow for each in judge.outputs.values()) else _COSINE_GOAL
 
 
 def _of_recipe(built: Built, path: Path) -> Diagnostic:

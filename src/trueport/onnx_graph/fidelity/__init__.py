@@ -1,1 +1,1 @@
-"""How near a quantized model's tensors are to the float model's."""
+"""How near a narrow model's tensors are to the float model's."""

@@ -1,9 +1,11 @@
-"""Running a float and a quantized model side by side, so that few tensors are alive at once."""
+"""Running a float and a narrow model side by side, so that few tensors are alive at once."""
 
 from collections.abc import Generator, Iterable
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
+import numpy as np
 import onnx_ir as ir
 from numpy.typing import NDArray
 
@@ -11,64 +13,141 @@ from trueport.errors import InputError, located
 from trueport.onnx_graph.constants import constant_values
 from trueport.onnx_graph.data.batches import Batch
 from trueport.onnx_graph.fidelity import scores
+from trueport.onnx_graph.fidelity.judge import Judge
+from trueport.onnx_graph.fidelity.padding import Tokens
 from trueport.onnx_graph.fidelity.scores import Score
 from trueport.onnx_graph.files import model_inputs
+from trueport.onnx_graph.float16.bodies import expose_bodies
+from trueport.onnx_graph.float16.conversion import Form, shift_in
+from trueport.onnx_graph.float16.emulation import EmulatePass
+from trueport.onnx_graph.float16.magnitudes import Magnitudes
+from trueport.onnx_graph.float16.types import narrow_type_of
 from trueport.onnx_graph.operators import DEQUANTIZE, QUANTIZE
 from trueport.onnx_graph.parallel import within_memory
 from trueport.onnx_graph.runner import Runner
+from trueport.onnx_graph.traversal import placed, values_of
 from trueport.report.text import listed
+
+_MASK = 1e9  # a number this far below zero may as well be infinite
+
+
+@dataclass
+class _Seen:
+    """In one batch."""
+
+    batch: Batch
+    expected: dict[str, NDArray[Any]] = field(default_factory=dict)
+    actual: dict[str, NDArray[Any]] = field(default_factory=dict)
+    scores: dict[str, Score] = field(default_factory=dict)
+    magnitudes: dict[str, Magnitudes] = field(default_factory=dict)
+    overflows: list[str] = field(default_factory=list)
 
 
 class Comparison:
-    """Scores go by the float model's names."""
+    """The judge is shown the outputs. Scores and magnitudes go by the float model's names."""
 
-    def __init__(self, original: ir.Model, quantized: ir.Model, provider: str) -> None:
-        self._inputs = {each.name: each for each in model_inputs(quantized)}
+    def __init__(self, original: ir.Model, other: ir.Model, provider: str, judge: Judge) -> None:
+        self.narrow, self._judge = narrow_type_of(other), judge
+        emulation = EmulatePass()
+        if self.narrow:
+            emulation(other)
+        self.untyped, self._rounded = emulation.untyped, emulation.narrow
+        self._inputs = {each.name: each for each in model_inputs(other)}
         if self._inputs.keys() != (names := {each.name for each in model_inputs(original)}):
             raise InputError(
                 f"the models have different inputs: {listed(sorted(names))} "
                 f"against {listed(sorted(self._inputs))}"
             )
-        outputs = _paired_outputs(original, quantized)
-        pairs = _paired_tensors(original, quantized) | outputs
-        self._float_names = {match: name for name, match in pairs.items()}
+        outputs = _paired_outputs(original, other)
+        self._pairs = _paired_tensors(original, other) | outputs
+        self._float_names = {match: name for name, match in self._pairs.items()}
         self.outputs = list(outputs)
-        self.scores: dict[str, Score] = {name: Score() for name in outputs}
-        self.samples = 0
-        self._original = Runner(original, pairs.keys(), provider)
-        self._quantized = Runner(quantized, self._float_names.keys(), provider)
+        self.scores: dict[str, Score] = {}
+        self.magnitudes: dict[str, Magnitudes] = {}
+        self._overflows: dict[str, str] = {}  # tensor: sample
+        # A converter may drop the record of a node's module.
+        places = {str(value.name): placed(value) for value in values_of(original)}
+        rounded = (value for value in values_of(other) if value.name in self._rounded)
+        self._places = {str(v.name): places.get(str(v.name)) or placed(v) for v in rounded}
+        self._inner = expose_bodies(other) if self.narrow else {}
+        watched = self._rounded | {new for new, old in self._inner.items() if old in self._rounded}
+        self._original = Runner(original, self._pairs.keys(), provider)
+        # Another provider may drop the casts that round.
+        wanted = self._float_names.keys() | watched
+        self._other = Runner(other, wanted, "cpu" if self.narrow else provider)
 
     def run(self, batches: Iterable[Batch], jobs: int | None) -> Generator[int]:
         """Yield the number of samples that are done, after each batch."""
-        tasks = (partial(self._score, batch) for batch in batches)
-        for samples, found in within_memory(tasks, jobs, self._peak_bytes):
-            self.samples += samples
-            for name, score in found.items():
+        tasks = (partial(self._look, batch) for batch in batches)
+        for seen in within_memory(tasks, jobs, self._peak_bytes):
+            self._judge.add(seen.batch, seen.expected, seen.actual)
+            for name, score in seen.scores.items():
                 self.scores.setdefault(name, Score()).add(score)
-            yield self.samples
+            for name, known in seen.magnitudes.items():
+                self.magnitudes[name] = self.magnitudes.get(name, Magnitudes()) + known
+            for name in seen.overflows:
+                self._overflows.setdefault(name, seen.batch.title)
+            yield self._judge.samples
+
+    def first_overflow(self) -> tuple[str, str, str] | None:
+        """The tensor, the same with its module, and the sample."""
+        name = next((name for name in self._places if name in self._overflows), None)
+        return (name, self._places[name], self._overflows[name]) if name else None
+
+    def form_of(self, name: str) -> Form:
+        match = self._pairs[name]
+        return Form(match in self._rounded, 0 if match == name else shift_in(match)[1])
 
     def _peak_bytes(self) -> int:
-        return self._original.peak_bytes + self._quantized.peak_bytes
+        return self._original.peak_bytes + self._other.peak_bytes
 
-    def _score(self, batch: Batch) -> tuple[int, dict[str, Score]]:
-        found: dict[str, Score] = {}
-        waiting: dict[str, NDArray[Any]] = {}
-        with located(batch.title):
+    def _look(self, batch: Batch) -> _Seen:
+        seen, waiting = _Seen(batch), dict[str, NDArray[Any]]()
+        tokens = Tokens.of({name: batch.without_filling(a) for name, a in batch.feeds.items()})
+        with located(batch.title), np.errstate(all="ignore"):
             feeds = {name: self._inputs[name].cast(array) for name, array in batch.feeds.items()}
             ahead = self._original.run(batch.feeds)
-            for tensors in self._quantized.run(feeds):
+            for tensors in self._other.run(feeds):
                 for match, actual in tensors.items():
-                    if (name := self._float_names.get(match)) is None:
-                        continue
-                    while name not in waiting and (more := next(ahead, None)) is not None:
+                    name = self._float_names.get(match)
+                    while name and name not in waiting and (more := next(ahead, None)) is not None:
                         waiting |= more
-                    if name in waiting:
-                        one, other = map(batch.without_filling, (waiting.pop(name), actual))
-                        if name in self.outputs:
-                            found[name] = scores.of_output(one, other, list(batch.samples))
-                        else:
-                            found[name] = scores.of_tensor(one, other)
-        return len(batch.samples), found
+                    expected = waiting.pop(name or "", None)
+                    own = self._inner.get(match, match)
+                    if own in self._rounded and _overflows(actual, expected):
+                        seen.overflows.append(own)
+                    if name and expected is not None:
+                        one, other = map(batch.without_filling, (expected, actual))
+                        self._score(name, one, other, tokens, seen)
+        return seen
+
+    def _score(
+        self, name: str, one: NDArray[Any], other: NDArray[Any], tokens: Tokens | None, seen: _Seen
+    ) -> None:
+        if name in self.outputs:
+            seen.expected[name], seen.actual[name] = one.copy(), other.copy()
+        if one.dtype.kind != "f":
+            return
+        if self.narrow:
+            seen.magnitudes[name] = Magnitudes.of(one)
+        if shift := self.form_of(name).shift:
+            other = other * np.float32(2.0**shift)
+        axis = tokens and one.shape == other.shape and one.ndim > 2 and tokens.axis_in(one.shape)
+        if tokens and axis and not tokens.real.all():
+            one, other = (np.moveaxis(each, axis, 1)[tokens.real] for each in (one, other))
+        if self.narrow and one.shape == other.shape and one.min(initial=0) < -_MASK:
+            one, other = one[one > -_MASK], other[one > -_MASK]  # every converter clamps masks
+        seen.scores[name] = scores.of_tensor(one, other)
+
+
+def _overflows(actual: NDArray[Any], expected: NDArray[Any] | None) -> bool:
+    """Minus infinity is how a mask overflows, which does no harm by itself."""
+    if np.isfinite([actual.min(initial=0), actual.max(initial=0)]).all():
+        return False
+    if expected is None or expected.shape != actual.shape:
+        return not actual.max() < np.inf
+    is_masked = (expected <= -_MASK) & (actual < 0)
+    return bool((np.isfinite(expected) & ~np.isfinite(actual) & ~is_masked).any())
 
 
 def _paired_outputs(original: ir.Model, quantized: ir.Model) -> dict[str, str]:
@@ -86,6 +165,7 @@ def _paired_tensors(original: ir.Model, quantized: ir.Model) -> dict[str, str]:
     """A tensor that is quantized is taken after its DQ, as its readers get it."""
     constant = constant_values(original)
     theirs = ir.convenience.create_value_mapping(quantized.graph)
+    theirs = {shift_in(name)[0]: value for name, value in theirs.items()} | theirs
     made = (value for node in original.graph for value in node.outputs if value not in constant)
     pairs = {}
     for value in (*original.graph.inputs, *made):

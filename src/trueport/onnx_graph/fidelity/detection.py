@@ -12,6 +12,8 @@ Outputs = Mapping[str, NDArray[Any]]
 
 _MOST = 300  # candidates that are compared
 _FEWEST_CANDIDATES = 10
+# A box counts from the first score. Its match needs the second, so that no threshold is grazed.
+_CONFIDENT, _STILL_SEEN, _SAME_PLACE = 0.25, 0.125, 0.5
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,18 @@ class Detector:
         images = zip(*self._decoded(expected), *self._decoded(actual), strict=True)
         return float(np.mean([_matched(*image) for image in images]))
 
+    def matches(self, expected: Outputs, actual: Outputs) -> tuple[int, int]:
+        """How many of the float model's confident boxes the other has too, and their number."""
+        matched = count = 0
+        images = zip(*self._decoded(expected), *self._decoded(actual), strict=True)
+        for boxes, chances, other_boxes, other_chances in images:
+            kept = np.argsort(-chances.max(-1))[:_MOST]
+            kept = kept[chances[kept].max(-1) >= _CONFIDENT]
+            is_seen = other_chances[:, chances[kept].argmax(-1)].T >= _STILL_SEEN
+            is_near = _overlaps(boxes[kept], other_boxes) >= _SAME_PLACE
+            matched, count = matched + int((is_seen & is_near).any(-1).sum()), count + kept.size
+        return matched, count
+
     def probe(self, outputs: Outputs, random: np.random.Generator) -> dict[str, Floats]:
         """A random gradient with the weights that `agreement` gives to each number."""
         corners, chances = self._decoded(outputs)
@@ -61,7 +75,7 @@ class Detector:
         if self.activation == "sigmoid":
             scores *= best * (1 - best)
         elif self.activation == "softmax":
-            every = _softmax(outputs[self.scores])
+            every = softmax(outputs[self.scores])
             scores = np.pad(scores, [(0, 0), (0, 0), (0, 1)])
             scores = every * (scores - (scores * every).sum(-1, keepdims=True))
         if self.boxes != self.scores:
@@ -77,7 +91,7 @@ class Detector:
         if self.activation == "sigmoid":
             scores = (1 + np.tanh(scores / 2)) / 2
         elif self.activation == "softmax":
-            scores = _softmax(scores)[..., :-1]
+            scores = softmax(scores)[..., :-1]
         if not self.has_corners:
             centres, halves = boxes[..., :2], boxes[..., 2:] / 2
             boxes = np.concatenate([centres - halves, centres + halves], -1)
@@ -100,7 +114,7 @@ def _are_probabilities(scores: Floats) -> bool:
     return bool(scores.min() >= 0 and scores.max() <= 1)
 
 
-def _softmax(logits: Floats) -> Floats:
+def softmax(logits: Floats) -> Floats:
     powers = np.exp(logits - logits.max(-1, keepdims=True))
     return np.asarray(powers / powers.sum(-1, keepdims=True))
 

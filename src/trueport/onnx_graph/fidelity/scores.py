@@ -57,34 +57,42 @@ def of_tensor(expected: NDArray[Any], actual: NDArray[Any]) -> Score:
     return score if math.isfinite(score.noise) else Score(score.signal, math.inf)
 
 
-def of_output(expected: NDArray[Any], actual: NDArray[Any], samples: list[str]) -> Score:
+def of_output(
+    expected: NDArray[Any], actual: NDArray[Any], samples: list[str], real: NDArray[np.bool_] | None
+) -> Score:
+    """`real` broadcasts over the output, and is False for padding."""
     if expected.shape != actual.shape:
         return Score(reshaped=len(samples))
-    if not expected.size:
-        return Score()
+    used = np.broadcast_to(True if real is None else real, expected.shape)
     if expected.dtype.kind != "f":  # already a choice, such as a class
-        return Score(choices=expected.size, agreed=int((expected == actual).sum()))
-    score = of_tensor(expected, actual)
+        return Score(choices=int(used.sum()), agreed=int((expected == actual)[used].sum()))
+    score = Score()
     names = samples if expected.shape[:1] == (len(samples),) else [samples[0]]
-    rows = (each.reshape(len(names), -1).astype(np.float64) for each in (expected, actual))
-    for name, left, right in zip(names, *rows, strict=True):
-        left, right = left[np.isfinite(left)], right[np.isfinite(left)]
-        is_broken = not np.isfinite(right).all()
-        cosine = 0.0 if is_broken else _cosine(left, right)
-        score.add(Score(0, 0, 1, cosine, cosine, name, broken=name if is_broken else ""))
+    rows = (
+        each.reshape(len(names), -1) for each in (expected, actual, used & np.isfinite(expected))
+    )
+    for name, left, right, kept in zip(names, *rows, strict=True):
+        if kept.any():
+            left, right = left[kept].astype(np.float64), right[kept].astype(np.float64)
+            is_broken = not np.isfinite(right).all()
+            sums = _sums(left, right)
+            noise, cosine = (math.inf, 0.0) if is_broken else (sums.noise, _cosine(left, right))
+            score.add(Score(sums.signal, noise, 1, cosine, cosine, name, broken=name * is_broken))
     # Classes lie on the second axis of a map, and on the last of anything else.
     axis = 1 if expected.ndim > 3 else -1
-    if expected.ndim > (len(samples) > 1) and expected.shape[axis] > 1:
-        same = expected.argmax(axis) == actual.argmax(axis)
+    if expected.size and expected.ndim > (len(samples) > 1) and expected.shape[axis] > 1:
+        one, other = (np.where(used, each, -np.inf).argmax(axis) for each in (expected, actual))
+        same = np.asarray(one == other)[used.any(axis)]
         score.choices, score.agreed = same.size, int(same.sum())
     return score
 
 
 def _cosine(left: NDArray[np.float64], right: NDArray[np.float64]) -> float:
-    lengths = math.sqrt(np.square(left).sum()) * math.sqrt(np.square(right).sum())
-    return (
-        min(1.0, float((left * right).sum()) / lengths) if lengths else float((left == right).all())
+    one, both, other = (
+        np.einsum("i,i", *each) for each in ((left, left), (left, right), (right, right))
     )
+    lengths = math.sqrt(one) * math.sqrt(other)
+    return min(1.0, float(both) / lengths) if lengths else float((left == right).all())
 
 
 def _sums(expected: NDArray[Any], actual: NDArray[Any]) -> Score:

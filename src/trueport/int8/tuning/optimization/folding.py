@@ -8,11 +8,11 @@ import numpy as np
 import onnx_ir as ir
 from numpy.typing import NDArray
 
-from trueport.int8.tuning.gradients import Array, Backward, content
 from trueport.int8.tuning.linear import Floats
 from trueport.int8.tuning.prepared import PreparedModel
 from trueport.int8.tuning.rewrite import bias_slot, gain_index
 from trueport.onnx_graph.constants import scalar
+from trueport.onnx_graph.gradients import Array, Backward, content
 from trueport.onnx_graph.traversal import key, operator_of, source
 
 Labels = NDArray[np.intp]

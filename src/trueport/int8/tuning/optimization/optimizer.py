@@ -9,7 +9,6 @@ import numpy as np
 
 from trueport.int8.qdq.patterns import holds_probabilities
 from trueport.int8.ranges import CLIPPED_SOFTMAX
-from trueport.int8.tuning.gradients import Backward
 from trueport.int8.tuning.linear import Floats
 from trueport.int8.tuning.observer import Observations
 from trueport.int8.tuning.optimization import products, rounding, smoothing
@@ -20,6 +19,7 @@ from trueport.int8.tuning.options import Effort
 from trueport.int8.tuning.prepared import PreparedModel
 from trueport.int8.tuning.recipe import Arrays, Smoothing
 from trueport.int8.tuning.rows import Rows
+from trueport.onnx_graph.gradients import Backward
 from trueport.onnx_graph.layers import factors
 
 Run = Callable[[Iterable[Callable[[], Any]]], Iterator[Any]]

@@ -1,4 +1,4 @@
-"""Raising a model's opset to one that has the Q/DQ it needs."""
+"""Raising a model's opset to one that has the types it is to get."""
 
 from dataclasses import dataclass
 
@@ -10,21 +10,21 @@ from trueport.errors import InputError, describe
 from trueport.onnx_graph.files import weight_folder
 
 _INFERENCE = (onnx.shape_inference.InferenceError, onnx.checker.ValidationError)
-_IR_VERSIONS = {13: 7, 19: 9}  # the first that has each opset
+_IR_VERSIONS = {13: 7, 19: 9, 22: 10}  # the first that has each opset
 _SMALL = 1024  # elements; the converter may have to read such a tensor, as a shape or an axis
 
 
 @dataclass
 class RaiseOpsetPass(ir.passes.PassBase):
-    """Per-channel scales need opset 13, and FP16 scales 19. Functions must be inlined first."""
+    """Functions must be inlined first."""
 
-    fp16: bool
+    needed: int
+    purpose: str
     in_place = False
     changes_input = True
 
     def call(self, model: ir.Model) -> ir.passes.PassResult:
-        values = (*model.graph.inputs, *model.graph.initializers.values())
-        needed = 19 if self.fp16 or any(v.dtype == ir.DataType.FLOAT16 for v in values) else 13
+        needed = self.needed
         present = model.opset_imports.setdefault("", needed)
         if present >= needed:
             return ir.passes.PassResult(model.clone(), modified=False)
@@ -46,8 +46,8 @@ class RaiseOpsetPass(ir.passes.PassBase):
             )
         except (RuntimeError, onnx.version_converter.ConvertError, *_INFERENCE) as error:
             raise InputError(
-                f"Q/DQ needs opset {needed}, and ONNX cannot raise this model from {present} "
-                f"({describe(error)}): export it again with opset {needed} or later"
+                f"{self.purpose} needs opset {needed}, and ONNX cannot raise this model from "
+                f"{present} ({describe(error)}): export it again with opset {needed} or later"
             ) from None
         ir.external_data.set_base_dir(raised.graph, folder)
         for value in [value for value in raised.graph.inputs if value.name in weights]:

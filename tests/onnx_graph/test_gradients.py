@@ -4,8 +4,8 @@ import pytest
 from int8_networks import encoder, images, mobile, result, tokens
 from int8_support import normal, save_model
 
-from trueport.int8.tuning.gradients import Backward
 from trueport.onnx_graph.files import load_model
+from trueport.onnx_graph.gradients import Backward
 from trueport.onnx_graph.runner import Runner
 
 CONSTANTS = {

@@ -11,10 +11,10 @@ import onnx_ir as ir
 from numpy.typing import NDArray
 
 from trueport.errors import describe
-from trueport.int8.tuning.linear import Floats, Window
 from trueport.onnx_graph.constants import constant_values, stored
-from trueport.onnx_graph.operators import ACTIVATIONS, BOUNDED
-from trueport.onnx_graph.runner import Operator
+from trueport.onnx_graph.layers import Floats, Window
+from trueport.onnx_graph.operators import ACTIVATIONS, BOUNDED, NORMS
+from trueport.onnx_graph.runner import Operator, Runner
 from trueport.onnx_graph.traversal import operands
 
 Array = NDArray[Any]
@@ -199,7 +199,6 @@ def _each(operators: str, rule: Rule) -> dict[str, Rule]:
 _ALL = 2**31
 _POINTWISE = " ".join([*ACTIVATIONS, *BOUNDED, "Exp Log Sqrt Pow Neg Abs Reciprocal Softplus"])
 _MOVING = "Concat Split Slice Gather GatherElements GatherND ScatterND Where Expand Tile Pad"
-_NORMS = " ".join(f"{kind}Normalization" for kind in ("Layer", "RMS", "Batch", "Instance", "Group"))
 
 RULES = {
     **_each(_POINTWISE, Rule(_pointwise, True, True)),
@@ -219,7 +218,7 @@ RULES = {
     **_each("ReduceMean ReduceSum GlobalAveragePool", Rule(_reduction)),
     **_each("ReduceMax ReduceMin ReduceL2 GlobalMaxPool", Rule(_reduction, True, True)),
     **_each("Softmax LogSoftmax", Rule(_softmax, reads_outputs=True)),
-    **_each(_NORMS, Rule(_norm, True)),
+    **dict.fromkeys(NORMS, Rule(_norm, True)),
 }
 
 
@@ -292,6 +291,14 @@ class Backward:
         energy = sum(float(np.square(each).sum()) for each in step.gradients if each is not None)
         noise = random.standard_normal(like.shape, np.float32)
         return np.asarray(noise * (energy / max(1, like.size)) ** 0.5, np.float32)
+
+
+def forward_runner(model: ir.Model) -> Runner:
+    """Shows every tensor. A runner shows integers, such as indices, of outputs only."""
+    clone = model.clone()
+    made = [value for node in clone.graph for value in node.outputs if value.name]
+    clone.graph.outputs.extend([value for value in made if not value.is_graph_output()])
+    return Runner(clone, {str(value.name) for value in made}, "cpu")
 
 
 def content(value: ir.Value | None, tensors: Mapping[str, Array]) -> Any:

@@ -1,0 +1,1 @@
+"""From FP32 to FP16 or BF16: measure, find the hazards, plan the repairs, convert, and emulate."""

@@ -1,0 +1,110 @@
+"""Which nodes are narrow, and at which shifts: repair first, and only then retreat to FP32."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import onnx_ir as ir
+from onnx_ir.passes.common import RemoveUnusedNodesPass
+
+from trueport.onnx_graph.editing import Namer
+from trueport.onnx_graph.float16.hazards import Cause, Hazards, Span
+from trueport.onnx_graph.float16.magnitudes import Magnitudes
+from trueport.onnx_graph.float16.programs import choose_shifts, spare_casts
+from trueport.onnx_graph.float16.scaling import Port, narrow_ports, ports_of
+from trueport.onnx_graph.float16.types import SINGLE, NarrowType, infer_types, is_single
+from trueport.onnx_graph.traversal import bodies, values_of
+
+
+@dataclass(frozen=True)
+class Plan:
+    narrow: NarrowType
+    magnitudes: Mapping[str, Magnitudes]  # of weights too
+    ports: set[Port]  # the narrow ones
+    ends: set[ir.Value]  # the narrow inputs and outputs of the model
+    shifts: dict[Port, int]
+    masks: list[ir.Value]
+    wide: dict[ir.Node, Cause]
+    rescaled: list[Cause]  # the tensors that would not fit without their shift
+
+
+def normalise(model: ir.Model) -> None:
+    """Every tensor gets a type and a name of its own, and every stored number an initializer."""
+    namer, seen = Namer(model), set()
+    for value in values_of(model):  # two branches may use one name
+        if value.name in seen:
+            value.name = namer.fresh(str(value.name))
+        seen.add(value.name)
+    infer_types(model)
+    for node in model.graph.all_nodes():
+        dtype = node.outputs[0].dtype
+        if node.op_type == "CastLike" and dtype:
+            node.op_type, node.attributes["to"] = "Cast", ir.AttrInt64("to", dtype)
+            node.resize_inputs(1)
+        if node.op_type == "Cast" and dtype == SINGLE and is_single(node.inputs[0]):
+            node.op_type = "Identity"
+            node.attributes.clear()
+        if node.op_type == "ConstantOfShape" and dtype == SINGLE:
+            given = node.attributes.pop("value", None)
+            filling = given.value.numpy().reshape(()) if given else np.zeros((), np.float32)
+            node.op_type = "Expand"
+            node.resize_inputs(2)
+            node.replace_input_with(1, node.inputs[0])
+            node.replace_input_with(0, namer.initializer(f"{node.outputs[0].name}_value", filling))
+    RemoveUnusedNodesPass()(model)
+
+
+def make_plan(
+    model: ir.Model,
+    magnitudes: Mapping[str, Magnitudes],
+    narrow: NarrowType,
+    kept: Mapping[str, str],
+    narrow_ends: bool = False,
+) -> Plan:
+    """`kept` has the tensors whose nodes are to stay in FP32, each with the kind of reason."""
+    values = values_of(model)
+    for value in values:
+        if value.name in magnitudes and value.type is None:  # after an operator that ONNX lacks
+            value.dtype = SINGLE
+    hazards = Hazards(model, magnitudes, narrow)
+    nodes = [node for node in model.graph.all_nodes() if ports_of(node)]
+    ports = {node: narrow_ports(node, narrow, model.opset_imports.get("", 1)) for node in nodes}
+    wide = {n: Cause("operator", ports_of(n)[-1].value) for n in nodes if not ports[n]}
+    wide |= hazards.wide | dict(_as_asked(nodes, kept))
+    spans = {port: hazards.span(port) for node in nodes for port in ports[node]}
+
+    def free() -> dict[Port, Span]:
+        return {port: span for port, span in spans.items() if port.node not in wide}
+
+    def retreat() -> dict[Port, int]:
+        shifts, unfit = choose_shifts(nodes, free())
+        wide.update((node, _misfit(ports[node], spans)) for node in unfit)
+        return retreat() if unfit else shifts
+
+    shifts = retreat()
+    ends = {v for v in (*model.graph.inputs, *model.graph.outputs) if narrow_ends and is_single(v)}
+    varying = [value for value in values if is_single(value) and not value.is_initializer()]
+    if spared := spare_casts({n: ports[n] for n in nodes if n not in wide}, varying, ends):
+        wide |= {node: Cause("casts", node.outputs[0]) for node in spared}
+        shifts = retreat() if shifts else shifts
+    rescaled = {
+        port.value: Cause("overflow" if span.least > 0 else "underflow", port.value)
+        for port, span in free().items()
+        if not span.least <= 0 <= span.most
+    }
+    wide = {node: wide[node] for node in nodes if node in wide and not bodies(node)}
+    return Plan(
+        narrow, magnitudes, {*free()}, ends, shifts, hazards.masks, wide, [*rescaled.values()]
+    )
+
+
+def _as_asked(nodes: list[ir.Node], kept: Mapping[str, str]) -> Iterator[tuple[ir.Node, Cause]]:
+    for node in nodes:
+        for value in (port.value for port in ports_of(node) if port.value.name in kept):
+            yield node, Cause(kept[str(value.name)], value)
+
+
+def _misfit(ports: list[Port], spans: Mapping[Port, Span]) -> Cause:
+    """The tensor that asks the most of a shift, and in which direction."""
+    port = max(ports, key=lambda each: max(spans[each].least, -spans[each].most))
+    return Cause("overflow" if spans[port].least > -spans[port].most else "underflow", port.value)
