@@ -26,16 +26,21 @@ def module_of(node: ir.Node | None) -> str:
     return ".".join(node.name.split("/")[1:-1]) if node.name and node.name[0] == "/" else ""
 
 
+def modules_around(node: ir.Node | None) -> list[str]:
+    """Its module, and each that holds that one."""
+    parts = module_of(node).split(".")
+    return [".".join(parts[: end + 1]) for end, part in enumerate(parts) if part]
+
+
 def module_near(value: ir.Value) -> str:
     """That of its producer, or else of a reader: an optimizer's new nodes record none."""
     return next(filter(None, map(module_of, (value.producer(), *value.consumers()))), "")
 
 
-def placed(value: ir.Value) -> str:
-    """A tensor's name, and its module if the name does not tell that."""
-    module = module_near(value)
-    is_told = module in str(value.name).replace("/", ".")
-    return str(value.name) if is_told else f"{value.name} in {module}"
+def placed(value: ir.Value, name: str = "") -> str:
+    """A tensor's name, or another for it, and its module if the name does not tell that."""
+    module, name = module_near(value), name or str(value.name)
+    return name if module in name.replace("/", ".") else f"{name} in {module}"
 
 
 def key(node: ir.Node) -> str:

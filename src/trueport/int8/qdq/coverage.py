@@ -10,7 +10,7 @@ from trueport.int8.codes.quantize import CODES
 from trueport.int8.qdq.plan import Reason
 from trueport.int8.targets.base import Target
 from trueport.onnx_graph.diagnostics import Diagnostic, build_report
-from trueport.onnx_graph.traversal import key, title
+from trueport.onnx_graph.traversal import key, placed, title
 from trueport.report import Report
 from trueport.report.model import Status
 from trueport.report.pictures import Profile
@@ -24,10 +24,11 @@ class Coverage:
     layers: Sequence[ir.Node]
     floats: Mapping[str, Reason]
     costs: Mapping[str, int | None]  # multiply-adds, if the shapes are known
+    added: int = 0  # multiply-adds in float that the float model does not have
 
     @property
     def total(self) -> int:
-        return sum(filter(None, self._live().values()))
+        return sum(filter(None, self._live().values())) + self.added
 
     @property
     def share(self) -> float:
@@ -76,7 +77,9 @@ class Coverage:
 
     def _left_in_float(self) -> Iterator[Diagnostic]:
         reasons = self._by_title()
+        places = {title(each): placed(each.outputs[0], title(each)) for each in self.layers}
         for kind in dict.fromkeys(reason.kind for reason in reasons.values()):
             details = {name: each.detail for name, each in reasons.items() if each.kind == kind}
-            message = f"left {counted(len(details), 'layer')} in float: {detailed(details)}"
+            shown = {places[name]: detail for name, detail in details.items()}
+            message = f"left {counted(len(details), 'layer')} in float: {detailed(shown)}"
             yield from CODES.about(f"float-layer/{kind}", list(details), message)

@@ -16,7 +16,7 @@ from trueport.onnx_graph.constants import constant_values, stored
 from trueport.onnx_graph.layers import factors, layers_of
 from trueport.onnx_graph.operators import ACTIVATIONS
 from trueport.onnx_graph.shapes import Shapes
-from trueport.onnx_graph.traversal import key, readers, source, title
+from trueport.onnx_graph.traversal import key, modules_around, readers, source, title
 
 _TYPES = (ir.DataType.FLOAT, ir.DataType.FLOAT16)
 
@@ -38,12 +38,13 @@ class Plan:
 
 
 def excluded_layers(nodes: Sequence[ir.Node], patterns: Sequence[str]) -> set[ir.Node]:
-    """The layers that have such a name, or that multiply or give a tensor that has."""
+    """The layers that have such a name, or whose module, factor or result has."""
     named: dict[str, list[ir.Node]] = {}
     for layer in nodes:
-        for name in (title(layer), key(layer), *(str(value.name) for value in factors(layer))):
+        tensors = (str(value.name) for value in factors(layer))
+        for name in (title(layer), key(layer), *tensors, *modules_around(layer)):
             named.setdefault(name, []).append(layer)
-    names = matching(named, patterns, "no layer, nor a tensor of one,")
+    names = matching(named, patterns, "no layer, nor a tensor or module of one,")
     return {layer for name in names for layer in named[name]}
 
 

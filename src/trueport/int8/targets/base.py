@@ -18,6 +18,8 @@ class Target:
     longest_attention: int  # in keys
     epilogue: Collection[str]  # fused into the convolution before them
     commuting: Collection[str]  # a Q or a DQ moves across these
+    can_saturate: bool = False  # its kernels do, on some processors
+    shrinks_tables: bool = False  # embeddings are stored in INT8
     quantizes_skips: bool = False  # the skip input of a convolutional block's Add
     pools: Collection[str] = ()  # quantized between two INT8 layers
     quantized_outputs: Collection[str] = ()  # fused only if their result is quantized too

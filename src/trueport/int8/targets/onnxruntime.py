@@ -13,5 +13,7 @@ TARGET = Target(
     longest_attention=512,
     epilogue={"Relu", "Clip"},
     commuting={"MaxPool"},
+    can_saturate=True,
+    shrinks_tables=True,
     quantized_outputs={"Conv", "Add"},
 )

@@ -14,7 +14,9 @@ from trueport.int8.qdq.passes.insertion import (
     InsertUnsignedPass,
     kernel_outputs,
 )
+from trueport.int8.qdq.passes.tables import ShrinkTablesPass
 from trueport.int8.qdq.plan import Plan, Reason
+from trueport.int8.qdq.saturation import unsafe_layers
 from trueport.int8.targets import FP16_TARGETS, TARGETS
 from trueport.int8.tuning.prepared import PreparedModel
 from trueport.int8.tuning.recipe import Arrays, Recipe, arrays_file, read_recipe
@@ -47,7 +49,9 @@ class Built:
 
     def report(self, path: Path, files: Sequence[Path], found: Sequence[Diagnostic] = ()) -> Report:
         written = self.coverage.written(TARGETS[self.recipe.target], files)
-        return self.coverage.report(path, [*found, *self.decisions], [written], self._profile())
+        return self.coverage.report(
+            path, [*found, *self.decisions, *unsafe_layers(self.model)], [written], self._profile()
+        )
 
     def _profile(self) -> Profile:
         layers = (
@@ -75,7 +79,17 @@ def plan_of(prepared: PreparedModel, recipe: Recipe) -> tuple[Plan, Coverage]:
         if reason.kind == "missing":
             plan.floats[name] = Reason("unmeasured", reason.detail)
     costs = {name: each.multiply_adds for name, each in recipe.layers.items()}
-    return plan, Coverage([*prepared.layers.values()], plan.floats, costs)
+    rotations = sum(_rotation_cost(prepared, recipe, plan, name) for name in recipe.tensors)
+    return plan, Coverage([*prepared.layers.values()], plan.floats, costs, rotations)
+
+
+def _rotation_cost(prepared: PreparedModel, recipe: Recipe, plan: Plan, tensor: str) -> int:
+    per_token = recipe.tensors[tensor].per_token
+    reader = next((each for each in prepared.readers[tensor] if each in plan.inputs), None)
+    if not per_token or per_token.rotation == 1 or not reader:
+        return 0
+    outputs: int = prepared.linear[reader].matrix().shape[1]
+    return (recipe.layers[reader].multiply_adds or 0) // outputs * per_token.rotation
 
 
 def build(prepared: PreparedModel, recipe: Recipe, arrays: Arrays) -> Built:
@@ -107,7 +121,8 @@ def build(prepared: PreparedModel, recipe: Recipe, arrays: Arrays) -> Built:
             for value, like in kernel_outputs(layers, model.graph, prepared.target).items()
             if like.name in recipe.tensors
         }
-        InsertUnsignedPass(layers, written, written | by_value)(model)
+        InsertUnsignedPass(layers, written, written | by_value, recipe.safe_weights)(model)
+        ShrinkTablesPass(recipe.tables)(model)
     RemoveUnusedNodesPass()(model)
     rename_smoothed(model, prepared, recipe, plan.inputs)
     name_shifts(model, forms)
@@ -132,7 +147,7 @@ def replay(path: Path, source: Path, output: Path) -> Report:
     check_outputs([output, data_file(output)], inputs)
     if recipe.model != fingerprint(path, model):
         raise InputError(f"{source}: is for another model than {path}: quantize with --data again")
-    prepared = PreparedModel(model, path, TARGETS[recipe.target], recipe.fp16)
+    prepared = PreparedModel(model, path, TARGETS[recipe.target], recipe.fp16, recipe.safe_weights)
     del model
     with located(source):
         _check(recipe, arrays, prepared)
@@ -151,6 +166,8 @@ def _check(recipe: Recipe, arrays: Arrays, prepared: PreparedModel) -> None:
         "layers: the model has no": recipe.layers.keys() - prepared.layers.keys(),
         "layers: there is no entry for": prepared.layers.keys() - recipe.layers.keys(),
         f"tensors: {recipe.target} quantizes no": recipe.tensors.keys() - prepared.readers.keys(),
+        f"tables: {recipe.target} shrinks no": {*recipe.tables}
+        - {str(v.name) for v in prepared.tables},
     }.items():
         if names:
             raise InputError(f"{problem} {listed(sorted(names))}")

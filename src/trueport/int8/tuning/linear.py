@@ -9,6 +9,7 @@ import onnx_ir as ir
 from numpy.typing import NDArray
 
 from trueport.int8.qdq.passes.insertion import weight_scale
+from trueport.int8.qdq.saturation import NO_PAIRS, Pairs
 from trueport.onnx_graph.constants import stored
 from trueport.onnx_graph.layers import channel_axis, factors, is_layer
 
@@ -21,9 +22,10 @@ class Linear:
 
     node: ir.Node
     shape: tuple[int, ...]  # of the weights
+    is_safe: bool = False  # whether no pair of them may saturate a kernel
 
     @staticmethod
-    def of(node: ir.Node) -> "Linear | None":
+    def of(node: ir.Node, is_safe: bool = False) -> "Linear | None":
         if not is_layer(node) or node.op_type == "ConvTranspose":
             return None
         (data, weight), attributes = factors(node), node.attributes
@@ -36,7 +38,7 @@ class Linear:
             and not attributes.get_int("transA", 0)
             and attributes.get_float("alpha", 1.0) == attributes.get_float("beta", 1.0) == 1
         )
-        return Linear(node, shape) if is_plain else None
+        return Linear(node, shape, is_safe) if is_plain else None
 
     @property
     def axis(self) -> int:
@@ -46,6 +48,15 @@ class Linear:
     @property
     def taps(self) -> int:
         return math.prod(self.shape[2:])
+
+    @property
+    def pairs(self) -> Pairs:
+        return Pairs.of(self.node, self.shape) if self.is_safe else NO_PAIRS
+
+    def steps(self, matrix: Floats) -> Floats:
+        """The scale that each output's weights will get, in a shape that divides the matrix."""
+        rows = matrix.reshape(-1, matrix.shape[2])
+        return weight_scale(rows, 0, self.pairs.peaks(rows)).reshape(*matrix.shape[:2], 1)
 
     def matrix(self) -> Floats:
         """Groups, outputs of a group, inputs of a group."""
@@ -74,8 +85,3 @@ def by_input(matrix: Floats, row: Floats) -> Floats:
 def multiply(rows: Floats, matrix: Floats) -> Floats:
     grouped = rows.reshape(len(rows), len(matrix), -1).swapaxes(0, 1)
     return (grouped @ matrix.swapaxes(1, 2)).swapaxes(0, 1).reshape(len(rows), -1)
-
-
-def steps(matrix: Floats) -> Floats:
-    """The scale that each output's weights will get, in a shape that divides the matrix."""
-    return weight_scale(matrix.reshape(-1, matrix.shape[2]), 0).reshape(*matrix.shape[:2], 1)

@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from trueport.errors import located
+from trueport.int8.qdq.passes.tables import row_codes
 from trueport.int8.tuning import rows
 from trueport.int8.tuning.linear import Floats
 from trueport.int8.tuning.options import Effort
@@ -18,6 +19,7 @@ from trueport.onnx_graph.float16.magnitudes import refuse_nan
 from trueport.onnx_graph.gradients import Array, Backward, forward_runner, widened
 from trueport.onnx_graph.layers import factors
 from trueport.onnx_graph.runner import arrays_of, outputs_of
+from trueport.onnx_graph.traversal import key
 
 Probe = Callable[[Batch, Outputs, np.random.Generator], Mapping[str, Floats]]
 
@@ -35,6 +37,7 @@ class Observations:
     layers: dict[str, list[PackedRows]] = field(default_factory=dict)
     tensors: dict[str, list[PackedRows]] = field(default_factory=dict)  # that no Linear reads
     products: dict[str, list[Product]] = field(default_factory=dict)
+    tables: dict[str, list[float]] = field(default_factory=dict)  # the loss of each lookup
     example: dict[str, Array] = field(default_factory=dict)  # one run; big floats as shapes only
     probed: int = 0
     batches: int = 0
@@ -48,7 +51,7 @@ class Observations:
                 low, high = groups[self.batches % _GROUPS]
                 np.minimum(low, ends[0], out=low)
                 np.maximum(high, ends[1], out=high)
-        for kind in ("layers", "tensors", "products"):
+        for kind in ("layers", "tensors", "products", "tables"):
             for name, parts in getattr(other, kind).items():
                 getattr(self, kind).setdefault(name, []).extend(parts)
         self.example = self.example or other.example
@@ -67,7 +70,8 @@ class Observer:
         self.backward = Backward(prepared.model)
         self._outputs = [str(value.name) for value in prepared.model.graph.outputs]
         self.runner = forward_runner(prepared.model)
-        self._kept = self.backward.needed | prepared.readers.keys() | set(self._outputs)
+        self._lookups = {key(n): str(v.name) for v, nodes in prepared.tables.items() for n in nodes}
+        self._kept = {*self.backward.needed, *prepared.readers, *self._outputs, *self._lookups}
         self._axes: dict[str, int | None] = {}
         for name, readers in prepared.readers.items():
             axes = {prepared.linear[each].axis for each in readers if each in prepared.linear}
@@ -127,6 +131,11 @@ class Observer:
             if min(first.ndim, second.ndim) > 1:
                 product = rows.of_product(first, second, gradient, _PRODUCT_ROWS, random)
                 found.products[name] = [product]
+        elif table := self._lookups.get(name):
+            exact = tensors[name].reshape(-1, gradient.shape[-1])
+            errors = np.multiply(*row_codes(exact)) - exact
+            loss = np.square(gradient.reshape(errors.shape) * errors).sum()
+            found.tables.setdefault(table, []).append(float(loss))
         if name in prepared.readers:
             readers = prepared.readers[name]
             if not any(each in prepared.linear or each in prepared.products for each in readers):

@@ -8,6 +8,7 @@ import onnx_ir as ir
 from trueport.errors import InputError, located
 from trueport.int8.qdq.passes import prepare
 from trueport.int8.qdq.passes.insertion import kernel_outputs
+from trueport.int8.qdq.passes.tables import lookups
 from trueport.int8.qdq.plan import Plan, Planner, dtype_of
 from trueport.int8.targets.base import Target
 from trueport.int8.tuning.linear import Linear
@@ -19,7 +20,10 @@ from trueport.onnx_graph.traversal import key
 class PreparedModel:
     """Holds the float model whose names a recipe uses."""
 
-    def __init__(self, model: ir.Model, path: Path, target: Target, fp16: bool) -> None:
+    def __init__(
+        self, model: ir.Model, path: Path, target: Target, fp16: bool, safe_weights: bool
+    ) -> None:
+        self.safe_weights = safe_weights
         with located(path):
             self.model = prepare(model, fp16)
             self.target, self.shapes = target, Shapes(self.model)
@@ -34,11 +38,12 @@ class PreparedModel:
 
         widest = self.plan(dict.fromkeys(self.values, 1.0))
         self.candidates = [name for name in self.layers if name not in widest.floats]
-        views = {name: Linear.of(self.layers[name]) for name in self.candidates}
+        views = {name: Linear.of(self.layers[name], safe_weights) for name in self.candidates}
         self.linear = {name: view for name, view in views.items() if view}
         self.products = [name for name in self.candidates if self._is_product(self.layers[name])]
         chosen = {self.layers[name] for name in self.candidates}
         self.written = kernel_outputs(chosen, self.model.graph, target)  # by integer kernels
+        self.tables = lookups(self.model) if target.shrinks_tables else {}
         # Each activation that can be quantized, with the nodes that then read it.
         self.readers: dict[str, list[str]] = {str(v.name): [] for v in self.written.values()}
         for name, indices in widest.inputs.items():

@@ -15,16 +15,17 @@ from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, TypeAdapter, fie
 from trueport.errors import InputError, describe
 from trueport.int8.formats.base import validated
 from trueport.int8.targets import TARGETS
+from trueport.int8.tuning.per_token import BLOCKS
 from trueport.report.files import read_within, refuse_over, replacing
 
-FORMAT = 1
+FORMAT = 2  # 1 has the defaults of safe_weights, tables and per_token
 MAX_BYTES = 8 << 20
 MAX_ARRAY_BYTES = 8 << 30
 Arrays = dict[tuple[str, str], NDArray[Any]]  # by kind, and by tensor or layer
 
 _HEAD = """\
 # Replay with: trueport int8 quantize MODEL.onnx --recipe THIS_FILE -o OUT.onnx
-# You may edit precision, rounding, bias_correction, range and fp32_tensors.
+# You may edit precision, rounding, bias_correction, range, tables and fp32_tensors.
 """
 
 
@@ -38,9 +39,14 @@ class Smoothing(_Strict):
     into: str | None = None  # the node that takes it in; without one it needs a Mul and an Add
 
 
+class PerToken(_Strict):
+    rotation: Literal[BLOCKS]  # type: ignore[valid-type]
+
+
 class Tensor(_Strict):
     range: tuple[FiniteFloat, FiniteFloat]  # after smoothing
     smoothing: Smoothing | None = None
+    per_token: PerToken | None = None
 
     @field_validator("range")
     @classmethod
@@ -70,6 +76,8 @@ class Recipe(_Strict):
     target: Literal[tuple(TARGETS)]  # type: ignore[valid-type]
     fp16: bool = False
     fp32_tensors: list[str] = []
+    safe_weights: bool = False
+    tables: list[str] = []  # the embeddings that are stored in INT8
     layers: dict[str, Layer]
     tensors: dict[str, Tensor]
 
@@ -79,11 +87,13 @@ class Recipe(_Strict):
         return self.model_copy(update={"layers": self.layers | changed})
 
     def seal(self, arrays: bytes) -> str:
-        """Ties the arrays to the smoothing that they were computed for."""
+        """Ties the arrays to the choices that they were computed for."""
         smoothed = sorted(
             (n, t.smoothing.model_dump_json()) for n, t in self.tensors.items() if t.smoothing
         )
-        return hashlib.sha256(arrays + repr(smoothed).encode()).hexdigest()
+        turned = sorted((n, t.per_token.rotation) for n, t in self.tensors.items() if t.per_token)
+        choices = [*smoothed, *turned, *["safe_weights"] * self.safe_weights]
+        return hashlib.sha256(arrays + repr(choices).encode()).hexdigest()
 
 
 def recipe_files(output: Path) -> tuple[Path, Path]:
@@ -118,8 +128,9 @@ def read_recipe(path: Path) -> tuple[Recipe, Arrays]:
         packed = read_within(arrays_file(path), MAX_ARRAY_BYTES, "a recipe's arrays")
         if recipe.seal(packed) != recipe.arrays:
             raise InputError(
-                f"its smoothing was edited, or {arrays_file(path).name} is of another run. "
-                "Ranges and weights depend on both: undo that, or quantize with --data again"
+                "its smoothing was edited, or per_token or safe_weights, or "
+                f"{arrays_file(path).name} is of another run. "
+                "Ranges and weights depend on those: undo that, or quantize with --data again"
             )
         with np.load(io.BytesIO(packed), allow_pickle=False) as stored:
             size = sum(each.file_size for each in stored.zip.infolist())
@@ -161,6 +172,6 @@ def _parsed(content: bytes) -> Recipe:
         raise InputError(f"not a recipe: {' '.join(str(error).split())[:200]}") from None
     if not isinstance(document, dict) or not isinstance(document.get("format"), int):
         raise InputError("not a recipe: it has no number under 'format'")
-    if document["format"] != FORMAT:
-        raise InputError(f"has format {document['format']}, and this trueport reads {FORMAT}")
+    if not 1 <= document["format"] <= FORMAT:
+        raise InputError(f"has format {document['format']}, and this trueport reads 1 to {FORMAT}")
     return validated(TypeAdapter(Recipe), document)

@@ -1,13 +1,15 @@
 """The edits of weights that a recipe asks for, before any Q/DQ: scaling, shifting, rounding."""
 
 from collections.abc import Collection, Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import onnx_ir as ir
 from numpy.typing import NDArray
 
-from trueport.int8.tuning.linear import Floats, Linear, by_input, steps
+from trueport.int8.tuning.linear import Floats, Linear, by_input
+from trueport.int8.tuning.per_token import read_per_token, rotated
 from trueport.int8.tuning.prepared import PreparedModel
 from trueport.int8.tuning.recipe import Arrays, Recipe
 from trueport.onnx_graph.constants import stored
@@ -35,14 +37,26 @@ class Rewriter:
                     r for r in self._prepared.readers[name] if smoothing.into or r in quantized
                 ]
                 self._smooth_readers(name, readers, is_folded=bool(smoothing.into))
+        turned = [
+            (readers, tensor.per_token.rotation)
+            for name, tensor in self._recipe.tensors.items()
+            if tensor.per_token
+            and (readers := [each for each in self._prepared.readers[name] if each in quantized])
+        ]
+        for readers, block in turned:
+            for layer in map(self._linear, readers):
+                weight = layer.weight(rotated(layer.matrix(), block))
+                _set_constant(layer.node, 1, weight, self._namer)
         for name in self._prepared.linear:
             if name in quantized:
                 self._round(name)
-        # Last, since it scales whole outputs of a layer, which leaves their codes as they are.
+        # After the rounding, since it scales whole outputs of a layer, which leaves their codes as they are.
         for name, smoothing in smoothings.items():
             if smoothing.into:
                 vectors = self._arrays["folded_scale", name], self._arrays["folded_shift", name]
                 _rescale(self.nodes[smoothing.into], *vectors, self._namer)
+        for readers, block in turned:  # last, since it parts each layer from its bias
+            read_per_token([self.nodes[each] for each in readers], block, self._namer)
 
     def _smooth_readers(self, name: str, readers: list[str], is_folded: bool) -> None:
         scale, shift = self._arrays["scale", name], self._arrays["shift", name]
@@ -63,14 +77,14 @@ class Rewriter:
         layer, choices = self._linear(name), self._recipe.layers[name]
         if choices.rounding == "compensated":
             matrix = layer.matrix()
-            step = steps(matrix)
+            step = layer.steps(matrix)
             codes = np.rint(matrix / step) + self._arrays["nudges", name]
             _set_constant(layer.node, 1, layer.weight(codes * step), self._namer)
         if choices.bias_correction:
             _add_bias(layer.node, self._arrays["correction", name], self._namer)
 
     def _linear(self, name: str) -> Linear:
-        return Linear(self.nodes[name], self._prepared.linear[name].shape)
+        return replace(self._prepared.linear[name], node=self.nodes[name])
 
 
 def rename_smoothed(

@@ -18,6 +18,11 @@ class Trial:
         return self.score - self.standard_error >= goal
 
 
+def allowed_loss(goal: float, power: float, ratio: float = _FIRST_RATIO) -> float:
+    """The sum of the layers' losses at which the score should just reach the goal."""
+    return float(((1 - goal) / ratio) ** (1 / power))
+
+
 class Search:
     """Layers go to float in the order of their loss for each multiply-add.
 
@@ -38,7 +43,7 @@ class Search:
         while len(trials) < most:
             passed = [self._spent(each.floats) for each in trials if each.reaches(goal)]
             failed = [self._left(each.floats) for each in trials if not each.reaches(goal)]
-            allowed = ((1 - goal) / ratio) ** (1 / power)
+            allowed = allowed_loss(goal, power, ratio)
             if failed:  # do not creep up on the goal, with so few trials
                 is_last = len(trials) == most - 1 and not passed
                 allowed = min(allowed, 0.9 * min(failed)) * (0.5 if is_last else 1)

@@ -19,6 +19,7 @@ from trueport.int8.targets import TARGETS
 from trueport.int8.tuning.build import Built, build, plan_of
 from trueport.int8.tuning.observer import Observations, Observer
 from trueport.int8.tuning.optimization.optimizer import Optimizer
+from trueport.int8.tuning.optimization.smoothing import Repairs
 from trueport.int8.tuning.options import EFFORTS, Options
 from trueport.int8.tuning.prepared import PreparedModel
 from trueport.int8.tuning.recipe import (
@@ -31,7 +32,7 @@ from trueport.int8.tuning.recipe import (
     write_recipe,
 )
 from trueport.int8.tuning.rewrite import Rewriter
-from trueport.int8.tuning.search import Search, Trial
+from trueport.int8.tuning.search import Search, Trial, allowed_loss
 from trueport.onnx_graph.arguments import Data
 from trueport.onnx_graph.data.batches import Batch
 from trueport.onnx_graph.data.dataset import Dataset
@@ -39,6 +40,7 @@ from trueport.onnx_graph.diagnostics import Diagnostic
 from trueport.onnx_graph.fidelity import findings
 from trueport.onnx_graph.fidelity.goal import MetricFunction
 from trueport.onnx_graph.fidelity.judge import Judge
+from trueport.onnx_graph.fidelity.padding import Tokens
 from trueport.onnx_graph.fidelity.recognition import Outline
 from trueport.onnx_graph.files import (
     data_file,
@@ -59,8 +61,10 @@ from trueport.report.destinations import check_outputs
 from trueport.report.text import beside, counted, detailed
 
 _USUAL_SHARE = 0.9  # of the multiply-adds that can be INT8
+_ROTATIONS = 0.6  # of the others
 _FEW_SAMPLES = 16
 _COSINE_GOAL = 0.995
+_OFFSET_GOAL = 0.99  # where outputs are mostly a constant, which takes up codes
 # A few numbers are mostly a decision. Margins that scatter about zero flip arccos(cosine) / pi of
 # the time, which is 1% here.
 _NARROW_GOAL = 0.9995
@@ -78,7 +82,8 @@ def tune(path: Path, data: Data, output: Path, options: Options) -> Report:
     files = recipe_files(output)
     check_outputs([output, data_file(output), *files], [path, *weight_files(model), *dataset.files])
     digest = fingerprint(path, model)
-    prepared = PreparedModel(model, path, TARGETS[options.target], options.fp16)
+    target = TARGETS[options.target]
+    prepared = PreparedModel(model, path, target, options.fp16, target.can_saturate)
     del model
     excluded = {key(each) for each in excluded_layers([*prepared.layers.values()], options.exclude)}
     if excluded.issuperset(prepared.candidates):
@@ -125,6 +130,7 @@ class Tuner:
         self._expected = [first, *self._run(tasks)]
         self._judge = self._judge.again(self._held, self._expected, self._expected)
         self._goal = _usual_goal(self._judge) if options.goal.least is None else options.goal.least
+        self._power = self._judge.steering.power if self._judge.steering else 1.0
 
     def draft(self, digest: str, excluded: set[str]) -> Recipe:
         """The recipe with every layer in INT8 that can be."""
@@ -134,7 +140,8 @@ class Tuner:
         backward = self._observer.backward
         del self._observer, found
         release_memory()
-        optimizer = Optimizer(prepared, observed, backward, self._effort)
+        allowed = allowed_loss(self._goal, self._power) * observed.probed
+        optimizer = Optimizer(prepared, observed, backward, self._effort, self._repairs(allowed))
         peaks = {name: np.abs(observed.ends.get(name, np.nan)).max() for name in prepared.readers}
         usable = [name for name, peak in peaks.items() if peak < ABSURD_ABOVE]
         optimizer.choose(usable, self._run)
@@ -149,8 +156,14 @@ class Tuner:
             return prepared.shapes.shape(value) if seen is None else seen.shape
 
         recipe = Recipe(
-            format=FORMAT, model=digest, target=prepared.target.name, layers={}, tensors={}
+            format=FORMAT,
+            model=digest,
+            target=prepared.target.name,
+            layers={},
+            tensors={},
+            safe_weights=prepared.safe_weights,
         )
+        recipe.tables = [n for n, losses in observed.tables.items() if sum(losses) <= allowed]
         for name, layer in prepared.layers.items():
             is_int8 = name in prepared.candidates and name not in excluded
             recipe.layers[name] = Layer(
@@ -163,7 +176,11 @@ class Tuner:
             )
         for name in usable:
             ends = _short(optimizer.grids[name].low), _short(optimizer.grids[name].high)
-            recipe.tensors[name] = Tensor(range=ends, smoothing=optimizer.smoothings.get(name))
+            recipe.tensors[name] = Tensor(
+                range=ends,
+                smoothing=optimizer.smoothings.get(name),
+                per_token=optimizer.per_token.get(name),
+            )
         if self._options.fp16:
             recipe.fp16 = True
             self.arrays |= self._magnitudes(recipe)
@@ -179,7 +196,8 @@ class Tuner:
         if options.min_int8_share is not None:
             budget = sum(cost.values()) - options.min_int8_share * widest.total
         else:
-            budget = sum(cost.values()) * (1 - _USUAL_SHARE if options.goal.least is None else 1)
+            least = _USUAL_SHARE if options.goal.least is None else 0
+            budget = sum(cost.values()) - least * (sum(cost.values()) + widest.added)
         last: dict[tuple[str, ...], Built] = {}  # one model at a time is in memory
         judges: dict[tuple[str, ...], Judge] = {}
 
@@ -196,10 +214,16 @@ class Tuner:
             return Trial(floats, figure.value, figure.standard_error)
 
         search = Search({name: self._loss.get(name, 0.0) for name in cost}, cost, budget)
-        power = self._judge.steering.power if self._judge.steering else 1.0
-        trials = search.run(judge, self._goal, power, self._effort.trials)
+        trials = search.run(judge, self._goal, self._power, self._effort.trials)
         best, verdict = built(trials[0].floats), judges[tuple(trials[0].floats)]
         return best, [*self._diagnostics(verdict, len(trials), best.coverage.share)]
+
+    def _repairs(self, allowed: float) -> Repairs | None:
+        """For text, whose tokens differ in size far more than the patches of an image do."""
+        if not Tokens.of(self._held[0].feeds):
+            return None
+        spare = 1 - max(_USUAL_SHARE, self._options.min_int8_share or 0)
+        return Repairs(allowed / len(self._prepared.readers), _ROTATIONS * spare)
 
     def _run(self, tasks: Iterable[Callable[[], T]]) -> Iterator[T]:
         for result in in_order(tasks, self._jobs, queued=self._jobs):
@@ -254,7 +278,11 @@ class Tuner:
 def _usual_goal(judge: Judge) -> float:
     if judge.steering:
         return judge.steering.goal
-    return _NARROW_GOAL if all(each.is_narrow for each in judge.outputs.values()) else _COSINE_GOAL
+    outputs = judge.outputs.values()
+    if all(each.is_narrow for each in outputs):
+        return _NARROW_GOAL
+    is_offset = (each.worst and each.score.signal > 2 * each.worst.signal for each in outputs)
+    return _OFFSET_GOAL if all(is_offset) else _COSINE_GOAL
 
 
 def _of_recipe(built: Built, path: Path) -> Diagnostic:
@@ -268,6 +296,10 @@ def _of_recipe(built: Built, path: Path) -> Diagnostic:
         f"{counted(sum(each.bias_correction for each in layers), 'bias correction')}, and "
         f"{counted(compensated, 'layer')} with compensated rounding"
     )
+    if per_token := sum(bool(each.per_token) for each in recipe.tensors.values()):
+        message += f"; {counted(per_token, 'tensor')} scaled token by token"
+    if recipe.tables:
+        message += f"; {counted(len(recipe.tables), 'embedding table')} in INT8"
     return CODES.one("written/recipe", path, message)
 
 

@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 import onnx_ir as ir
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from trueport.int8.qdq.plan import Plan, dtype_of
+from trueport.int8.qdq.saturation import largest_sums
 from trueport.int8.ranges import STEPS
 from trueport.int8.targets.base import Target
 from trueport.onnx_graph.constants import stored
@@ -60,11 +61,13 @@ class InsertUnsignedPass(ir.passes.InPlacePass):
 
     - All readers of a tensor in `written` get it from its DQ, or its producer would not fuse.
     - Of any other tensor, only `layers` do.
+    - With `is_safe`, a weight's scale leaves room for the sum of each pair.
     """
 
     layers: Collection[ir.Node]
     written: Collection[ir.Value]
     ranges: Mapping[ir.Value, tuple[float, float]]
+    is_safe: bool
 
     def call(self, model: ir.Model) -> ir.passes.PassResult:
         namer = Namer(model)
@@ -93,7 +96,8 @@ class InsertUnsignedPass(ir.passes.InPlacePass):
                 continue
             axis = weight_axis(layer, weight) if index else None
             content = stored(weight)
-            scale = weight_scale(content, axis)
+            sums = largest_sums(layer, content) if index and self.is_safe else np.zeros(())
+            scale = weight_scale(content, axis, sums.max() if axis is None else sums)
             offsets = stored(bias) if bias and bias.const_value and data in self.ranges else None
             if bias and offsets is not None and offsets.shape == scale.shape:
                 step = np.float32(unsigned_grid(*self.ranges[data])[0])
@@ -105,10 +109,10 @@ class InsertUnsignedPass(ir.passes.InPlacePass):
             _store(layer, index, codes, scale, axis, namer)
 
 
-def weight_scale(weight: NDArray[Any], axis: int | None) -> NDArray[Any]:
-    """The least positive scales that keep every code within -127 to 127."""
+def weight_scale(weight: NDArray[Any], axis: int | None, sums: ArrayLike = 0) -> NDArray[Any]:
+    """The least positive scales that keep every code, and `sums`, within -127 to 127."""
     others = tuple(each for each in range(weight.ndim) if each != axis)
-    peak = np.maximum(weight.max(others), -weight.min(others)).astype(np.float64)
+    peak = np.maximum(np.maximum(weight.max(others), -weight.min(others)), sums).astype(np.float64)
     # A dead channel gets an ordinary scale: runtimes divide the bias by it.
     peak = np.where(peak > peak.max() * 2.0**-24, peak, peak.max() or 1.0)
     scale = (peak / STEPS).astype(weight.dtype)

@@ -14,10 +14,10 @@ from trueport.int8.tuning.observer import Observations
 from trueport.int8.tuning.optimization import products, rounding, smoothing
 from trueport.int8.tuning.optimization.folding import Fold, Labels, Tracer
 from trueport.int8.tuning.optimization.grids import Grid
-from trueport.int8.tuning.optimization.smoothing import Constraints
+from trueport.int8.tuning.optimization.smoothing import Constraints, Repairs
 from trueport.int8.tuning.options import Effort
 from trueport.int8.tuning.prepared import PreparedModel
-from trueport.int8.tuning.recipe import Arrays, Smoothing
+from trueport.int8.tuning.recipe import Arrays, PerToken, Smoothing
 from trueport.int8.tuning.rows import Rows
 from trueport.onnx_graph.gradients import Backward
 from trueport.onnx_graph.layers import factors
@@ -32,14 +32,21 @@ class Optimizer:
     """It uses up the observations as it goes, to free the memory."""
 
     def __init__(
-        self, prepared: PreparedModel, observed: Observations, backward: Backward, effort: Effort
+        self,
+        prepared: PreparedModel,
+        observed: Observations,
+        backward: Backward,
+        effort: Effort,
+        repairs: Repairs | None,
     ) -> None:
+        self._repairs = repairs
         self._prepared, self._observed, self._effort = prepared, observed, effort
         self._tracer = Tracer(prepared, observed.example, backward)
         self._is_symmetric = prepared.target.is_symmetric
         self._attended: dict[str, tuple[Floats, Floats]] = {}  # values that a fold has changed
         self.grids: dict[str, Grid] = {}
         self.smoothings: dict[str, Smoothing] = {}
+        self.per_token: dict[str, PerToken] = {}
         self.arrays: Arrays = {}
         self.loss: dict[str, float] = {}  # of each layer, for one sample
 
@@ -76,6 +83,8 @@ class Optimizer:
             layers, np.array(observed.ends[name]), observed.probed / observed.batches, constraints
         )
         self.grids[name] = chosen.grid
+        if chosen.rotation:
+            self.per_token[name] = PerToken(rotation=chosen.rotation)
         if not chosen.is_neutral:
             self.arrays["scale", name], self.arrays["shift", name] = chosen.scale, chosen.shift
             shifted, into = bool(chosen.shift.any()), fold.into if fold else None
@@ -99,6 +108,8 @@ class Optimizer:
         if fold and not fold.labels.size == fold.labels.shape[axis] == channels:
             fold = None
         free = replace(fixed, strengths=self._effort.strengths, least_gain=_FOLDED_GAIN)
+        if axis == -1 and value not in prepared.written:
+            free = replace(free, repairs=self._repairs)
         if fold:
             # A Conv pads with zeros, which a shift would not reach.
             shifts = fold.can_shift and axis == -1

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from trueport.int8.qdq.saturation import NO_PAIRS, Pairs
 from trueport.int8.ranges import STEPS
-from trueport.int8.tuning.linear import Floats, Linear, by_input, multiply, steps
+from trueport.int8.tuning.linear import Floats, Linear, by_input, multiply
 from trueport.int8.tuning.optimization.smoothing import Smoothed
 from trueport.int8.tuning.rows import Rows
 
@@ -26,10 +27,10 @@ class Rounded:
 def choose(layer: Linear, rows: Rows, smoothed: Smoothed, compensates: bool) -> Rounded:
     """Each remedy is fitted to the rows of most samples, and kept if it helps on the others."""
     scale = layer.spread(smoothed.scale)
-    exact = (rows.values - layer.spread(smoothed.shift)) / scale
-    seen, matrix = smoothed.grid.rounded(exact), layer.matrix()
-    matrix = np.ascontiguousarray(matrix) * by_input(matrix, scale)
-    step, wanted = steps(matrix), multiply(exact, matrix)
+    exact = smoothed.turned((rows.values - layer.spread(smoothed.shift)) / scale)
+    seen, matrix = smoothed.rounded(exact), layer.matrix()
+    matrix = smoothed.turned(np.ascontiguousarray(matrix) * by_input(matrix, scale))
+    step, wanted = layer.steps(matrix), multiply(exact, matrix)
     weights, columns = rows.importance(), rows.channel_importance()
     cut = len(exact) - len(exact) // 4 if len(exact) > 3 else 0
     fit, check = slice(cut or None), slice(cut, None)
@@ -48,7 +49,8 @@ def choose(layer: Linear, rows: Rows, smoothed: Smoothed, compensates: bool) -> 
         centred = seen - mean(seen)
         own = weights[check] @ np.square(multiply(centred[check], matrix - rounded)) @ columns
         if own > _WORTH_TRYING * before:
-            codes = compensated(matrix[0] / step[0], centred[fit] * np.sqrt(weights[fit, None]))
+            fitted = centred[fit] * np.sqrt(weights[fit, None])
+            codes = compensated(matrix[0] / step[0], fitted, layer.pairs)
             other = wanted - multiply(seen, codes * step)
             if cost(other - mean(other)) < (1 - _WORTH_KEEPING) * before:
                 errors, nudges = other, (codes - nearest).astype(np.int8)
@@ -65,16 +67,22 @@ def _optimism(errors: Floats, weights: Floats, columns: Floats, check: slice) ->
     return max(1.0, float(np.average(costs[check], weights=weights[check]) / (overall or 1)))
 
 
-def compensated(matrix: Floats, rows: Floats) -> Floats:
+def compensated(matrix: Floats, rows: Floats, pairs: Pairs = NO_PAIRS) -> Floats:
     """Round one input's weights after another, each making up for the errors before it (GPTQ).
 
-    `matrix` is in steps. Each output's largest weight keeps its code, and so the output its scale.
+    `matrix` is in steps. Each output's largest weight and pair keep their codes, and so its scale.
     """
     is_free = np.ones(matrix.shape, np.float32)
-    is_free[np.arange(len(matrix)), np.abs(matrix).argmax(1)] = 0
+    outputs = np.arange(len(matrix))
+    is_free[outputs, np.abs(matrix).argmax(1)] = 0
+    if pairs.first.size:
+        largest = pairs.sums(matrix).argmax(1)
+        is_free[outputs, [pairs.first[largest], pairs.second[largest]]] = 0
     count = -(-matrix.shape[1] // _WIDEST)
     parts = (np.array_split(each, count, axis=1) for each in (matrix, rows, is_free))
-    return np.concatenate([_compensated(*part) for part in zip(*parts, strict=True)], axis=1)
+    codes = np.concatenate([_compensated(*part) for part in zip(*parts, strict=True)], axis=1)
+    pairs.limit(codes)
+    return codes
 
 
 def _compensated(matrix: Floats, rows: Floats, is_free: Floats) -> Floats:

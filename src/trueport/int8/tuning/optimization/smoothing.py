@@ -1,6 +1,6 @@
 """For a tensor that layers with weights read: its range, and SmoothQuant with its strength."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import product
@@ -11,11 +11,22 @@ from trueport.int8.ranges import STEPS
 from trueport.int8.statistics.jit import compiled
 from trueport.int8.tuning.linear import Floats, Linear
 from trueport.int8.tuning.optimization.grids import Grid, column_errors, tightened
+from trueport.int8.tuning.per_token import BLOCKS, rotated, token_peaks
 from trueport.int8.tuning.rows import Rows
 
 # Of the median. A channel that was quiet in calibration may not stay so.
 _QUIETEST = 0.5
 _PEAK_COST = 4  # a channel's peak is a feature that fired, and matters more than the usual row
+_PER_TOKEN_GAIN = 0.4  # the share of the error that it must remove
+_SAMPLED_OUTPUTS = 1024
+
+
+@dataclass(frozen=True)
+class Repairs:
+    """When tokens may get scales of their own, which costs nodes at run time."""
+
+    tolerance: float  # the error of a tensor that needs none
+    rotation_share: float  # of its layers' multiply-adds, that a rotation may add
 
 
 @dataclass(frozen=True)
@@ -27,6 +38,7 @@ class Constraints:
     can_offset: bool  # move a lopsided range to the middle of the symmetric codes
     is_symmetric: bool
     least_gain: float  # the share of the error that a change must remove
+    repairs: Repairs | None = None
 
 
 @dataclass(frozen=True)
@@ -37,6 +49,16 @@ class Smoothed:
     scale: Floats
     shift: Floats
     grid: Grid
+    rotation: int | None = None  # with one, each token is then rotated and divided by its peak
+
+    def turned(self, rows: Floats) -> Floats:
+        return rotated(rows, self.rotation or 1)
+
+    def rounded(self, rows: Floats) -> Floats:
+        if not self.rotation:
+            return self.grid.rounded(rows)
+        peaks = token_peaks(rows)
+        return self.grid.rounded(rows / peaks) * peaks
 
     @property
     def is_neutral(self) -> bool:
@@ -48,6 +70,7 @@ class _Reader:
 
     def __init__(self, layer: Linear, rows: Rows, ends: Floats, probed: float) -> None:
         self.layer, self.values, self.weights = layer, rows.values, rows.importance()
+        self.rows = len(rows.values)
         self.matrix = np.ascontiguousarray(layer.matrix())
         self.outputs = rows.channel_importance().reshape(self.matrix.shape[:2])
         self.inputs = (self.outputs[:, None] @ np.square(self.matrix)).ravel()
@@ -67,6 +90,17 @@ class _Reader:
         centre, scale = self.layer.spread(centre), self.layer.spread(scale)
         errors = column_errors(self.values, self.weights, centre, scale, grid.codes)
         return float(self.inputs @ errors)
+
+    def per_token_error(self, smoothed: Smoothed) -> float:
+        """Of the activations and the weights together. Nothing is clipped."""
+        rows = smoothed.turned((self.values[: self.rows] - smoothed.shift) / smoothed.scale)
+        weights, scale = self.weights[: self.rows], smoothed.scale
+        own = weights @ np.square(token_peaks(rows)[:, 0]) * (self.inputs @ np.square(scale))
+        some = slice(None, None, 1 + self.outputs.size // _SAMPLED_OUTPUTS)
+        peaks = token_peaks(smoothed.turned(self.matrix[0, some] * scale))[:, 0]
+        noise = np.average(np.square(peaks), weights=self.outputs[0, some]) * self.outputs.sum()
+        spread = weights @ np.square(rows - weights @ rows).sum(1)
+        return float(own + noise * spread) / (12 * STEPS**2)
 
     def weight_error(self, scale: Floats) -> float:
         scale = self.layer.spread(scale).reshape(len(self.matrix), -1)
@@ -106,7 +140,31 @@ def choose(
         [zeros, mean][: 1 + constraints.can_centre], constraints.strengths
     ):
         options.append(attempt(centre, strength, constraints.can_offset))
-    return min(options, key=lambda option: option[0])[1]
+    error, best = min(options, key=lambda option: option[0])
+    if (repairs := constraints.repairs) and error > repairs.tolerance:
+        centres = [zeros, mean][: 1 + constraints.can_centre]
+        tried = _per_token(readers, centres, pull, repairs, constraints)
+        best = min([(error * (1 - _PER_TOKEN_GAIN), best), *tried], key=lambda option: option[0])[1]
+    return best
+
+
+def _per_token(
+    readers: Sequence[_Reader],
+    centres: Sequence[Floats],
+    pull: Floats,
+    repairs: Repairs,
+    constraints: Constraints,
+) -> Iterator[tuple[float, Smoothed]]:
+    """After a rotation, a token's peak follows its energy, so that is what smoothing levels."""
+    widest = repairs.rotation_share * sum(each.outputs.size for each in readers)
+    block = max(each for each in BLOCKS if each == 1 or (each <= widest and not pull.size % each))
+    grid, first = Grid(-1.0, 1.0, constraints.is_symmetric), readers[0]
+    for centre, strength in product(centres, (None, 0.5)):
+        spread = np.sqrt(first.variance + np.square(first.mean - centre))
+        scale = _scale(spread, pull, strength) if strength else np.ones_like(centre)
+        smoothed = Smoothed(strength, scale, centre, grid, block)
+        error = sum(each.per_token_error(smoothed) for each in readers)
+        yield error * (1 - constraints.least_gain * smoothed.is_neutral), smoothed
 
 
 def of_tensor(rows: Rows, low: float, high: float, is_symmetric: bool) -> Grid:
