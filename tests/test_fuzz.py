@@ -184,8 +184,8 @@ def converted(to):
 
 
 def recipe(folder):
-    shutil.copy(TESTS / "int8/samples/recipe-1/out.recipe.npz", folder)
-    return (TESTS / "int8/samples/recipe-1/out.recipe.yaml").read_bytes()
+    shutil.copy(TESTS / "int8/samples/recipes/out.recipe.npz", folder)
+    return (TESTS / "int8/samples/recipes/out.recipe.yaml").read_bytes()
 
 
 def arrays(save):

@@ -15,7 +15,7 @@ import pytest
 from trueport.errors import InputError
 from trueport.report import Report
 
-MODEL = Path(__file__).parent / "int8/samples/recipe-1/model.onnx"
+MODEL = Path(__file__).parent / "int8/samples/recipes/model.onnx"
 MOST_MEMORY, MOST_SECONDS = 1 << 30, 20
 
 HUGE = 64 << 30  # bytes of a file that takes no room on the disk

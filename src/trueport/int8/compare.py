@@ -39,6 +39,7 @@ def compare(
     check_shares(min_cosine=min_cosine, min_agreement=min_agreement, min_score=min_score)
     preprocess = as_preprocess(preprocess)
     require_onnx("int8 compare")
+    from trueport.int8.qdq.saturation import unsafe_layers
     from trueport.onnx_graph.data.dataset import Dataset
     from trueport.onnx_graph.fidelity import findings
     from trueport.onnx_graph.fidelity.comparison import Comparison
@@ -50,6 +51,7 @@ def compare(
     dataset = Dataset(data, model_inputs(original), preprocess=preprocess, batch=batch, limit=limit)
     judge = Judge(Outline.of(original), load_metric(metric))
     other = load_model(Path(quantized), may_be_quantized=True)
+    unsafe = list(unsafe_layers(other))  # a runner takes the weights away
     comparison = Comparison(original, other, provider, judge)
     interrupted = False
     try:
@@ -67,7 +69,7 @@ def compare(
         bounds["score"] = min_score
     found = list(findings.of_outputs(judge, bounds)) if judge.samples else []
     is_poor = any(each.finding.code == "low-fidelity" for each in found)
-    found = [*findings.of_narrow_types(comparison, is_poor), *found]
+    found = [*findings.of_narrow_types(comparison, is_poor), *found, *unsafe]
     found += [*findings.of_tensors(original, comparison.scores, is_poor), *dataset.diagnostics()]
     scored = {name for name, each in scores.items() if each.samples or each.choices}
     skipped = [str(value.name) for value in original.graph.outputs if value.name not in scored]

@@ -5,12 +5,12 @@ import shutil
 import pytest
 import yaml
 from int8_networks import encoder, error, mobile, tokens, tuned
-from int8_support import SAMPLES, found
+from int8_support import SAMPLES, alarms, found
 
 from trueport.errors import InputError
 from trueport.int8 import quantize, read_ranges
 
-SAMPLE = SAMPLES / "recipe-1"
+SAMPLE = SAMPLES / "recipes"
 
 
 @pytest.fixture
@@ -46,6 +46,17 @@ def test_the_stored_sample_of_format_1_replays(saved, change):
     assert error(saved / "model.onnx", saved / "again.onnx", tokens(seed=1)) < 0.03
 
 
+@pytest.mark.parametrize(
+    ("name", "warnings"), [("fp16", []), ("onnxruntime", ["saturating-weights"]), ("safe", [])]
+)
+def test_the_stored_recipes_of_other_kinds_replay(saved, name, warnings):
+    """The last has format 2."""
+    output = saved / "again.onnx"
+    report = quantize(saved / "model.onnx", output, recipe=saved / f"{name}.recipe.yaml")
+    assert [code for code, _ in alarms(report)] == warnings
+    assert error(saved / "model.onnx", output, tokens(seed=1)) < 0.03
+
+
 def test_edits_take_effect(saved):
     def edit(recipe):
         recipe["layers"]["d"]["precision"] = "float"
@@ -62,7 +73,7 @@ def test_edits_take_effect(saved):
 @pytest.mark.parametrize(
     ("edit", "message"),
     [
-        (lambda r: r.update(format=2), "has format 2"),
+        (lambda r: r.update(format=3), "has format 3"),
         (lambda r: r.update(colour=1), "colour: Extra inputs"),
         (lambda r: r["layers"]["d"].update(precision="int4"), "layers: d: precision"),
         (lambda r: r["layers"].pop("d"), "no entry for d"),

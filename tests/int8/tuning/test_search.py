@@ -9,7 +9,7 @@ def test_the_search_corrects_a_wrong_prediction_and_keeps_the_budget(ratio):
     cost = dict.fromkeys(loss, 10)
 
     def judge(floats):
-        return Trial(floats, [1 - ratio * sum(loss[name] for name in loss.keys() - floats)])
+        return Trial(floats, 1 - ratio * sum(loss[name] for name in loss.keys() - floats), 0)
 
     fewest = next(n for n in range(12) if judge([*loss][:n]).reaches(0.99))
     assert Search(loss, cost, 120).run(judge, 0.99, 1, 4)[0].floats == [*loss][:fewest]

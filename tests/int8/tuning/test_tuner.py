@@ -44,7 +44,9 @@ def folds(recipe):
 
 def smoothed_float(model, output):
     recipe, arrays = read_recipe(output.with_suffix(".recipe.yaml"))
-    prepared = PreparedModel(load_model(model), model, TARGETS[recipe.target], fp16=False)
+    prepared = PreparedModel(load_model(model), model, TARGETS[recipe.target], False, False)
+    for layer in recipe.layers.values():
+        layer.rounding, layer.bias_correction = "nearest", False
     rewriter = Rewriter(prepared, recipe, arrays)
     rewriter.rewrite(prepared.layers)
     ir.save(rewriter.model, path := model.with_name("smoothed.onnx"))
@@ -152,6 +154,16 @@ def test_exclusions_count_against_the_share(tmp_path):
     assert ("target-missed", "--min-int8-share") in alarms(report)
 
 
+def test_a_module_is_excluded_and_named_by_its_path(tmp_path):
+    proto = onnx.load(model := two_branches(tmp_path))
+    for node, path in zip(proto.graph.node, ["net.mlp.0", "net.mlp.1"], strict=False):
+        node.metadata_props.add(key="pkg.torch.onnx.name_scopes", value=repr(["", path, "mm"]))
+    onnx.save(proto, model)
+    _, recipe, report = tuned(model, normal(8, 8, 32), exclude="net.mlp", effort="fast")
+    assert floats(recipe) == ["wide", "big"]
+    assert "big in net.mlp.1" in found(report, "float-layer").message
+
+
 def test_the_samples_that_judge_do_not_calibrate(tmp_path):
     model = save_model(
         tmp_path,
@@ -198,27 +210,29 @@ def test_fp16_halves_the_file_and_keeps_the_interface(tmp_path):
     onnx.checker.check_model(output, full_check=True)
 
 
-def test_fp16_keeps_a_mask_in_fp32(tmp_path):
+def test_fp16_clamps_a_mask(tmp_path):
     pytest.importorskip("onnxruntime", "1.24")  # 1.23 truncates when it quantizes fp16
     model = encoder(tmp_path, masked=True)
-    output, recipe, report = tuned(model, tokens(), fp16=True)
-    assert recipe["fp32_tensors"] == ["s"]
-    assert "mask" in found(report, "fp32-tensor").message
+    output, _, report = tuned(model, tokens(), fp16=True)
+    assert found(report, "clamped-mask").subject == "mask"
+    assert onnx.TensorProto.FLOAT not in {w.data_type for w in onnx.load(output).graph.initializer}
     assert error(model, output, tokens(seed=1)) < 0.04
     assert not alarms(lint(output))
     onnx.checker.check_model(output, full_check=True)
 
 
-def test_fp16_keeps_what_would_overflow_and_what_must_be_fp32(tmp_path):
+@pytest.mark.parametrize("size", [1, 1e5])
+def test_fp16_rescales_what_would_overflow_and_the_ranges_with_it(tmp_path, size):
     graph = """(float[N, 1, 4, 32] x) => (float[N, 1, 8, 32] y) {
         h = MatMul(x, w)  square = Mul(h, h)  mean = ReduceMean(square, last)
         root = Sqrt(mean)  normed = Div(h, root)  y = Resize(normed, "", scales)
     }"""
     weights = {"w": 500 * matrix(32, 32, 0), "last": np.array([-1])}
     model = save_model(tmp_path, graph, weights | {"scales": np.array([1, 1, 2, 1], "f")})
-    output, recipe, _ = tuned(model, normal(24, 1, 4, 32), fp16=True)
-    assert recipe["fp32_tensors"] == ["square", "mean"]
-    assert error(model, output, normal(4, 1, 4, 32, seed=1)) < 0.03
+    output, _, report = tuned(model, size * normal(24, 1, 4, 32), fp16=True)
+    assert "rescaled" in [each.code for each in report.findings]
+    judged = compare(model, output, size * normal(8, 1, 4, 32, seed=1), min_cosine=0.999)
+    assert not alarms(judged)
 
 
 def test_an_fp16_model_is_tuned_as_it_is(tmp_path):
@@ -282,10 +296,11 @@ def test_the_command_takes_images_and_a_metric_file(tmp_path):
         ({"fp16": True, "target": "onnxruntime"}, "--fp16 is for"),
         ({"min_cosine": 0.9, "metric": "detection"}, "--min-score"),
         ({"metric": "detection"}, "no boxes and scores"),
-        ({"metric": "psnr"}, "is not cosine, detection"),
+        ({"metric": "psnr"}, "is not cosine, classifier"),
         ({"metric": "absent.py:f"}, "cannot load"),
         ({"metric": lambda expected, actual: 1 / 0}, "it failed"),
         ({"exclude": "*"}, "no layer can be quantized"),
+        ({"exclude": "*", "fp16": True}, "use `trueport half`"),
         ({"data": tokens(1)}, "at least two batches"),
         ({"data": tokens(4) * np.float32("nan")}, "NaN"),
     ],

@@ -59,7 +59,7 @@ QUANTIZE = {
     ),
     "saturating-weights": Code(
         "warning",
-        "Two neighbouring int8 weights of these layers sum to more than 128. `compare` says it too.",
+        "Two neighbouring int8 weights of these layers sum to more than 128. Also in `compare`.",
         why="There ONNX Runtime clips the sum of two products to 16 bits, so the model can be less "
         "accurate than on other processors.",
         fix="Quantize with --data and --target onnxruntime, whose weights are safe everywhere.",
@@ -67,7 +67,7 @@ QUANTIZE = {
     "float-table": Code(
         "note",
         "An embedding table was not shrunk.",
-        why="In INT8 it would lose too much, or it is excluded.",
+        why="In INT8 it would lose too much, it is excluded, or a layer in float shares it.",
     ),
     "written": Code("note", "What was written."),
     "written/recipe": Code("note", fix="Edit it if you like, and replay it with --recipe."),

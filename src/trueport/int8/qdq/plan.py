@@ -38,7 +38,7 @@ class Plan:
 
 
 def excluded_layers(nodes: Sequence[ir.Node], patterns: Sequence[str]) -> set[ir.Node]:
-    """The layers that have such a name, or whose module, factor or result has."""
+    """The layers or lookups that have such a name, or whose module, factor or result has."""
     named: dict[str, list[ir.Node]] = {}
     for layer in nodes:
         tensors = (str(value.name) for value in factors(layer))

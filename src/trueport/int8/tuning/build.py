@@ -8,6 +8,7 @@ import onnx_ir as ir
 from onnx_ir.passes.common import RemoveUnusedNodesPass
 
 from trueport.errors import InputError, located
+from trueport.int8.codes.quantize import CODES
 from trueport.int8.qdq.coverage import Coverage
 from trueport.int8.qdq.passes.insertion import (
     InsertSymmetricPass,
@@ -33,7 +34,7 @@ from trueport.onnx_graph.traversal import key, title
 from trueport.report import Report
 from trueport.report.destinations import check_outputs
 from trueport.report.pictures import LayerProfile, Profile, TensorProfile
-from trueport.report.text import listed
+from trueport.report.text import counted, listed
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,7 @@ class Built:
     recipe: Recipe
     model: ir.Model
     coverage: Coverage
-    decisions: list[Diagnostic]  # of the conversion to FP16
+    decisions: list[Diagnostic]  # about FP16 and tables
 
     def save(self, path: Path) -> list[Path]:
         runs_here = TARGETS[self.recipe.target].runs_here
@@ -126,7 +127,9 @@ def build(prepared: PreparedModel, recipe: Recipe, arrays: Arrays) -> Built:
     RemoveUnusedNodesPass()(model)
     rename_smoothed(model, prepared, recipe, plan.inputs)
     name_shifts(model, forms)
-    return Built(recipe, model, coverage, half.diagnostics if half else [])
+    tables = [str(each.name) for each in prepared.tables if each.name in model.graph.initializers]
+    told = CODES.listing("float-table", tables, f"left {counted(len(tables), 'table')} in float:")
+    return Built(recipe, model, coverage, [*told, *(half.diagnostics if half else ())])
 
 
 def _in_fp16(model: ir.Model, recipe: Recipe, arrays: Arrays) -> Narrowed:

@@ -50,7 +50,7 @@ class Rewriter:
         for name in self._prepared.linear:
             if name in quantized:
                 self._round(name)
-        # After the rounding, since it scales whole outputs of a layer, which leaves their codes as they are.
+        # This scales whole outputs of a layer, which leaves their codes as they are.
         for name, smoothing in smoothings.items():
             if smoothing.into:
                 vectors = self._arrays["folded_scale", name], self._arrays["folded_shift", name]

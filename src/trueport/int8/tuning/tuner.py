@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import astuple
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import TypeVar
 
@@ -85,9 +86,11 @@ def tune(path: Path, data: Data, output: Path, options: Options) -> Report:
     target = TARGETS[options.target]
     prepared = PreparedModel(model, path, target, options.fp16, target.can_saturate)
     del model
-    excluded = {key(each) for each in excluded_layers([*prepared.layers.values()], options.exclude)}
+    nodes = [*prepared.layers.values(), *chain(*prepared.tables.values())]
+    excluded = {key(each) for each in excluded_layers(nodes, options.exclude)}
     if excluded.issuperset(prepared.candidates):
-        reasons = prepared.plan(dict.fromkeys(prepared.values, 1.0), excluded).floats
+        floats = excluded.intersection(prepared.layers)
+        reasons = prepared.plan(dict.fromkeys(prepared.values, 1.0), floats).floats
         advice = "; for FP16 alone, use `trueport half`" * options.fp16
         told = Coverage([*prepared.layers.values()], reasons, {}).reasons()
         raise InputError(f"{path}: no layer can be quantized: {told}{advice}")
@@ -163,7 +166,10 @@ class Tuner:
             tensors={},
             safe_weights=prepared.safe_weights,
         )
-        recipe.tables = [n for n, losses in observed.tables.items() if sum(losses) <= allowed]
+        for table, nodes in prepared.tables.items():
+            loss = sum(observed.tables.get(str(table.name), ()))
+            if loss <= allowed and excluded.isdisjoint(map(key, nodes)):
+                recipe.tables.append(str(table.name))
         for name, layer in prepared.layers.items():
             is_int8 = name in prepared.candidates and name not in excluded
             recipe.layers[name] = Layer(
