@@ -278,11 +278,9 @@ def test_unreadable_images_are_named_and_counted(tmp_path, network):
 
 
 def test_a_failing_sample_is_named_and_no_thread_is_left(tmp_path):
-    graph = "(int64[N] ids) => (float[N] y) { y = Gather(table, ids) }"
+    graph = "(int64[N] ids) => (float[N] y) { y = GatherElements(table, ids) }"
     model, threads = save_model(tmp_path, graph, {"table": normal(9)}), threading.active_count()
-    with pytest.raises(
-        InputError, match=r"sample 9: ONNX Runtime cannot run .* out of data bounds"
-    ):
+    with pytest.raises(InputError, match=r"sample 9: ONNX Runtime cannot run .* GatherElements"):
         calibrated(model, np.array([*range(10), *range(9)]), jobs=4)
     assert threading.active_count() == threads
 

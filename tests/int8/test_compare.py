@@ -27,11 +27,17 @@ def test_the_measures_are_those_of_two_plain_runs(tmp_path, options):
     expected, actual = (np.float64(run(each, images=IMAGES)[0]) for each in models)
     lengths = np.linalg.norm(expected, axis=1) * np.linalg.norm(actual, axis=1)
     cosines = (expected * actual).sum(axis=1) / lengths
+    left, right = (each - expected.mean(0) for each in (expected, actual))
+    centred = [
+        (one * other).sum() / np.linalg.norm(one) / np.linalg.norm(other)
+        for one, other in [(left, right), (e - e.mean(1, keepdims=True) for e in (left, right))]
+    ]
     report = compare(*models, IMAGES, **options)
     (output,) = [each for each in report.findings if each.code.endswith("fidelity")]
     assert output.measures == pytest.approx(
         {
             "cosine": cosines.mean(),
+            "centred_cosine": min(centred),
             "least_cosine": cosines.min(),
             "snr_db": 10 * np.log10(np.sum(expected**2) / np.sum((expected - actual) ** 2)),
             "agreement": np.mean(expected.argmax(1) == actual.argmax(1)),

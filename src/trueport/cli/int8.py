@@ -35,8 +35,8 @@ Metric = Annotated[
     str | None,
     option(
         "SPEC",
-        "cosine, classifier, language, embedding, detection or FILE.py:FUNCTION. Default: by the "
-        "model's outputs.",
+        "cosine, classifier, language, embedding, detection, regression or FILE.py:FUNCTION. "
+        "Default: by the model's outputs.",
     ),
 ]
 MinScore = Annotated[float | None, option("NUMBER", "The value of the metric to reach.")]

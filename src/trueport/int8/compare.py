@@ -1,6 +1,6 @@
 """`int8 compare`: a quantized or 16-bit model against its float model, on data."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Generator
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,6 +11,8 @@ from trueport.onnx_graph.data.preprocess import Preprocessing, as_preprocess
 from trueport.onnx_graph.diagnostics import build_report, statuses_of
 from trueport.onnx_graph.fidelity.goal import load_metric
 from trueport.report import Report
+
+_FIRST_BATCHES = 8
 
 
 def compare(
@@ -41,7 +43,7 @@ def compare(
     require_onnx("int8 compare")
     from trueport.int8.qdq.saturation import unsafe_layers
     from trueport.onnx_graph.data.dataset import Dataset
-    from trueport.onnx_graph.fidelity import findings
+    from trueport.onnx_graph.fidelity import blame, findings
     from trueport.onnx_graph.fidelity.comparison import Comparison
     from trueport.onnx_graph.fidelity.judge import Judge
     from trueport.onnx_graph.fidelity.recognition import Outline
@@ -53,26 +55,33 @@ def compare(
     other = load_model(Path(quantized), may_be_quantized=True)
     unsafe = list(unsafe_layers(other))  # a runner takes the weights away
     comparison = Comparison(original, other, provider, judge)
+    asked = {"cosine": min_cosine, "agreement": min_agreement, "score": min_score}
+    bounds = {measure: least for measure, least in asked.items() if least is not None}
+
+    def check_bounds() -> None:
+        judged = {each for name in judge.outputs for each in findings.judged_measures(name, judge)}
+        for measure in sorted(bounds.keys() - judged):
+            raise InputError(f"--min-{measure}: no output of these models has that measure")
+
+    def run() -> Generator[int]:
+        for number, done in enumerate(comparison.run(dataset, jobs)):
+            if number == _FIRST_BATCHES:
+                check_bounds()  # before the long work
+            yield done
+        check_bounds()
+        if metric == "embedding" and not judge.steering:
+            raise InputError("--metric embedding: needs 8 samples, with vectors of one size")
+
     interrupted = False
     try:
-        dataset.follow(comparison.run(dataset, jobs), progress)
+        dataset.follow(run(), progress)
     except KeyboardInterrupt:
         interrupted = True
 
-    scores = {name: each.score for name, each in judge.outputs.items()}
-    asked = {"cosine": min_cosine, "agreement": min_agreement}
-    bounds = {measure: least for measure, least in asked.items() if least is not None}
-    for measure in bounds:
-        if not interrupted and all(getattr(each, measure) is None for each in scores.values()):
-            raise InputError(f"--min-{measure}: no output of these models has that measure")
-    if min_score is not None:
-        bounds["score"] = min_score
     found = list(findings.of_outputs(judge, bounds)) if judge.samples else []
-    is_poor = any(each.finding.code == "low-fidelity" for each in found)
-    found = [*findings.of_narrow_types(comparison, is_poor), *found, *unsafe]
-    found += [*findings.of_tensors(original, comparison.scores, is_poor), *dataset.diagnostics()]
-    scored = {name for name, each in scores.items() if each.samples or each.choices}
+    found = [*blame.explained(original, comparison, found), *unsafe, *dataset.diagnostics()]
+    scored = {name for name, each in judge.outputs.items() if each.is_scored}
     skipped = [str(value.name) for value in original.graph.outputs if value.name not in scored]
     statuses = statuses_of(comparison.outputs, found, skipped)
-    report = build_report(Path(quantized), statuses, found, findings.profile(original, comparison))
+    report = build_report(Path(quantized), statuses, found, blame.profile(original, comparison))
     return replace(report, interrupted=interrupted)

@@ -41,9 +41,9 @@ FIDELITY = {
     "fidelity": Code("note", "The measures of an output."),
     "low-fidelity": Code(
         "warning",
-        "Its centred cosine is under 0.99, its task's figure low, an integer output agrees under "
-        "90% of the time, or its shape differs. An error below a bound that was asked for, below "
-        "0.5, or for NaN or infinity.",
+        "Its centred cosine is under 0.99, its task's figure is low, its size has changed, an "
+        "integer output agrees under 90% of the time, or its shape differs. An error below a bound "
+        "that was asked for, if a figure has collapsed, or for NaN or infinity.",
         why="A risk: the model's accuracy may have fallen.",
         fix=_LOOK,
     ),

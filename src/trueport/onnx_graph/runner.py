@@ -17,11 +17,13 @@ from trueport.errors import InputError, located
 from trueport.onnx_graph.constants import constant_values
 from trueport.onnx_graph.data.batches import Batch
 from trueport.onnx_graph.files import weight_folder
+from trueport.onnx_graph.operators import QUANTIZE
 from trueport.onnx_graph.traversal import operands
 
 FLOATS = {ir.DataType.FLOAT, ir.DataType.FLOAT16, ir.DataType.DOUBLE}
 # Fewer would cost calls; more would push a segment's tensors out of the processor's cache.
 NODES_IN_SEGMENT = 4
+_AROUND = "; try --exclude for the layers around that place"
 
 
 @dataclass(frozen=True)
@@ -120,7 +122,7 @@ class FusedRunner:
         options = _options("" if isinstance(model, Path) else weight_folder(model))
         options.enable_cpu_mem_arena = False
         content = model if isinstance(model, Path) else ir.to_proto(model).SerializeToString()
-        with _refused("refuses the model that would be written"):
+        with _refused("refuses the model that would be written", _AROUND):
             self._session = onnxruntime.InferenceSession(
                 content, options, ["CPUExecutionProvider"], enable_fallback=False
             )
@@ -173,9 +175,14 @@ def outputs_of(
 
 
 def _grouped(model: ir.Model) -> list[list[ir.Node]]:
-    """A node that no input affects joins its first reader, where ONNX Runtime computes it once."""
+    """A node that no input affects joins its first reader, where ONNX Runtime computes it once.
+
+    So does one that makes a type which numpy lacks, and which so cannot leave a segment.
+    """
     constant = constant_values(model)
-    varying = [node for node in model.graph if not constant.issuperset(node.outputs)]
+    varying = [
+        node for node in model.graph if not (constant.issuperset(node.outputs) or _is_foreign(node))
+    ]
     places = {node: number // NODES_IN_SEGMENT for number, node in enumerate(varying)}
     last = max(places.values(), default=0)
     for node in reversed(model.graph):
@@ -186,6 +193,14 @@ def _grouped(model: ir.Model) -> list[list[ir.Node]]:
     for node in model.graph:
         groups[places[node]].append(node)
     return groups
+
+
+def _is_foreign(node: ir.Node) -> bool:
+    dtype = ir.DataType(node.attributes.get_int("to", 0)) if node.op_type == "Cast" else None
+    if node.op_type == QUANTIZE:
+        zero = node.inputs[2] if len(node.inputs) > 2 else None
+        dtype = zero.dtype if zero else ir.DataType(node.attributes.get_int("output_dtype", 0))
+    return bool(dtype and dtype != ir.DataType.STRING and dtype.numpy().isbuiltin != 1)
 
 
 def _all_operands(nodes: list[ir.Node]) -> list[ir.Value]:
@@ -228,11 +243,11 @@ def _infer(segment: _Segment, alive: dict[str, Any]) -> Any:
 
 
 @contextmanager
-def _refused(what: str) -> Iterator[None]:
+def _refused(what: str, advice: str = "") -> Iterator[None]:
     try:
         yield
     except Exception as error:  # its exceptions have no other common base
-        raise InputError(f"ONNX Runtime {what}: {_cause(error)}") from None
+        raise InputError(f"ONNX Runtime {what}: {_cause(error)}{advice}") from None
 
 
 def _provider(name: str) -> str:
@@ -258,5 +273,5 @@ def _type(text: str) -> ir.TypeProtocol | None:
 def _cause(error: Exception) -> str:
     """ONNX Runtime's message on one line, without its status code and C++ locations."""
     text = " ".join(str(error).split())
-    text = re.sub(r"^\[ONNXRuntimeError\] : \d+ : \w+ : ", "", text)
+    text = re.sub(r"^.*\[ONNXRuntimeError\] : \d+ : \w+ : (?:\w+\.\w+:\d+ \w+ )?", "", text)
     return re.sub(r"\S+\.(?:cc|h|cpp):\d+ .*?\)(?: const)?(?: \[with [^]]*\])? ", "", text)[:400]

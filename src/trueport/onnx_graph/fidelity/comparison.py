@@ -14,8 +14,8 @@ from trueport.onnx_graph.constants import constant_values
 from trueport.onnx_graph.data.batches import Batch
 from trueport.onnx_graph.fidelity import scores
 from trueport.onnx_graph.fidelity.judge import Judge
-from trueport.onnx_graph.fidelity.padding import Tokens
-from trueport.onnx_graph.fidelity.scores import Score
+from trueport.onnx_graph.fidelity.padding import Tokens, sequences_of
+from trueport.onnx_graph.fidelity.scores import MASKED, Score
 from trueport.onnx_graph.files import model_inputs
 from trueport.onnx_graph.float16.bodies import expose_bodies
 from trueport.onnx_graph.float16.conversion import Form, shift_in
@@ -27,8 +27,6 @@ from trueport.onnx_graph.parallel import within_memory
 from trueport.onnx_graph.runner import Runner
 from trueport.onnx_graph.traversal import placed, values_of
 from trueport.report.text import listed
-
-_MASK = 1e9  # a number this far below zero may as well be infinite
 
 
 @dataclass
@@ -47,6 +45,9 @@ class Comparison:
     """The judge is shown the outputs. Scores and magnitudes go by the float model's names."""
 
     def __init__(self, original: ir.Model, other: ir.Model, provider: str, judge: Judge) -> None:
+        is_quantized = any(node.op_type.endswith(DEQUANTIZE) for node in other.graph.all_nodes())
+        if (present := narrow_type_of(original)) and not is_quantized:
+            raise InputError(f"the first model is {present} already: give the FP32 model first")
         self.narrow, self._judge = narrow_type_of(other), judge
         emulation = EmulatePass()
         if self.narrow:
@@ -71,10 +72,12 @@ class Comparison:
         self._places = {str(v.name): places.get(str(v.name)) or placed(v) for v in rounded}
         self._inner = expose_bodies(other) if self.narrow else {}
         watched = self._rounded | {new for new, old in self._inner.items() if old in self._rounded}
-        self._original = Runner(original, self._pairs.keys(), provider)
+        with located("the float model"):
+            self._original = Runner(original, self._pairs.keys(), provider)
         # Another provider may drop the casts that round.
         wanted = self._float_names.keys() | watched
-        self._other = Runner(other, wanted, "cpu" if self.narrow else provider)
+        with located("the second model"):
+            self._other = Runner(other, wanted, "cpu" if self.narrow else provider)
 
     def run(self, batches: Iterable[Batch], jobs: int | None) -> Generator[int]:
         """Yield the number of samples that are done, after each batch."""
@@ -103,7 +106,8 @@ class Comparison:
 
     def _look(self, batch: Batch) -> _Seen:
         seen, waiting = _Seen(batch), dict[str, NDArray[Any]]()
-        tokens = Tokens.of({name: batch.without_filling(a) for name, a in batch.feeds.items()})
+        given = {name: batch.without_filling(array) for name, array in batch.feeds.items()}
+        sequences = [*sequences_of(given).values()]
         with located(batch.title), np.errstate(all="ignore"):
             feeds = {name: self._inputs[name].cast(array) for name, array in batch.feeds.items()}
             ahead = self._original.run(batch.feeds)
@@ -118,11 +122,16 @@ class Comparison:
                         seen.overflows.append(own)
                     if name and expected is not None:
                         one, other = map(batch.without_filling, (expected, actual))
-                        self._score(name, one, other, tokens, seen)
+                        self._score(name, one, other, sequences, seen)
         return seen
 
     def _score(
-        self, name: str, one: NDArray[Any], other: NDArray[Any], tokens: Tokens | None, seen: _Seen
+        self,
+        name: str,
+        one: NDArray[Any],
+        other: NDArray[Any],
+        sequences: list[Tokens],
+        seen: _Seen,
     ) -> None:
         if name in self.outputs:
             seen.expected[name], seen.actual[name] = one.copy(), other.copy()
@@ -132,12 +141,21 @@ class Comparison:
             seen.magnitudes[name] = Magnitudes.of(one)
         if shift := self.form_of(name).shift:
             other = other * np.float32(2.0**shift)
-        axis = tokens and one.shape == other.shape and one.ndim > 2 and tokens.axis_in(one.shape)
-        if tokens and axis and not tokens.real.all():
-            one, other = (np.moveaxis(each, axis, 1)[tokens.real] for each in (one, other))
-        if self.narrow and one.shape == other.shape and one.min(initial=0) < -_MASK:
-            one, other = one[one > -_MASK], other[one > -_MASK]  # every converter clamps masks
+        if one.shape == other.shape:
+            one, other = _without_padding(one, other, sequences)
+            if self.narrow and one.min(initial=0) < MASKED:  # every converter clamps masks
+                one, other = one[one > MASKED], other[one > MASKED]
         seen.scores[name] = scores.of_tensor(one, other)
+
+
+def _without_padding(
+    one: NDArray[Any], other: NDArray[Any], sequences: list[Tokens]
+) -> tuple[NDArray[Any], NDArray[Any]]:
+    places = ((each.real, axis) for each in sequences for axis in each.axes_in(one.shape))
+    real, axis = next(places, (None, 0))
+    if real is None or one.ndim < 3 or real.all():
+        return one, other
+    return np.moveaxis(one, axis, 1)[real], np.moveaxis(other, axis, 1)[real]
 
 
 def _overflows(actual: NDArray[Any], expected: NDArray[Any] | None) -> bool:
@@ -146,7 +164,7 @@ def _overflows(actual: NDArray[Any], expected: NDArray[Any] | None) -> bool:
         return False
     if expected is None or expected.shape != actual.shape:
         return not actual.max() < np.inf
-    is_masked = (expected <= -_MASK) & (actual < 0)
+    is_masked = (expected <= MASKED) & (actual < 0)
     return bool((np.isfinite(expected) & ~np.isfinite(actual) & ~is_masked).any())
 
 

@@ -1,5 +1,6 @@
 """A detector's outputs as boxes and scores, and how well two sets of them agree."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -12,6 +13,7 @@ Outputs = Mapping[str, NDArray[Any]]
 
 _MOST = 300  # candidates that are compared
 _FEWEST_CANDIDATES = 10
+_SCORES = re.compile("logit|score|class|label|prob|conf", re.IGNORECASE)
 # A box counts from the first score. Its match needs the second, so that no threshold is grazed.
 _CONFIDENT, _STILL_SEEN, _SAME_PLACE = 0.25, 0.125, 0.5
 
@@ -25,21 +27,29 @@ class Detector:
     is_transposed: bool  # candidates are on the last axis
     activation: str  # none, sigmoid, or softmax with a last class for "no object"
     has_corners: bool  # else a centre and a size
+    has_objectness: bool  # the first score multiplies the others, as in YOLOv5
 
     @staticmethod
-    def recognise(outputs: Outputs) -> "Detector | None":
-        tables = {n: a for n, a in outputs.items() if a.ndim == 3 and a.dtype.kind == "f"}
+    def recognise(outputs: Outputs, is_asked: bool = False) -> "Detector | None":
+        """Unless it `is_asked` for, boxes that share a table with scores must be in pixels."""
+        tables = {
+            n: a for n, a in outputs.items() if a.ndim == 3 and a.dtype.kind == "f" and a.size
+        }
         for name, boxes in tables.items():
             alike = [n for n, a in tables.items() if n != name and a.shape[:2] == boxes.shape[:2]]
-            if boxes.shape[2] == 4 and boxes.shape[1] >= _FEWEST_CANDIDATES and alike:
+            alike.sort(key=lambda other: not _SCORES.search(other))
+            is_boxes = boxes.shape[2] == 4 and ("box" in name or not _SCORES.search(name))
+            if is_boxes and boxes.shape[1] >= _FEWEST_CANDIDATES and alike:
                 return _described(name, alike[0], False, boxes, tables[alike[0]])
         for name, table in tables.items():
-            is_transposed = table.shape[1] < table.shape[2]
-            rows = table.swapaxes(1, 2) if is_transposed else table
-            if rows.shape[2] > 4 and rows.shape[1] >= _FEWEST_CANDIDATES:
-                boxes, scores = rows[..., :4], rows[..., 4:]
-                if _are_probabilities(scores) and boxes.max() > 2 and boxes[..., 2:].min() >= 0:
-                    return _described(name, name, is_transposed, boxes, scores)
+            is_long = table.shape[1] < table.shape[2]
+            for is_transposed in (is_long, not is_long):
+                rows = table.swapaxes(1, 2) if is_transposed else table
+                if rows.shape[2] > 4 and rows.shape[1] >= _FEWEST_CANDIDATES:
+                    boxes, scores = rows[..., :4], rows[..., 4:]
+                    are_boxes = is_asked or (boxes.max() > 2 and boxes[..., 2:].min() >= 0)
+                    if are_boxes and _are_probabilities(scores):
+                        return _described(name, name, is_transposed, boxes, scores)
         return None
 
     def agreement(self, expected: Outputs, actual: Outputs) -> float:
@@ -78,6 +88,9 @@ class Detector:
             every = softmax(outputs[self.scores])
             scores = np.pad(scores, [(0, 0), (0, 0), (0, 1)])
             scores = every * (scores - (scores * every).sum(-1, keepdims=True))
+        elif self.has_objectness:
+            present, classes = np.split(outputs[self.scores][..., 4:], [1], -1)
+            scores = np.concatenate([(scores * classes).sum(-1)[..., None], scores * present], -1)
         if self.boxes != self.scores:
             return {self.boxes: boxes.astype(np.float32), self.scores: scores.astype(np.float32)}
         table = np.concatenate([boxes, scores], -1, dtype=np.float32)
@@ -92,6 +105,8 @@ class Detector:
             scores = (1 + np.tanh(scores / 2)) / 2
         elif self.activation == "softmax":
             scores = softmax(scores)[..., :-1]
+        elif self.has_objectness:
+            scores = scores[..., :1] * scores[..., 1:]
         if not self.has_corners:
             centres, halves = boxes[..., :2], boxes[..., 2:] / 2
             boxes = np.concatenate([centres - halves, centres + halves], -1)
@@ -105,9 +120,16 @@ def _described(
     last = scores.shape[-1] - 1
     if activation == "sigmoid" and last and np.bincount(scores.argmax(-1).ravel()).argmax() == last:
         activation = "softmax" if np.median(scores[..., last]) > 0 else activation
-    return Detector(
-        name, other, is_transposed, activation, bool((boxes[..., 2:] >= boxes[..., :2]).all())
-    )
+    has_corners = bool((boxes[..., 2:] >= boxes[..., :2]).all())
+    has_objectness = name == other and not is_transposed and _leads_with_objectness(scores)
+    return Detector(name, other, is_transposed, activation, has_corners, has_objectness)
+
+
+def _leads_with_objectness(scores: Floats) -> bool:
+    """Either classes are confident even in the background, or only where the first score is."""
+    is_sure = scores[..., 1:].max(-1, initial=0) >= _CONFIDENT
+    is_present = scores[..., 0][is_sure] >= _CONFIDENT
+    return bool(is_sure.any() and (is_sure.mean() > 0.2 or is_present.mean() > 0.9))
 
 
 def _are_probabilities(scores: Floats) -> bool:

@@ -1,46 +1,26 @@
-"""From scores to findings: how each output fares, and where the error first grows."""
+"""The judge's verdicts as findings: how each output fares, and whether a goal is met."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import replace
-from typing import NamedTuple
-
-import onnx_ir as ir
+from collections.abc import Collection, Iterator, Mapping
 
 from trueport.onnx_graph.codes import CODES
 from trueport.onnx_graph.diagnostics import Diagnostic
-from trueport.onnx_graph.fidelity.comparison import Comparison
-from trueport.onnx_graph.fidelity.judge import Judge, Output
-from trueport.onnx_graph.fidelity.scores import EXACT, Score
-from trueport.onnx_graph.fidelity.tasks import Task
-from trueport.onnx_graph.traversal import module_of, operands, operator_of, running_order
-from trueport.report.pictures import Profile, TensorProfile
-from trueport.report.text import beside, counted, figure
+from trueport.onnx_graph.fidelity.judge import Judge
+from trueport.onnx_graph.fidelity.output import RUINED, Output
+from trueport.onnx_graph.fidelity.tasks import Classifier, Detection, LanguageModel, Own, Task
+from trueport.report.text import beside, counted
 
-_GOOD_COSINE, _GOOD_AGREEMENT, _RUINED, _ENOUGH = 0.99, 0.9, 0.5, 8
-# INT8 leaves a tensor 30 to 40 dB at best, so a drop counts from there.
-_SOUND, _SMALL_DROP, _STEEP_DROP, _MOST_PLACES = 35.0, 1.0, 6.0, 5
+_GOOD_COSINE, _GOOD_AGREEMENT = 0.99, 0.9
+_FAILED, _LOW, _SOUND = "low-fidelity/unmet", "low-fidelity", "fidelity"
+_ENOUGH = 8  # choices; fewer may flip by chance
 
-
-class _Drop(NamedTuple):
-    value: ir.Value
-    before: float  # the least ratio of any tensor that it comes from
-    after: float
-
-    @property
-    def size(self) -> float:
-        return min(self.before, _SOUND) - self.after
+Bounds = Mapping[str, float]  # the least cosine, agreement or score that was asked for
 
 
-def of_outputs(judge: Judge, bounds: Mapping[str, float] | None) -> Iterator[Diagnostic]:
-    """`bounds` has the least cosine, agreement or score that was asked for.
-
-    With None they only tell, since a goal judges.
-    """
-    for name, output in judge.outputs.items():
-        tasks = [task for task in judge.tasks if name in task.outputs and task.figure()]
-        yield _of_output(name, output, tasks, judge, bounds)
+def of_outputs(judge: Judge, bounds: Bounds | None) -> Iterator[Diagnostic]:
+    """If `bounds` is None they follow `of_goal`, which judges, and tell only what it has not."""
+    yield from (_of_output(name, judge, bounds) for name in judge.outputs)
     if judge.are_alike:
-        message = "there is only one sample"
+        message = "only one sample was judged"
         if judge.samples > 1:
             message = f"the float model gives the same for all {counted(judge.samples, 'sample')}"
         severity = "error" if bounds and judge.samples > 1 else "warning"
@@ -59,157 +39,159 @@ def of_goal(
 ) -> Diagnostic:
     """`samples` tells which were judged."""
     found, worse = judge.figure(), judge.collapsed
-    target = f"the {'default ' * is_default}target of {goal:g}"
+    target = f"the {'default ' * is_default}target of {goal:.10g}"
+    verdict = f"which {'meets' if found.value >= goal else 'misses'} {target}"
     if judge.are_alike:
-        verdict = f"which are all alike, and so say nothing of {target}"
+        verdict = f"which says nothing of {target}: "
+        verdict += "they are all alike" if judge.samples > 1 else "one sample is too few"
     elif worse and found.value >= goal:
-        verdict = f"which misses {target}, since {worse.name} has collapsed"
-    else:
-        verdict = f"which {'meets' if found.value >= goal else 'misses'} {target}"
-    name = found.name if judge.steering else "centred cosine"
-    lead = "".join(
-        f"{each}; " for each in judge.tasks[:1] if each is not judge.steering and str(each)
-    )
-    message = (
-        f"{lead}{name} {_shown(found.value, goal)} (standard error {found.standard_error:.2g}) "
-        f"on {samples}, {verdict}{ending}"
-    )
+        verdict = f"which would meet {target}, but {worse.name} has collapsed"
+    subject = found.name if judge.steering else "cosine"
+    message = f"{found.name} {_shown(found.value, goal)}"
+    if lead := _lead(judge):
+        subject, message = lead.outputs[0], f"{', '.join(lead.phrases())}; {message}"
+    if not judge.steering and len(judge.outputs) > 1:
+        message += f" in {judge.weakest}"
+    if found.standard_error:
+        message += f" (standard error {found.standard_error:.2g})"
+    message += f" on {samples}, {verdict}{ending}"
     measures |= {"score": found.value, "standard_error": found.standard_error, "target": goal}
     measures |= {"samples": judge.samples}
     if found.value >= goal and not (worse or judge.are_alike):
-        return CODES.one("target-met", found.name, message, measures, [found.name])
+        return CODES.one("target-met", subject, message, measures, [subject])
     kind = "target-missed/default" if is_default else "target-missed"
-    return CODES.one(kind, found.name, message, measures, [found.name], fix=fix)
+    fix = "Give more samples, that differ as real inputs do." if judge.are_alike else fix
+    return CODES.one(kind, subject, message, measures, [subject], fix=fix)
 
 
-def _of_output(
-    name: str, output: Output, tasks: list[Task], judge: Judge, bounds: Mapping[str, float] | None
-) -> Diagnostic:
-    score, measures = output.score, dict[str, float](samples=judge.samples)
-    judged: dict[str, float] = {}
-    if score.cosine is not None and output.cosine is not None:
+def judged_measures(name: str, judge: Judge) -> dict[str, float]:
+    """What each bound means for this output."""
+    output, tasks = judge.outputs[name], _tasks(name, judge)
+    judged = {} if output.cosine is None else {"cosine": output.cosine}
+    # Beside a head that chooses, it says nothing which entry of a cache or a box is the largest.
+    choosers = [t for t in judge.tasks if isinstance(t, Classifier | LanguageModel | Detection)]
+    chooses = not choosers or not output.are_numbers or any(each in choosers for each in tasks)
+    if chooses and (agreement := _measures(output, tasks).get("agreement")) is not None:
+        judged["agreement"] = agreement
+    if not judge.steering and (figure := output.figure()):
+        judged["score"] = figure.value
+    elif any(task is judge.steering for task in tasks):
+        judged["score"] = judge.figure().value
+    return judged
+
+
+def _lead(judge: Judge) -> Task | None:
+    """The task that opens a goal's message, though the goal is a cosine."""
+    lead = next(iter(judge.tasks), None)
+    return lead if lead and lead.figure() and not (judge.metric or judge.steering) else None
+
+
+def _tasks(name: str, judge: Judge) -> list[Task]:
+    return [task for task in judge.tasks if task.outputs[0] == name and task.figure()]
+
+
+def _of_output(name: str, judge: Judge, bounds: Bounds | None) -> Diagnostic:
+    output, tasks, judged = judge.outputs[name], _tasks(name, judge), judged_measures(name, judge)
+    bounded = {measure: least for measure, least in (bounds or {}).items() if measure in judged}
+    unmet = [
+        f"; {_shown(judged[measure], least)} is below --min-{measure} {least:.10g}"
+        for measure, least in bounded.items()
+        if judged[measure] < least
+    ]
+    kind = _LOW if output.score.reshaped else _SOUND
+    if unmet or output.score.broken:
+        kind = _FAILED
+    elif bounds is not None:
+        kinds = {kind, *_alarms(name, judge, bounded.keys(), bool(bounds))}
+        kind = next(n for n in (_FAILED, _LOW, _SOUND) if n in kinds)
+    told = _told(name, judge) if bounds is None else ()
+    phrases = [each for each in _phrases(output, tasks) if not each.startswith(told)]
+    message = _described(output, phrases) + "".join(unmet)
+    return CODES.one(kind, name, message, _measures(output, tasks), [name])
+
+
+def _alarms(name: str, judge: Judge, bounded: Collection[str], is_gate: bool) -> Iterator[str]:
+    """For what no bound has ruled on. With `is_gate`, some bound was asked for."""
+    output, tasks = judge.outputs[name], _tasks(name, judge)
+    for task in tasks:
+        figure = task.figure()
+        is_ruled = ("score" in bounded and task is judge.steering) or (
+            "agreement" in bounded and "agreement" in task.measures()
+        )
+        if not figure or is_ruled:
+            continue
+        if figure.value < task.collapse:
+            is_sure = task.tally.total >= _ENOUGH or isinstance(task, Detection)
+            yield _FAILED if is_sure and (is_gate or figure.value < RUINED) else _LOW
+        elif task.steers and figure.value < _GOOD_AGREEMENT and not bounded:
+            yield _LOW
+    if isinstance(judge.steering, Own) and is_gate:  # its author knows which outputs count
+        return
+    if output.gain:
+        yield _FAILED if is_gate else _LOW
+    if output.cosine is None:
+        if not bounded and (output.score.agreement or 0) < _GOOD_AGREEMENT and output.score.choices:
+            yield _LOW
+    elif "cosine" not in bounded and (judge.steering or "score" not in bounded):
+        has_better = any(task.steers and name in task.outputs for task in judge.tasks)
+        if output.cosine < RUINED:
+            keeps_answers = any(each.tally.earned == each.tally.total for each in tasks)
+            yield _LOW if keeps_answers and not is_gate else _FAILED
+        elif output.cosine < _GOOD_COSINE and not (bounded or has_better):
+            yield _LOW
+
+
+def _measures(output: Output, tasks: list[Task]) -> dict[str, float]:
+    score, measures = output.score, dict[str, float](samples=output.samples)
+    if score.cosine is not None:
         measures.update(cosine=score.cosine, least_cosine=score.least_cosine, snr_db=score.decibels)
-        measures["centred_cosine"] = output.cosine
-        judged["cosine"] = min(score.cosine, output.cosine)
+    if worst := output.worst:
+        measures["centred_cosine"] = worst.cosine
     if score.agreement is not None:
         measures["agreement"] = score.agreement
     for task in tasks:
         measures |= task.measures()
-    if "agreement" in measures:
-        judged["agreement"] = measures["agreement"]
-    if judge.steering in tasks or (not judge.steering and "cosine" in judged):
-        judged["score"] = judge.figure().value if judge.steering else judged["cosine"]
-    unmet = [
-        f"; {beside(judged[measure], least)} is below --min-{measure} {least:g}"
-        for measure, least in (bounds or {}).items()
-        if judged.get(measure, least) < least
-    ]
-    figures = [(found.value, task) for task in tasks if (found := task.figure())]
-    is_collapsed = any(value < task.collapse for value, task in figures)
-    is_low = judged.get("cosine", 1) < _GOOD_COSINE and not any(task.steers for task in tasks)
-    is_low |= score.cosine is None and judged.get("agreement", 1) < _GOOD_AGREEMENT
-    is_low |= any(
-        task.steers and value < min(task.goal, _GOOD_AGREEMENT) for value, task in figures
-    )
-    # A few samples may flip by chance.
-    ruins = [value for value, task in figures if judge.samples >= _ENOUGH and value < task.collapse]
-    is_ruined = min([judged.get("cosine", 1), *ruins]) < _RUINED
-    if score.broken or unmet or (bounds is not None and is_ruined) or (bounds and is_collapsed):
-        kind = "low-fidelity/unmet"
-    elif score.reshaped or (bounds == {} and (is_low or is_collapsed)):
-        kind = "low-fidelity"
-    else:
-        kind = "fidelity"
-    message = _described(output, tasks, judge.samples) + "".join(unmet)
-    return CODES.one(kind, name, message, measures, [name])
+    return measures
 
 
-def of_tensors(model: ir.Model, scores: Mapping[str, Score], is_poor: bool) -> Iterator[Diagnostic]:
-    decibels = _decibels(scores)
-    drops = list(_drops(model, decibels))
-    # Poor outputs may come of many small drops, and then the largest of those are the news.
-    steepest = max((each.size for each in drops), default=0)
-    least = min(_STEEP_DROP, steepest / 2) if is_poor else _STEEP_DROP
-    drops = [each for each in drops if each.size >= least]
-    worst = sorted(drops[1:], key=lambda each: -each.size)[: _MOST_PLACES - 1]
-    for value, before, after in drops[:1] + [each for each in drops if each in worst]:
-        start = f"from {before:.0f} " if before < EXACT else ""
-        place = f"this output of {operator}" if (operator := operator_of(value)) else "this input"
-        message = f"signal to noise falls {start}to {after:.0f} dB in {place}"
-        message += f", in {module}" if (module := module_of(value.producer())) else ""
-        measures = {"snr_db": after, "snr_db_before": before}
-        kind = "error-growth" if is_poor else "error-growth/harmless"
-        yield CODES.one(kind, value.name, message, measures)
-    if decibels:
-        name = min(decibels, key=decibels.__getitem__)
-        message = f"{decibels[name]:.0f} dB, the least of {counted(len(decibels), 'common tensor')}"
-        yield CODES.one("signal-to-noise", name, message, decibels)
+def _told(name: str, judge: Judge) -> tuple[str, ...]:
+    """How the phrases about this output start that the goal's message has."""
+    judged = judge.steering.outputs[0] if judge.steering else judge.weakest
+    is_part = (worst := judge.outputs[name].worst) and worst.title and not judge.steering
+    told = [f"{judge.figure().name} "] if name == judged and not is_part else []
+    lead = _lead(judge)
+    return (*told, *(lead.phrases() if lead and lead.outputs[0] == name else ()))
 
 
-def profile(model: ir.Model, comparison: Comparison) -> Profile:
-    decibels, names = _decibels(comparison.scores), (str(v.name) for v in running_order(model))
-    tensors = [TensorProfile(name=n, snr_db=decibels[n]) for n in names if n in decibels]
-    if not comparison.narrow:
-        return Profile(order="model", tensors=tuple(tensors))
-    ranged = (
-        replace(
-            each, peak=known.peak, typical=known.typical, shift=shift or None, wide=not is_narrow
-        )
-        for each in tensors
-        for known in [comparison.magnitudes[each.name]]
-        for is_narrow, shift in [comparison.form_of(each.name)]
-    )
-    return Profile(order="model", tensors=tuple(ranged), narrow=comparison.narrow.range)
+def _phrases(output: Output, tasks: list[Task]) -> Iterator[str]:
+    score = output.score
+    if score.cosine is None and score.agreement is not None:
+        yield f"agreement {score.agreement:.1%}"
+    yield from (phrase for task in tasks for phrase in task.phrases())
+    if worst := output.worst:
+        yield f"centred cosine {_shown(worst.cosine)} {worst.title}".strip()
+    if output.gain:
+        yield f"{output.gain:.2g} times the float model's size"
+    if score.cosine is not None:
+        yield f"{'plain ' * bool(worst)}cosine {score.cosine:.4f}"
+        yield f"signal to noise {score.decibels:.1f} dB"
 
 
-def of_narrow_types(comparison: Comparison, is_poor: bool) -> Iterator[Diagnostic]:
-    if (first := comparison.first_overflow()) and (narrow := comparison.narrow):
-        name, place, sample = first
-        message = f"{place} is the first tensor that is infinite or NaN, for {sample}"
-        known = comparison.magnitudes.get(name)
-        if known and known.peak > narrow.largest:
-            message += f": in FP32 it reaches {figure(known.peak)}"
-            message += f", and {narrow} ends at {figure(narrow.largest)}"
-        measures = {"peak": known.peak} if known else None
-        yield CODES.one(
-            "overflow" if is_poor else "overflow/harmless", name, message, measures, [name]
-        )
-    yield from CODES.listing("unknown-type", comparison.untyped, "not rounded:")
-
-
-def _decibels(scores: Mapping[str, Score]) -> dict[str, float]:
-    return {name: round(each.decibels, 2) for name, each in scores.items() if each.signal}
+def _described(output: Output, phrases: list[str]) -> str:
+    score = output.score
+    start = ", ".join(phrases) or ("judged" if output.figure() else "nothing to compare")
+    text = f"{start} over {counted(output.samples, 'sample')}"
+    if score.broken:
+        text += f"; NaN or infinity for {score.broken}"
+    elif score.samples > 1 and round(score.least_cosine, 4) < round(score.cosine or 0, 4):
+        text += f"; the least cosine is {score.least_cosine:.4f}, for {score.least_sample}"
+    if score.reshaped:
+        text += f"; its shape differs for {counted(score.reshaped, 'sample')}, which are left out"
+    return text
 
 
 def _shown(value: float, bound: float = 1.0) -> str:
     """With enough digits that it looks neither perfect nor on the bound's other side."""
-    return max(beside(value, bound), beside(min(value, 1 - 1e-7), 1) if value < 1 else "", key=len)
-
-
-def _described(output: Output, tasks: list[Task], samples: int) -> str:
-    score, parts = output.score, [str(task) for task in tasks]
-    if worst := output.worst:
-        parts.append(f"centred cosine {_shown(worst.cosine)} {worst.title}".strip())
-    if score.cosine is not None:
-        parts.append(f"cosine {score.cosine:.4f}, signal to noise {score.decibels:.1f} dB")
-    elif score.agreement is not None:
-        parts.append(f"agreement {score.agreement:.1%}")
-    text = f"{', '.join(parts) or 'nothing to compare'} over {counted(samples, 'sample')}"
-    if score.cosine is not None and samples > 1:
-        text += f"; the least cosine is {score.least_cosine:.4f}, for {score.least_sample}"
-    if score.reshaped:
-        text += f"; its shape differs for {counted(score.reshaped, 'sample')}, which are left out"
-    return text + (f"; NaN or infinity for {score.broken}" if score.broken else "")
-
-
-def _drops(model: ir.Model, decibels: Mapping[str, float]) -> Iterator[_Drop]:
-    """The tensors that are worse than every tensor before them, in running order."""
-    least: dict[ir.Value, float] = {}
-    for value in (*model.graph.inputs, *(each for node in model.graph for each in node.outputs)):
-        sources = operands(node) if (node := value.producer()) else []
-        before = min((least.get(each, EXACT) for each in sources), default=EXACT)
-        drop = _Drop(value, before, decibels.get(str(value.name), EXACT))
-        least[value] = min(before, drop.after)
-        # Below 0 dB the signal is gone, so what comes after is no news.
-        if drop.size >= _SMALL_DROP and before > 0:
-            yield drop
+    if abs(value) < 5e-5:
+        return "0.0000"
+    return max(beside(value, bound), beside(value, 1) if value < 1 - 1e-7 else "", key=len)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from trueport.errors import InputError, describe
 from trueport.onnx_graph.arguments import check_shares
 
-METRICS = ("cosine", "classifier", "language", "embedding", "detection")
+METRICS = ("cosine", "detection", "classifier", "language", "embedding", "regression")
 # Takes a batch's float and narrow outputs by name, and its inputs if it has a third parameter.
 MetricFunction = Callable[..., float]
 

@@ -1,5 +1,9 @@
-"""Which tokens of a batch are real. What a model gives for padding is never read."""
+"""Which tokens of a batch are real. What a model gives for padding is never read.
 
+ONNX does not mark ids, masks and lengths, so they are known by their names.
+"""
+
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -7,49 +11,76 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-_NO_IDS = ("mask", "type", "segment", "position")
+_NO_IDS = re.compile("mask|type|segment|position|len", re.IGNORECASE)
+_MASK = re.compile("mask(?!ed)", re.IGNORECASE)
+_DECODER = re.compile("decoder|tgt|target", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
 class Tokens:
-    input: str  # the one that has their length
     real: NDArray[np.bool_]  # batch, length
-    ids: NDArray[Any] | None
+    ids: NDArray[Any] | None = None
 
-    @staticmethod
-    def of(feeds: Mapping[str, NDArray[Any]]) -> "Tokens | None":
-        """ONNX does not mark masks and lengths, so they are known by their names."""
-        names = sorted(feeds, key=lambda name: "decoder" not in name)
-        tables = [name for name in names if feeds[name].ndim == 2]
-        ids = next((name for name in tables if _holds_ids(name, feeds[name])), None)
-        if ids and "decoder" in ids:  # the other masks are the encoder's
-            names = [name for name in names if "decoder" in name]
-        shaped = ids or next((name for name in tables if _is_mask(name, feeds[name])), None)
-        if not shaped:
-            return None
-        count, length = feeds[shaped].shape
-        real = np.ones((count, length), bool)
-        for name in (name for name in names if "encoder" not in name.lower()):
-            array = feeds[name]
-            if _is_mask(name, array) and len(array) == count and array.shape[1] >= length:
-                marked = array[:, array.shape[1] - length :] != 0  # a cache's tokens come first
-                real = ~marked if "pad" in name.lower() else marked
-                break
-            if "len" in name.lower() and array.shape == (count,) and array.dtype.kind in "iu":
-                real = np.arange(length) < array[:, None]
-        return Tokens(shaped, real, feeds[ids] if ids else None)
-
-    def axis_in(self, shape: tuple[int, ...]) -> int | None:
-        """Where a tensor has them: after the batch, or after the heads too."""
+    def axes_in(self, shape: tuple[int, ...]) -> list[int]:
+        """Where a tensor may have them: after the batch, or after the heads too."""
         count, length = self.real.shape
-        axes = (1, 2) if len(shape) == 4 else (1,)
-        fitting = (axis for axis in axes if shape[axis : axis + 1] == (length,))
-        return next(fitting, None) if shape[:1] == (count,) else None
+        axes = (2, 1) if len(shape) == 4 else (1,)
+        return [n for n in axes if shape[:1] + shape[n : n + 1] == (count, length)]
 
 
-def _holds_ids(name: str, array: NDArray[Any]) -> bool:
-    return array.dtype.kind in "iu" and not any(word in name.lower() for word in _NO_IDS)
+def sequences_of(feeds: Mapping[str, NDArray[Any]]) -> dict[str, Tokens]:
+    """By the input that has their length. Ids come before masks, and a decoder's first."""
+    names = sorted(feeds, key=lambda name: not is_decoder(name))
+    masks = {name: real for name in names if (real := _marked(name, feeds[name])) is not None}
+    found = {}
+    for name in names:
+        array = feeds[name]
+        if array.ndim == 2 and array.dtype.kind in "iu" and not _NO_IDS.search(name):
+            found[name] = Tokens(_real_ids(name, feeds, masks), array)
+    return found | {name: Tokens(real) for name, real in masks.items()}
 
 
-def _is_mask(name: str, array: NDArray[Any]) -> bool:
-    return "mask" in name.lower() and array.ndim == 2 and bool(np.isin(array, (0, 1)).all())
+def is_decoder(name: str) -> bool:
+    return bool(_DECODER.search(name))
+
+
+def _real_ids(
+    name: str, feeds: Mapping[str, NDArray[Any]], masks: Mapping[str, NDArray[np.bool_]]
+) -> NDArray[np.bool_]:
+    count, length = feeds[name].shape
+    marks = {
+        other: np.arange(length) < array.reshape(count, 1)
+        for other, array in feeds.items()
+        if "len" in other.lower() and array.size == count and array.dtype.kind in "iu"
+        if "past" not in other
+    }
+    marks |= {
+        other: real[:, real.shape[1] - length :]  # a cache's tokens come first
+        for other, real in masks.items()
+        if len(real) == count and real.shape[1] >= length
+    }
+    own = [
+        other
+        for other in marks
+        if is_decoder(other) == is_decoder(name) and ("encoder" in name or "encoder" not in other)
+    ]
+    # query_ids goes with query_mask, and attention_mask comes before global_attention_mask.
+    stem = name.partition("_")[0]
+    own.sort(key=lambda other: (not other.startswith(stem), "att" not in other, len(other)))
+    return marks[own[0]] if own else np.ones((count, length), bool)
+
+
+def _marked(name: str, array: NDArray[Any]) -> NDArray[np.bool_] | None:
+    """The real tokens, if this is a mask of padding."""
+    if not _MASK.search(name) or array.ndim != 2 or not array.size:
+        return None
+    real: NDArray[np.bool_] = array != 0
+    if array.dtype.kind == "f" and array.max() == 0:  # it is added to the scores
+        real = ~real
+    elif not np.isin(array, (0, 1)).all():
+        return None
+    elif "key_padding" in name or ("pad" in name and not real[:, 0].any()):
+        real = ~real  # PyTorch marks the padding, and Keras the rest
+    # Holes mark something else, such as missing values, and there the outputs count most.
+    has_holes = (np.diff(real, prepend=False, append=False).sum(1) > 2).any()
+    return None if has_holes and "att" not in name else real

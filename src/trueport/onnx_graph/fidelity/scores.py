@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 EXACT = 150.0  # decibels, for no error at all; float32 ends near there
+MASKED = -1e9  # a number this far below zero switches a place off, as minus infinity does
 
 
 @dataclass
@@ -46,6 +47,10 @@ class Score:
         self.broken = self.broken or other.broken
 
 
+def is_used(expected: NDArray[Any]) -> NDArray[np.bool_]:
+    return np.asarray((expected > np.float32(MASKED)) & np.isfinite(expected))
+
+
 def of_tensor(expected: NDArray[Any], actual: NDArray[Any]) -> Score:
     if expected.shape != actual.shape:
         return Score()
@@ -68,9 +73,7 @@ def of_output(
         return Score(choices=int(used.sum()), agreed=int((expected == actual)[used].sum()))
     score = Score()
     names = samples if expected.shape[:1] == (len(samples),) else [samples[0]]
-    rows = (
-        each.reshape(len(names), -1) for each in (expected, actual, used & np.isfinite(expected))
-    )
+    rows = (each.reshape(len(names), -1) for each in (expected, actual, used & is_used(expected)))
     for name, left, right, kept in zip(names, *rows, strict=True):
         if kept.any():
             left, right = left[kept].astype(np.float64), right[kept].astype(np.float64)

@@ -2,6 +2,7 @@
 
 import inspect
 import math
+from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
@@ -10,11 +11,15 @@ from numpy.typing import NDArray
 
 from trueport.errors import InputError, describe
 from trueport.onnx_graph.fidelity.detection import Detector, Floats, Outputs, softmax
+from trueport.onnx_graph.fidelity.figure import Figure, Tally
 from trueport.onnx_graph.fidelity.goal import MetricFunction
 from trueport.onnx_graph.fidelity.padding import Tokens
 from trueport.report.text import counted
 
 _MOST_VECTORS, _MOST_NEIGHBOURS, _FEWEST_VECTORS = 1024, 10, 8
+_MOST_NUMBERS = 2**22  # in the vectors of one model
+_TIE = 0.05  # of the scatter of a sample's similarities
+_FEWEST_RARE = 8  # labels other than the commonest
 
 
 @dataclass(frozen=True)
@@ -22,23 +27,15 @@ class Pair:
     """One batch in both models."""
 
     feeds: Outputs
-    tokens: Tokens | None
+    samples: int
+    tokens: Tokens | None  # those of the task's output
     expected: Outputs
     actual: Outputs
 
 
-@dataclass(frozen=True)
-class Figure:
-    """1 for the float model itself, and less for a worse one."""
-
-    name: str
-    value: float
-    standard_error: float = 0.0
-
-
 @dataclass
 class Task:
-    """It gathers, for each batch, what the narrow model earned of a total."""
+    """It is reported with the first of its outputs."""
 
     metric: ClassVar[str]  # for --metric
     title: ClassVar[str]
@@ -48,13 +45,16 @@ class Task:
     steers: ClassVar[bool] = False  # whether a few dozen samples give a figure to search by
 
     outputs: tuple[str, ...]
-    shares: list[tuple[float, float]] = field(default_factory=list, kw_only=True)
+    tally: Tally = field(default_factory=Tally, kw_only=True)
+
+    def fits(self, pair: Pair) -> bool:
+        return all(pair.expected[n].shape == pair.actual[n].shape for n in self.outputs)
 
     def add(self, pair: Pair) -> None:
         raise NotImplementedError
 
     def figure(self) -> Figure | None:
-        return _ratio(self.title, self.shares)
+        return self.tally.figure(self.title)
 
     def measures(self) -> dict[str, float]:
         return {"agreement": figure.value} if (figure := self.figure()) else {}
@@ -65,22 +65,54 @@ class Task:
         """As `Judge.probe`, if the task has a loss of its own."""
         return {}
 
-    def __str__(self) -> str:
-        return f"{self.title} {figure.value:.1%}" if (figure := self.figure()) else ""
+    def phrases(self) -> list[str]:
+        """For a message. One of them starts with the figure's name."""
+        return [f"{self.title} {figure.value:.1%}"] if (figure := self.figure()) else []
 
 
 @dataclass
 class Classifier(Task):
     metric, title, goal = "classifier", "top-1 agreement", 0.99
 
-    axis: int = -1
+    axis: int | None  # None for one score, which means yes above the threshold
+    threshold: float
 
     def add(self, pair: Pair) -> None:
-        (name,) = self.outputs
-        one, other = pair.expected[name], pair.actual[name]
-        real = _real(pair.tokens, one) if one.ndim == 3 else ...
-        same = (one.argmax(self.axis) == other.argmax(self.axis))[real]
-        self.shares.append((same.sum(), same.size))
+        one, other = (self._chosen(each[self.outputs[0]]) for each in (pair.expected, pair.actual))
+        same = np.asarray(one == other)[_among(pair.tokens, one)]
+        self.tally.add(same.sum(), same.size)
+
+    def _chosen(self, scores: NDArray[Any]) -> NDArray[Any]:
+        return np.asarray(
+            scores > self.threshold if self.axis is None else scores.argmax(self.axis)
+        )
+
+
+@dataclass
+class Labels(Task):
+    """Cohen's kappa. Where one label fills most places, a dead model agrees most of the time."""
+
+    metric, title, goal, collapse = "", "agreement beyond chance", 0.99, 0.5
+
+    counts: tuple[Counter[int], ...] = field(default_factory=lambda: (Counter(), Counter()))
+
+    def add(self, pair: Pair) -> None:
+        one, other = (each[self.outputs[0]] for each in (pair.expected, pair.actual))
+        one, other = (each[_among(pair.tokens, each)] for each in (one, other))
+        self.tally.add((one == other).sum(), one.size)
+        for counts, labels in zip(self.counts, (one, other), strict=True):
+            values, times = np.unique(labels, return_counts=True)
+            counts.update(dict(zip(values.tolist(), times.tolist(), strict=True)))
+
+    def figure(self) -> Figure | None:
+        (ours, theirs), total = self.counts, self.tally.total
+        if total - max(ours.values(), default=0) < _FEWEST_RARE:
+            return None
+        chance = sum(times * theirs[label] for label, times in ours.items()) / total
+        return Figure(self.title, (self.tally.earned - chance) / (total - chance))
+
+    def measures(self) -> dict[str, float]:
+        return {"kappa": figure.value} if (figure := self.figure()) else {}
 
 
 @dataclass
@@ -96,8 +128,8 @@ class LanguageModel(Task):
         (name,) = self.outputs
         real = _real(pair.tokens, pair.expected[name])
         one, other = (_log_softmax(each[name][real]) for each in (pair.expected, pair.actual))
-        self.shares.append(((one.argmax(-1) == other.argmax(-1)).sum(), len(one)))
-        self.divergence += float(np.nansum(np.exp(one) * (one - other), dtype=np.float64))
+        self.tally.add((one.argmax(-1) == other.argmax(-1)).sum(), len(one))
+        self.divergence += _divergence(one, other)
         ids = pair.tokens.ids if pair.tokens else None
         if ids is not None and ids.shape == real.shape and ids.max(initial=0) < one.shape[1]:
             rows = np.flatnonzero(np.pad(real[:, 1:], [(0, 0), (0, 1)])[real])
@@ -107,11 +139,12 @@ class LanguageModel(Task):
             self.followed += rows.size
 
     def measures(self) -> dict[str, float]:
-        if not (tokens := sum(total for _, total in self.shares)):
+        if not (tokens := self.tally.total):
             return {}
         found = super().measures() | {"tokens": tokens, "divergence": self.divergence / tokens}
-        if self.followed and self.surprises[0] < self.surprises[2]:
-            before, after = np.exp(self.surprises[:2] / self.followed)
+        if self.followed and self.surprises[0] < 2 * self.surprises[2]:
+            with np.errstate(over="ignore"):
+                before, after = np.exp(self.surprises[:2] / self.followed)
             found |= {"float_perplexity": before, "perplexity": after}
         return found
 
@@ -127,14 +160,15 @@ class LanguageModel(Task):
             name: pushes * (real[..., None] / math.sqrt(8 * real.sum() or 1)).astype(np.float32)
         }
 
-    def __str__(self) -> str:
+    def phrases(self) -> list[str]:
         if not (found := self.measures()):
-            return ""
-        text = f"{super().__str__()} of {counted(int(found['tokens']), 'token')}"
-        text += f", divergence {found['divergence']:.2g}"
+            return []
+        tokens = counted(int(found["tokens"]), "token")
+        phrases = [*super().phrases(), f"divergence {found['divergence']:.2g} in {tokens}"]
         if "perplexity" in found:
-            text += f", perplexity {found['perplexity']:.2f} from {found['float_perplexity']:.2f}"
-        return text
+            before, after = found["float_perplexity"], found["perplexity"]
+            phrases.append(f"perplexity {after:.5g} against {before:.5g} in float")
+        return phrases
 
 
 @dataclass
@@ -151,19 +185,26 @@ class Embedding(Task):
         if both.ndim == 4:
             real = _real(pair.tokens, pair.expected[name])
             both = np.where(real[:, None, :, None], both, 0).sum(2)
-        self.vectors += [*both.reshape(len(both), 2, -1)][: _MOST_VECTORS - len(self.vectors)]
+        room = min(_MOST_VECTORS, max(_FEWEST_VECTORS, 2 * _MOST_NUMBERS // (both[:1].size or 1)))
+        self.vectors += [*both.reshape(len(both), 2, -1)][: max(0, room - len(self.vectors))]
+        self.tally = Tally()
 
     def figure(self) -> Figure | None:
-        if len(self.vectors) < _FEWEST_VECTORS or len({each.shape for each in self.vectors}) > 1:
-            return None
-        both = np.nan_to_num(np.stack(self.vectors, 1))
-        with np.errstate(all="ignore"):
-            both /= np.linalg.norm(both, axis=2, keepdims=True) + 1e-300
-            one, other = both @ both.swapaxes(1, 2) - 3 * np.eye(both.shape[1])
-        count = min(_MOST_NEIGHBOURS, len(one) // 4)
+        is_even = len({each.shape for each in self.vectors}) == 1
+        if not self.tally.batches and len(self.vectors) >= _FEWEST_VECTORS and is_even:
+            with np.errstate(all="ignore"):
+                self._rank(np.nan_to_num(np.stack(self.vectors, 1), posinf=0, neginf=0))
+        return super().figure()
+
+    def _rank(self, both: NDArray[np.float64]) -> None:
+        both /= np.linalg.norm(both, axis=2, keepdims=True) + 1e-300
+        size, count = both.shape[1], min(_MOST_NEIGHBOURS, both.shape[1] // 4)
+        one, other = (both @ both.swapaxes(1, 2))[:, ~np.eye(size, dtype=bool)].reshape(2, size, -1)
         chosen = np.take_along_axis(one, np.argsort(-other)[:, :count], 1)
-        kept = chosen >= np.sort(one)[:, -count, None] - 1e-9  # a repeated sample is as near
-        return _ratio(self.title, [(row.sum(), count) for row in kept])
+        # Among near duplicates any noise changes the order, and none of them is a worse answer.
+        least = np.sort(one)[:, -count] - _TIE * one.std(1) - 1e-12
+        for kept in (chosen >= least[:, None]).sum(1):
+            self.tally.add(kept, count)
 
     def measures(self) -> dict[str, float]:
         return {"neighbours_kept": figure.value} if (figure := self.figure()) else {}
@@ -179,7 +220,7 @@ class Detection(Task):
 
     def add(self, pair: Pair) -> None:
         count = len(pair.expected[self.detector.boxes])
-        self.shares.append((count * self.detector.agreement(pair.expected, pair.actual), count))
+        self.tally.add(count * self.detector.agreement(pair.expected, pair.actual), count)
         matched, boxes = self.detector.matches(pair.expected, pair.actual)
         self.matched, self.boxes = self.matched + matched, self.boxes + boxes
 
@@ -194,10 +235,11 @@ class Detection(Task):
     ) -> dict[str, Floats]:
         return self.detector.probe(outputs, random)
 
-    def __str__(self) -> str:
+    def phrases(self) -> list[str]:
         if not (figure := self.figure()):
-            return ""
-        return f"{self.matched:,} of {self.boxes:,} boxes matched, {self.title} {figure.value:.4f}"
+            return []
+        boxes = f"{self.matched:,} of {self.boxes:,} boxes matched"
+        return [boxes if self.boxes else "no confident box", f"{self.title} {figure.value:.4f}"]
 
 
 @dataclass
@@ -208,26 +250,29 @@ class Own(Task):
 
     function: MetricFunction
 
+    def fits(self, pair: Pair) -> bool:
+        return True
+
     def add(self, pair: Pair) -> None:
-        given = [pair.expected, pair.actual, pair.feeds][: 2 + _takes_inputs(self.function)]
         try:
+            given = [pair.expected, pair.actual, pair.feeds][: 2 + _takes_inputs(self.function)]
             value = float(
                 self.function(*({k: v.copy() for k, v in each.items()} for each in given))
             )
-        except Exception as error:
+        except Exception as error:  # the user's function raises what it likes
             raise InputError(f"--metric: it failed: {describe(error)}") from None
         if not math.isfinite(value):
             raise InputError(f"--metric: it gave {value}")
-        self.shares.append((value, 1))
+        self.tally.add(value * pair.samples, pair.samples)
 
     def figure(self) -> Figure | None:
-        return _ratio(getattr(self.function, "__name__", "your metric"), self.shares)
+        return self.tally.figure(getattr(self.function, "__name__", "your metric"))
 
     def measures(self) -> dict[str, float]:
         return {"score": figure.value} if (figure := self.figure()) else {}
 
-    def __str__(self) -> str:
-        return f"{figure.name} {figure.value:.4f}" if (figure := self.figure()) else ""
+    def phrases(self) -> list[str]:
+        return [f"{figure.name} {figure.value:.4f}"] if (figure := self.figure()) else []
 
 
 def _takes_inputs(function: MetricFunction) -> bool:
@@ -240,19 +285,21 @@ def _takes_inputs(function: MetricFunction) -> bool:
     )
 
 
-def _ratio(name: str, shares: list[tuple[float, float]]) -> Figure | None:
-    earned, totals = np.array(shares, np.float64).reshape(-1, 2).T
-    if not totals.sum():
-        return None
-    value = earned.sum() / totals.sum()
-    spread = np.square(earned - value * totals).sum() * len(totals) / max(1, len(totals) - 1)
-    return Figure(name, float(value), float(math.sqrt(spread) / totals.sum()))
+def _among(tokens: Tokens | None, choices: NDArray[Any]) -> Any:
+    """An index of those that are for real tokens."""
+    return tokens.real if tokens and tokens.real.shape == choices.shape[:2] else ...
 
 
 def _real(tokens: Tokens | None, output: NDArray[Any]) -> NDArray[np.bool_]:
     """For each row of the output's last axis."""
     fits = tokens and tokens.real.shape == output.shape[:-1]
     return tokens.real if tokens and fits else np.ones(output.shape[:-1], bool)
+
+
+def _divergence(one: Floats, other: Floats) -> float:
+    """Kullback and Leibler's, summed over rows of log-probabilities."""
+    chances = np.exp(one)
+    return max(float(np.sum(chances * (one - other), where=chances > 0, dtype=np.float64)), 0.0)
 
 
 def _log_softmax(logits: NDArray[Any]) -> Floats:

@@ -12,11 +12,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from trueport.onnx_graph.fidelity.figure import Tally
+from trueport.onnx_graph.fidelity.scores import is_used
+
 Doubles = NDArray[np.float64]
 
-_MASKED = 1e9  # a float output this large marks a place as unused
 _GAP = 10  # between the spreads of channels that have different scales
-_LEAST_SPREAD, _LEAST_SHARE = 1e-5, 1 / 16  # of the largest, and of the channels: else dead ones
+_FEW = 16  # so few channels each have a meaning; among more, some just happen to be faint
+_LEAST_SPREAD = 1e-7  # of the largest
+_MOST = 0.9  # of the signal
 _STILL = 1e-12  # of the energy; FP32 itself varies so much
 
 
@@ -27,135 +31,131 @@ class Part:
     signal: float  # the float model's energy about its mean
     overlap: float  # of that variation with the error
     noise: float
+    energy: float  # the float model's, about zero
     axis: int = 0
     channels: NDArray[np.intp] | None = None
     title: str = ""
 
     @property
-    def cosine(self) -> float:
+    def varies(self) -> bool:
+        return self.signal > _STILL * self.energy
+
+    @property
+    def gain(self) -> float:
+        """How many times as far the other model lies from the mean. A cosine is blind to it."""
         other = self.signal + 2 * self.overlap + self.noise
-        if not math.isfinite(other) or other <= self.signal * _STILL:
-            return 0.0
-        return min(1.0, (self.signal + self.overlap) / math.sqrt(self.signal * other))
+        return math.sqrt(other / self.signal) if self.signal * _STILL < other < math.inf else 0.0
 
-
-class _Channels:
-    """Sums for each position along one axis."""
-
-    def __init__(self, size: int) -> None:
-        self.count = 0
-        self.totals = np.zeros((2, size))  # of the float values, and of the errors
-        self.products = np.zeros((3, size))  # as in a `Part`, but about zero
-        self.low, self.high = np.full(size, np.inf), np.full(size, -np.inf)
-
-    def add(self, values: Doubles, errors: Doubles, axis: int) -> None:
-        axes = ascii_lowercase[: values.ndim]
-        others = tuple(each for each in range(values.ndim) if each != axis % values.ndim)
-        pairs = (values, values), (values, errors), (errors, errors)
-        self.count += values.size // values.shape[axis]
-        self.totals += [values.sum(others), errors.sum(others)]
-        self.products += [np.einsum(f"{axes},{axes}->{axes[axis]}", *pair) for pair in pairs]
-        np.minimum(self.low, values.min(others), out=self.low)
-        np.maximum(self.high, values.max(others), out=self.high)
-
-    def scales(self) -> list[NDArray[np.intp]]:
-        """Groups of channels, between which the spread jumps."""
-        if self.low.min() >= 0 and self.high.max() <= 1:  # probabilities share a scale
-            return []
-        spread = self.high - self.low
-        order = np.argsort(-spread, kind="stable")
-        jumps = np.flatnonzero(spread[order][:-1] > _GAP * spread[order][1:]) + 1
-        return [
-            np.sort(group)
-            for group in (np.split(order, jumps) if jumps.size else ())
-            if group.size >= _LEAST_SHARE * order.size
-            and spread[group[0]] > _LEAST_SPREAD * spread.max()
-        ]
+    @property
+    def cosine(self) -> float:
+        return min(1.0, (1 + self.overlap / self.signal) / self.gain) if self.gain else 0.0
 
 
 class Variation:
-    """A row is a sample or a token. The mean is each element's, or each channel's if sizes vary."""
+    """A row is a sample or a token. The mean is each element's, but for axes whose size varies."""
 
     def __init__(self) -> None:
-        self.rows = 0
-        self.noises: list[float] = []  # of each batch
-        self._totals: Doubles | None = None
-        self._axes: dict[int, _Channels] = {}  # 0 stands for none: the whole is one channel
-        self._levels = _Channels(1)  # of each row's mean
+        self.noises = Tally()
+        self._count = 0  # of numbers
+        # Of the float values and of the errors, for each element of a row.
+        self._totals: Doubles = np.zeros(0)
+        # As in a `Part` but about zero, and the peaks of the values and of their negatives.
+        # These are only kept along a row's first and last axes, where channels lie.
+        self._products: Doubles = np.zeros(0)
+        self._peaks: Doubles = np.zeros(0)
+        self._levels = np.zeros((2, 2))  # the products of each row's mean value and mean error
 
     def add(self, expected: NDArray[Any], actual: NDArray[Any]) -> None:
         if not expected.size:
             return
         values = expected.astype(np.float64)
+        errors = actual - values
+        if not (used := is_used(expected)).all():
+            values[~used] = errors[~used] = 0
+        axes, middle = ascii_lowercase[: values.ndim], tuple(range(2, values.ndim - 1))
+        product = f"{axes},{axes}->{axes[1]}{axes[2:][-1:]}"
+        totals = np.stack([values.sum(0), errors.sum(0)])
+        pairs = (values, values), (values, errors), (errors, errors)
+        products = np.stack([np.einsum(product, *pair) for pair in pairs])
+        peaks = np.stack([values.max((0, *middle)), -values.min((0, *middle))])
+        products, peaks = (np.expand_dims(each, middle) for each in (products, peaks))
+        self.noises.add(products[2].sum(), 1)
+        if self._count:
+            totals = _joined(np.add, self._totals, totals)
+            products = _joined(np.add, self._products, products)
+            peaks = _joined(np.maximum, self._peaks, peaks)
+        self._totals, self._products, self._peaks = totals, products, peaks
+        levels = np.stack([each.reshape(len(each), -1).mean(1) for each in (values, errors)])
+        self._levels += np.einsum("ar,br->ab", levels, levels) * values[0].size
+        self._count += values.size
+
+    def parts(self, are_logits: bool, has_chances: bool) -> list[Part]:
+        """Those that vary, the whole first. With `has_chances`, 0 to 1 is one scale."""
         with np.errstate(all="ignore"):
-            errors = actual - values
-            if not max(expected.max(), -expected.min()) < _MASKED:
-                unused = ~(np.abs(values) < _MASKED)
-                values[unused] = errors[unused] = 0
-            self._add(values, errors)
+            found = list(self._parts(are_logits, has_chances)) if self._count else []
+        return [part for part in found if part.varies]
 
-    def _add(self, values: Doubles, errors: Doubles) -> None:
-        shape = values.shape
-        if not self.rows:
-            self._totals = np.zeros((2, *shape[1:]))
-            axes = [-1, 1][: 1 + (values.ndim > 2)]
-            self._axes = {axis: _Channels(shape[axis]) for axis in axes} | {0: _Channels(1)}
-        if self._totals is not None and self._totals.shape[1:] == shape[1:]:
-            self._totals[0] += values.sum(0)
-            self._totals[1] += errors.sum(0)
-        else:
-            self._totals = None
-        before = self._axes[0].products[2, 0]
-        for axis, channels in list(self._axes.items()):
-            if not axis:
-                channels.add(values.reshape(1, -1), errors.reshape(1, -1), 0)
-            elif shape[axis] == len(channels.low):
-                channels.add(values, errors, axis)
-            else:
-                del self._axes[axis]
-        level, slip = (each.reshape(len(each), -1).mean(1)[None] for each in (values, errors))
-        self._levels.add(level, slip, 0)
-        self.noises.append(float(self._axes[0].products[2, 0] - before))
-        self.rows += len(values)
-
-    def parts(self, are_logits: bool) -> list[Part]:
-        """The whole comes first. There are none if nothing varies."""
-        with np.errstate(all="ignore"):
-            found = list(self._parts(are_logits)) if self.rows else []
-        least = _STILL * self._axes[0].products[0, 0] if found else 0
-        if not found or found[0].signal <= least:
-            return []
-        return [part for part in found if part.signal > _STILL * found[0].signal]
-
-    def _parts(self, are_logits: bool) -> Iterator[Part]:
-        whole = self._centred(next(iter(self._axes))).sum(1)
-        yield Part(*whole)
-        if are_logits and self._totals is not None:
+    def _parts(self, are_logits: bool, has_chances: bool) -> Iterator[Part]:
+        means = self._totals[:1] * self._totals * (self._totals[0].size / self._count)
+        centred = self._products.copy()
+        centred[:2] -= _reduced(np.add, means, centred.shape[1:])
+        sums = np.concatenate([centred, self._products[:1]])
+        whole = sums.reshape(4, -1).sum(1)
+        yield (first := Part(*whole))
+        groups = [
+            replace(Part(*_along(np.add, sums, axis)[:, group].sum(1)), axis=axis, channels=group)
+            for axis in [-1, 1][: 1 + (sums.ndim > 2)]
+            for group in _scales(_along(np.maximum, self._peaks, axis), has_chances)
+        ]
+        # The whole speaks for the group that fills it.
+        groups = [
+            g for g in groups if g.varies and not (first.varies and g.signal > whole[0] * _MOST)
+        ]
+        yield from (replace(each, title=_named(each)) for each in groups)
+        if are_logits and not groups:
             # A softmax ignores a row's level, which in GPT-2 varies more than all the rest.
-            levels = _about_means(self._levels) * self._totals[0].size
-            yield replace(Part(*(whole - levels[:, 0])), title="without each row's level")
-            return
-        for axis, channels in self._axes.items():
-            for group in channels.scales():
-                sums = self._centred(axis)[:, group].sum(1)
-                yield replace(Part(*sums), axis=axis, channels=group, title=f"in {_named(group)}")
-
-    def _centred(self, axis: int) -> Doubles:
-        channels = self._axes[axis]
-        if self._totals is None:
-            return _about_means(channels)
-        means = np.moveaxis(self._totals[:1] * self._totals / self.rows, axis, 1)
-        sums: Doubles = means.reshape(*means.shape[:2], -1).sum(2)
-        return channels.products - np.pad(sums, [(0, 1), (0, 0)])
+            value, error = self._totals.reshape(2, -1).sum(1)
+            levels = self._levels[0] - value * np.array([value, error]) / self._count
+            yield Part(*(whole - [*levels, self._levels[1, 1], 0]))
 
 
-def _about_means(channels: _Channels) -> Doubles:
-    means = channels.totals[:1] * channels.totals / channels.count
-    return channels.products - np.pad(means, [(0, 1), (0, 0)])
+def _scales(peaks: Doubles, has_chances: bool) -> Iterator[NDArray[np.intp]]:
+    """Groups of channels, between which the spread jumps."""
+    spread = np.where(has_chances & (peaks[0] <= 1) & (peaks[1] <= 0), 1, peaks.sum(0))
+    order = np.argsort(-spread, kind="stable")
+    ranked, size = spread[order], spread.size
+    starts = [0]
+    for place in range(1, size):
+        if ranked[starts[-1] if size <= _FEW else place - 1] > _GAP * ranked[place]:
+            starts.append(place)
+    for start, group in zip(starts, map(np.sort, np.split(order, starts[1:])), strict=True):
+        # A head that was joined on lies at one end, whereas faint channels are scattered.
+        is_at_end = group[-1] == group.size - 1 or group[0] == size - group.size
+        is_part = group.size < size and (group.size * _FEW >= size or is_at_end)
+        if is_part and ranked[start] > _LEAST_SPREAD * ranked[0]:
+            yield group
 
 
-def _named(channels: NDArray[np.intp]) -> str:
-    first, last = channels[0], channels[-1]
-    if last - first >= channels.size:
-        return f"{channels.size:,} channels of a scale of their own"
-    return f"channel {first}" if first == last else f"channels {first} to {last}"
+def _joined(how: np.ufunc, old: Doubles, new: Doubles) -> Doubles:
+    """An axis on which they differ is reduced to one place."""
+    if old.ndim != new.ndim:
+        old, new = (_along(how, each, -1) for each in (old, new))
+    shape = tuple(a if a == b else 1 for a, b in zip(old.shape[1:], new.shape[1:], strict=True))
+    return np.asarray(how(_reduced(how, old, shape), _reduced(how, new, shape)))
+
+
+def _reduced(how: np.ufunc, sums: Doubles, shape: tuple[int, ...]) -> Doubles:
+    axes = tuple(n for n, size in enumerate(shape, 1) if size != sums.shape[n])
+    return np.asarray(how.reduce(sums, axes, keepdims=True)) if axes else sums
+
+
+def _along(how: np.ufunc, sums: Doubles, axis: int) -> Doubles:
+    return np.asarray(how.reduce(np.moveaxis(sums, axis, 1), tuple(range(2, sums.ndim))))
+
+
+def _named(part: Part) -> str:
+    assert part.channels is not None
+    first, last, count = part.channels[0], part.channels[-1], part.channels.size
+    if last - first >= count:
+        return f"in {count:,} channels that have a scale of their own"
+    return f"in channel {first}" if first == last else f"in channels {first} to {last}"
