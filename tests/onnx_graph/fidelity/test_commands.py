@@ -63,6 +63,17 @@ def test_compare_names_the_first_tensor_that_overflows(tmp_path, keeps_types):
         compare(*models[::-1], normal(8, 16))
 
 
+def test_a_mask_that_overflows_is_not_blamed(tmp_path):
+    graph = """({0}[N, 4] x) => ({0}[N, 4] y) {{ m = Cast<to={1}>(mask) s = Add(x, m) p = Softmax(s)
+        q = Mul(p, x) y = Mul(q, q) }}"""
+    weights = {"mask": np.float32([0, 0, 0, -1e12])}
+    kinds = ("float", onnx.TensorProto.FLOAT), ("float16", onnx.TensorProto.FLOAT16)
+    models = [save_model(tmp_path, graph.format(*each), weights, name=each[0]) for each in kinds]
+    assert alarms(compare(*models, normal(8, 4))) == []
+    finding = found(compare(*models, 900 * normal(8, 4)), "overflow")
+    assert (finding.subject, "infinite only where it is masked" in finding.message) == ("y", True)
+
+
 def test_bf16_has_the_range(tmp_path):
     models = squares(tmp_path, None), squares(tmp_path, onnx.TensorProto.BFLOAT16)
     report = compare(*models, 300 * normal(8, 16))

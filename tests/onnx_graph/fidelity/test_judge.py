@@ -92,7 +92,7 @@ def detr():
 KINDS = {
     "classes": ({"logits": normal(COUNT, 100) - 100}, {}, "top-1 agreement"),
     "unnamed head": ({"y": normal(COUNT, 10) + 50}, {"last": "Gemm"}, "top-1 agreement"),
-    "two classes": ({"logits": normal(COUNT, 1) * [1, -1] + [30, -30]}, {}, "top-1 agreement"),
+    "two classes": ({"logits": normal(COUNT, 1) * [1, -1] + 30}, {}, "top-1 agreement"),
     "sigmoid": ({"y": sigmoid(normal(COUNT, 1))}, {"last": "Sigmoid"}, "top-1 agreement"),
     "one logit": ({"logit": normal(COUNT)}, {}, "top-1 agreement"),
     "segmentation": ({"logits": normal(COUNT, 5, 8, 8) + 40}, {}, "top-1 agreement"),

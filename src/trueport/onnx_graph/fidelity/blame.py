@@ -81,12 +81,14 @@ def profile(model: ir.Model, comparison: Comparison) -> Profile:
 
 def _of_overflow(comparison: Comparison, poor: list[str]) -> Iterator[Diagnostic]:
     if (first := comparison.first_overflow()) and (narrow := comparison.narrow):
-        name, place, sample = first
-        message = f"{place} is the first tensor that is infinite or NaN"
+        name, place, sample, mask = first
+        message = f"{place} is the first tensor that overflows or is NaN"
         known = comparison.magnitudes.get(name)
         if known and known.peak > narrow.largest:
             message += f": in FP32 it reaches {figure(known.peak)}"
             message += f", and {narrow} ends at {figure(narrow.largest)}"
+        if mask:
+            message += f"; before it, {mask} is infinite only where it is masked"
         measures = {"peak": known.peak} if known else None
         kind = "overflow" if poor else "overflow/harmless"
         yield CODES.one(kind, name, message, measures, poor, where=sample)

@@ -3,7 +3,7 @@
 from collections.abc import Generator, Iterable
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import onnx_ir as ir
@@ -38,7 +38,14 @@ class _Seen:
     actual: dict[str, NDArray[Any]] = field(default_factory=dict)
     scores: dict[str, Score] = field(default_factory=dict)
     magnitudes: dict[str, Magnitudes] = field(default_factory=dict)
-    overflows: list[str] = field(default_factory=list)
+    infinite: dict[str, bool] = field(default_factory=dict)  # whether that does harm
+
+
+class Overflow(NamedTuple):
+    name: str
+    place: str  # the same with its module
+    sample: str
+    mask: str | None  # an earlier tensor that is infinite too, and harmlessly
 
 
 class Comparison:
@@ -66,6 +73,7 @@ class Comparison:
         self.scores: dict[str, Score] = {}
         self.magnitudes: dict[str, Magnitudes] = {}
         self._overflows: dict[str, str] = {}  # tensor: sample
+        self._infinite: set[str] = set()
         # A converter may drop the record of a node's module.
         places = {str(value.name): placed(value) for value in values_of(original)}
         rounded = (value for value in values_of(other) if value.name in self._rounded)
@@ -88,14 +96,17 @@ class Comparison:
                 self.scores.setdefault(name, Score()).add(score)
             for name, known in seen.magnitudes.items():
                 self.magnitudes[name] = self.magnitudes.get(name, Magnitudes()) + known
-            for name in seen.overflows:
+            self._infinite.update(seen.infinite)
+            for name in filter(seen.infinite.get, seen.infinite):
                 self._overflows.setdefault(name, seen.batch.title)
             yield self._judge.samples
 
-    def first_overflow(self) -> tuple[str, str, str] | None:
-        """The tensor, the same with its module, and the sample."""
-        name = next((name for name in self._places if name in self._overflows), None)
-        return (name, self._places[name], self._overflows[name]) if name else None
+    def first_overflow(self) -> Overflow | None:
+        names = [name for name in self._places if name in self._infinite]
+        if not (name := next((name for name in names if name in self._overflows), None)):
+            return None
+        mask = None if names[0] == name else names[0]
+        return Overflow(name, self._places[name], self._overflows[name], mask)
 
     def form_of(self, name: str) -> Form:
         match = self._pairs[name]
@@ -118,8 +129,8 @@ class Comparison:
                         waiting |= more
                     expected = waiting.pop(name or "", None)
                     own = self._inner.get(match, match)
-                    if own in self._rounded and _overflows(actual, expected):
-                        seen.overflows.append(own)
+                    if own in self._rounded and (harms := _overflows(actual, expected)) is not None:
+                        seen.infinite[own] = harms
                     if name and expected is not None:
                         one, other = map(batch.without_filling, (expected, actual))
                         self._score(name, one, other, sequences, seen)
@@ -158,14 +169,15 @@ def _without_padding(
     return np.moveaxis(one, axis, 1)[real], np.moveaxis(other, axis, 1)[real]
 
 
-def _overflows(actual: NDArray[Any], expected: NDArray[Any] | None) -> bool:
-    """Minus infinity is how a mask overflows, which does no harm by itself."""
+def _overflows(actual: NDArray[Any], expected: NDArray[Any] | None) -> bool | None:
+    """None if it has no infinity of its own. False if that is only a mask's, which does no harm."""
     if np.isfinite([actual.min(initial=0), actual.max(initial=0)]).all():
-        return False
+        return None
     if expected is None or expected.shape != actual.shape:
-        return not actual.max() < np.inf
+        return None if actual.max() < np.inf else True
+    is_new = np.isfinite(expected) & ~np.isfinite(actual)
     is_masked = (expected <= MASKED) & (actual < 0)
-    return bool((np.isfinite(expected) & ~np.isfinite(actual) & ~is_masked).any())
+    return bool((is_new & ~is_masked).any()) if is_new.any() else None
 
 
 def _paired_outputs(original: ir.Model, quantized: ir.Model) -> dict[str, str]:

@@ -136,7 +136,8 @@ def _alarms(name: str, judge: Judge, bounded: Collection[str], is_gate: bool) ->
         has_better = any(task.steers and name in task.outputs for task in judge.tasks)
         if output.cosine < RUINED:
             keeps_answers = any(each.tally.earned == each.tally.total for each in tasks)
-            yield _LOW if keeps_answers and not is_gate else _FAILED
+            is_part = output.worst and output.worst.channels is not None
+            yield _LOW if keeps_answers and not (is_gate or is_part) else _FAILED
         elif output.cosine < _GOOD_COSINE and not (bounded or has_better):
             yield _LOW
 
