@@ -101,6 +101,19 @@ def test_a_measure_that_is_not_there_is_refused_early(tmp_path):
         compare(model, model, normal(4, 16), metric="embedding")
 
 
+def test_outputs_that_cannot_be_compared(tmp_path):
+    ends = {"float[N, 4]": "Neg(x)", "string[N, 4]": "Cast<to=8>(x)"}
+    ends["seq(float[N, 4])"] = "SequenceConstruct(x)"
+    numbers, text, sequence = (
+        save_model(tmp_path, f"(float[N, 4] x) => ({kind} y) {{ y = {end} }}", name=kind[:3])
+        for kind, end in ends.items()
+    )
+    with pytest.raises(InputError, match="y is text in only one"):
+        compare(numbers, text, normal(4, 4))
+    with pytest.raises(InputError, match="no output of the model is a tensor"):
+        compare(sequence, sequence, normal(4, 4))
+
+
 def test_an_offset_does_not_help_quantize_to_its_target(tmp_path):
     samples = normal(64, 16) / 100
     samples[::7, 3] = 300  # the range that these need leaves nothing of the others

@@ -79,6 +79,12 @@ def test_a_few_faint_features_are_no_part():
     assert [part.channels for part in streamed([(expected, expected.round(2))])] == [None]
 
 
+def test_two_samples_may_be_close_in_a_channel_by_chance():
+    expected = normal(2, 8)
+    expected[1, 3] = expected[0, 3] + 0.01
+    assert [part.channels for part in streamed([(expected, expected.round(2))])] == [None]
+
+
 def test_a_huge_constant_does_not_make_its_neighbour_look_still():
     expected = normal(50, 2) * np.float32([0, 1e-3]) + np.float32([1e5, 0])
     assert [part.title for part in streamed([(expected, expected)])] == ["in channel 1"]

@@ -145,6 +145,8 @@ class Comparison:
         seen: _Seen,
     ) -> None:
         if name in self.outputs:
+            if one.dtype.hasobject != other.dtype.hasobject:
+                raise InputError(f"the output {name} is text in only one of the models")
             seen.expected[name], seen.actual[name] = one.copy(), other.copy()
         if one.dtype.kind != "f":
             return

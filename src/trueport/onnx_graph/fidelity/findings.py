@@ -49,7 +49,8 @@ def of_goal(
     subject = found.name if judge.steering else "cosine"
     message = f"{found.name} {_shown(found.value, goal)}"
     if lead := _lead(judge):
-        subject, message = lead.outputs[0], f"{', '.join(lead.phrases())}; {message}"
+        message = f"{', '.join(lead.phrases())}; {message}"
+        subject = subject if judge.metric and not is_default else lead.outputs[0]
     if not judge.steering and len(judge.outputs) > 1:
         message += f" in {judge.weakest}"
     if found.standard_error:
@@ -83,7 +84,7 @@ def judged_measures(name: str, judge: Judge) -> dict[str, float]:
 def _lead(judge: Judge) -> Task | None:
     """The task that opens a goal's message, though the goal is a cosine."""
     lead = next(iter(judge.tasks), None)
-    return lead if lead and lead.figure() and not (judge.metric or judge.steering) else None
+    return lead if lead and lead.figure() and not judge.steering else None
 
 
 def _tasks(name: str, judge: Judge) -> list[Task]:
@@ -187,7 +188,7 @@ def _described(output: Output, phrases: list[str]) -> str:
     elif score.samples > 1 and round(score.least_cosine, 4) < round(score.cosine or 0, 4):
         text += f"; the least cosine is {score.least_cosine:.4f}, for {score.least_sample}"
     if score.reshaped:
-        text += f"; its shape differs for {counted(score.reshaped, 'sample')}, which are left out"
+        text += f"; its shape differs for {counted(score.reshaped, 'sample')}, left out here"
     return text
 
 

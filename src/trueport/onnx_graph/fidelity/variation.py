@@ -18,6 +18,7 @@ from trueport.onnx_graph.fidelity.scores import is_used
 Doubles = NDArray[np.float64]
 
 _GAP = 10  # between the spreads of channels that have different scales
+_WIDE_GAP, _FEW_VALUES = 1000, 6  # with fewer in a channel, its spread is a matter of chance
 _FEW = 16  # so few channels each have a meaning; among more, some just happen to be faint
 _LEAST_SPREAD = 1e-7  # of the largest
 _MOST = 0.9  # of the signal
@@ -105,7 +106,7 @@ class Variation:
         groups = [
             replace(Part(*_along(np.add, sums, axis)[:, group].sum(1)), axis=axis, channels=group)
             for axis in [-1, 1][: 1 + (sums.ndim > 2)]
-            for group in _scales(_along(np.maximum, self._peaks, axis), has_chances)
+            for group in _scales(_along(np.maximum, self._peaks, axis), self._count, has_chances)
         ]
         # The whole speaks for the group that fills it.
         groups = [
@@ -119,14 +120,14 @@ class Variation:
             yield Part(*(whole - [*levels, self._levels[1, 1], 0]))
 
 
-def _scales(peaks: Doubles, has_chances: bool) -> Iterator[NDArray[np.intp]]:
+def _scales(peaks: Doubles, count: int, has_chances: bool) -> Iterator[NDArray[np.intp]]:
     """Groups of channels, between which the spread jumps."""
     spread = np.where(has_chances & (peaks[0] <= 1) & (peaks[1] <= 0), 1, peaks.sum(0))
     order = np.argsort(-spread, kind="stable")
     ranked, size = spread[order], spread.size
-    starts = [0]
+    starts, gap = [0], _GAP if count >= _FEW_VALUES * size else _WIDE_GAP
     for place in range(1, size):
-        if ranked[starts[-1] if size <= _FEW else place - 1] > _GAP * ranked[place]:
+        if ranked[starts[-1] if size <= _FEW else place - 1] > gap * ranked[place]:
             starts.append(place)
     for start, group in zip(starts, map(np.sort, np.split(order, starts[1:])), strict=True):
         # A head that was joined on lies at one end, whereas faint channels are scattered.
