@@ -29,7 +29,7 @@ test: $(READY)
 test-heavy: $(READY)
 	$(BIN)/pip install --quiet transformers
 	$(BIN)/pip install --quiet --no-deps fbgemm-gpu-cpu==1.8.0
-	$(BIN)/pytest -q -m heavy tests/atk tests/backends tests/check
+	$(BIN)/pytest -q -m heavy tests/atk tests/backends tests/check tests/int8
 
 # Needs a build of torch for CUDA, so name your own environment: make test-gpu BIN=/your/env/bin
 test-gpu: $(if $(filter .venv/bin,$(BIN)),$(READY))

@@ -43,6 +43,7 @@ nav:
       - how-to/watch.md
       - how-to/bisect.md
       - how-to/layer.md
+      - how-to/half.md
       - how-to/int8-quantize.md
       - how-to/int8-calibrate.md
       - how-to/int8-compare.md
@@ -53,6 +54,7 @@ nav:
   - Explanations:
       - explanation/tolerance.md
       - explanation/layer.md
+      - explanation/half.md
       - explanation/int8.md
       - explanation/comparison.md
       - explanation/unproven.md
@@ -76,6 +78,7 @@ nav:
       - reference/designs.md
       - reference/atk-plugins.md
       - reference/onnx-data.md
+      - reference/fidelity.md
       - reference/int8-tuning.md
       - reference/int8-qdq.md
       - reference/int8-audit-rules.md
@@ -84,6 +87,7 @@ nav:
       - figures/kernels.md
       - figures/faults-found.md
       - figures/layer.md
+      - figures/half.md
       - figures/int8.md
       - figures/scale.md
   - Contributing:

@@ -15,6 +15,7 @@ import sys
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
@@ -137,6 +138,7 @@ def main() -> None:
     parser.add_argument("--calib-limit", type=int)
     parser.add_argument("--eval-limit", type=int)
     parser.add_argument("--no-scores", action="store_true")
+    parser.add_argument("--rescore", action="store_true", help="as on another processor")
     options = parser.parse_args()
     work = options.work / options.model.stem
     scores = work / f"{options.eval.stem}-{options.eval_limit or 'all'}"
@@ -150,7 +152,8 @@ def main() -> None:
         found = kept(work / f"{tool}.json", quantized, tool, options, stored, output)
         if output.exists() and not options.no_scores:
             digest = hashlib.sha256(output.read_bytes()).hexdigest()
-            found |= kept(scores / f"{digest}.json", scored, output, options, scores)
+            measure = partial(scored, output, options, scores)
+            found |= measure() if options.rescore else kept(scores / f"{digest}.json", measure)
         figures = (f"{name} {value:.4g}" for name, value in found.items())
         print(f"{options.model.stem} {tool}, on {len(feeds)}:", ", ".join(figures), flush=True)
 

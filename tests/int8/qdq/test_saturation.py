@@ -7,12 +7,14 @@ import sys
 
 import numpy as np
 import onnx
+import onnx_ir as ir
 import pytest
 from int8_networks import tuned
 from int8_support import alarms, normal, save_model
+from onnx.numpy_helper import to_array
 
 from trueport.int8 import compare
-from trueport.int8.qdq.saturation import Pairs
+from trueport.int8.qdq.saturation import Pairs, unsafe_layers
 from trueport.int8.tuning.optimization.rounding import compensated
 
 # The node, the shapes of a sample and of the weights, and their axes in the order of the sum.
@@ -46,9 +48,12 @@ def stored_codes(model):
 
 
 def saturating(path):
+    """About the same weights, on a grid twice as fine."""
     model = onnx.load(path)
     codes = stored_codes(model)
-    codes.raw_data = np.full(codes.dims, 127, np.int8).tobytes()
+    (scale,) = (w for w in model.graph.initializer if w.name == codes.name[:-9] + "scale")
+    codes.raw_data = (2 * to_array(codes).astype(int)).clip(-127, 127).astype(np.int8).tobytes()
+    scale.raw_data = (to_array(scale) / 2).tobytes()
     onnx.save(model, other := path.with_name("saturating.onnx"))
     return other
 
@@ -56,7 +61,7 @@ def saturating(path):
 @pytest.mark.parametrize("kind", LAYERS)
 def test_no_pair_of_products_passes_16_bits_and_other_weights_are_warned_of(tmp_path, kind):
     model, output, data, report = quantized(tmp_path, kind)
-    codes = onnx.numpy_helper.to_array(stored_codes(onnx.load(output))).astype(int)
+    codes = to_array(stored_codes(onnx.load(output))).astype(int)
     warned = [code for code, _ in alarms(compare(model, saturating(output), data))]
     assert not alarms(report)
     if (order := LAYERS[kind][3]) is None:
@@ -92,30 +97,50 @@ import sys, numpy, onnxruntime
 for path in sys.argv[1:]:
     data = numpy.load(path + ".npy")
     session = onnxruntime.InferenceSession(path)
-    numpy.save(path + ".fused.npy", session.run(None, {"x": data})[0])
+    numpy.save(path + ".fused.npy", session.run(None, {"raw": data})[0])
     options = onnxruntime.SessionOptions()
     options.add_session_config_entry("session.disable_quant_qdq", "1")
     session = onnxruntime.InferenceSession(path, options)
-    numpy.save(path + ".exact.npy", session.run(None, {"x": data})[0])
+    numpy.save(path + ".exact.npy", session.run(None, {"raw": data})[0])
 """
 
 
+def at_the_limit(folder, kind, is_safe):
+    """Half of the weights are 127: one of each pair, or else any."""
+    node, sample, shape, order = LAYERS[kind]
+    sizes, free = ", ".join(map(str, sample)), ", ?" * len(sample)
+    graph = f"""(float[N, {sizes}] raw) => (float[N{free}] y) {{
+        codes = QuantizeLinear(raw, one, zero)  x = DequantizeLinear(codes, one, zero)
+        w = DequantizeLinear(stored, one, middle)  h = {node}
+        result = QuantizeLinear(h, step, zero)  y = DequantizeLinear(result, step, zero)
+    }}"""
+    chosen = normal(*shape) > 0
+    if is_safe and order:
+        turned = chosen.transpose(order)
+        rows = turned.reshape(len(turned), -1) if len(shape) == 4 else turned.copy()
+        rows[..., 1::2] = ~rows[..., :-1:2]
+        chosen = rows.reshape(turned.shape).transpose(np.argsort(order))
+    terms = chosen.size / (24 if len(shape) < 4 else 16)
+    weights = {"one": np.float32(1), "zero": np.uint8(0), "step": np.float32(127 * terms)}
+    weights |= {"stored": np.int8(127) * chosen, "middle": np.int8(0)}
+    weights = {name: np.asarray(each) for name, each in weights.items()}
+    path = save_model(folder, graph, weights, name=f"{kind}-{is_safe}.onnx")
+    np.save(f"{path}.npy", np.full((2, *sample), 255, np.float32))
+    return path
+
+
 @pytest.mark.heavy
-def test_on_an_emulated_processor_without_vnni_only_the_unsafe_weights_saturate(tmp_path):
+def test_on_an_emulated_haswell_just_the_weights_that_are_warned_of_saturate(tmp_path):
     if not (qemu := shutil.which("qemu-x86_64")) or platform.machine() != "x86_64":
         pytest.skip("needs qemu-x86_64 on x86")
-    expected = {}
-    for kind in LAYERS:
-        (tmp_path / kind).mkdir()
-        _, output, data, _ = quantized(tmp_path / kind, kind)
-        expected |= {output: False, saturating(output): kind != "depthwise"}
-        for path in [*expected][-2:]:
-            np.save(f"{path}.npy", data[:2])
+    paths = [at_the_limit(tmp_path, kind, is_safe) for kind in LAYERS for is_safe in (True, False)]
+    expected = {path: any(unsafe_layers(ir.load(path))) for path in paths}
+    assert sum(expected.values()) == len(LAYERS) - 1
     command = [qemu, "-cpu", "Haswell", sys.executable, "-c", ON_HASWELL, *expected]
     subprocess.run(command, check=True, capture_output=True)
 
     def differs(path):
         fused, exact = (np.load(f"{path}.{each}.npy") for each in ("fused", "exact"))
-        return bool(np.abs(fused - exact).max() > 0.02 * np.abs(exact).max())
+        return bool(np.abs(fused - exact).max() > 0.03 * np.abs(exact).max())
 
     assert {path: differs(path) for path in expected} == expected

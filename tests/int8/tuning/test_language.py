@@ -14,7 +14,7 @@ WORDS, WIDTH, WIDE = 1100, 64, 160
 
 
 def language_model(folder, opset=18):
-    """A cube makes a few channels huge, and other ones for each token."""
+    """Each word is huge in a few channels of its own, which no fixed scale can suit."""
     graph = f"""(int64[N, T] ids, int64[N, T] mask) => (float[N, T, {WORDS}] logits) {{
         embedded = Gather(table, ids)  normed = LayerNormalization(embedded, gain)
         raw = MatMul(normed, up)  biased = Add(raw, bias)  cubed = Pow(biased, three)
@@ -23,7 +23,7 @@ def language_model(folder, opset=18):
         last = LayerNormalization(sum, gain)  logits = MatMul(last, head)
     }}"""
     weights = {
-        "table": normal(WORDS, WIDTH),
+        "table": normal(WORDS, WIDTH) ** 3,
         "gain": np.ones(WIDTH, "f"),
         "three": np.array(3, "f"),
     }
@@ -66,7 +66,7 @@ def test_tokens_get_their_own_scales_and_the_recipe_replays(tmp_path, opset, opt
 
 def test_a_rotation_counts_as_work_in_float(tmp_path):
     model = language_model(tmp_path)
-    _, recipe, report = tuned(model, sentences(), min_int8_share=0.9, min_score=0.95)
+    _, recipe, report = tuned(model, sentences(), min_int8_share=0.9)
     blocks = rotations(recipe)
     assert blocks == {"normed": 8, "flat": 1, "last": 32}
     costs = {"raw": WIDTH * WIDE, "narrow": WIDE * WIDTH, "logits": WIDTH * WORDS}
@@ -116,8 +116,8 @@ def test_a_table_that_loses_too_much_stays_in_float(tmp_path):
 @pytest.mark.parametrize(
     ("edit", "message"),
     [
-        (lambda r: r["tensors"]["last"].pop("per_token"), "per_token"),
-        (lambda r: r["tensors"]["last"]["per_token"].update(rotation=3), "rotation"),
+        (lambda r: r["tensors"]["flat"].pop("per_token"), "per_token"),
+        (lambda r: r["tensors"]["flat"]["per_token"].update(rotation=3), "rotation"),
         (lambda r: r.update(safe_weights=True), "safe_weights"),
         (lambda r: r.update(tables=["table"]), "tensorrt shrinks no table"),
     ],

@@ -296,7 +296,7 @@ def test_the_command_takes_images_and_a_metric_file(tmp_path):
         ({"fp16": True, "target": "onnxruntime"}, "--fp16 is for"),
         ({"min_cosine": 0.9, "metric": "detection"}, "--min-score"),
         ({"metric": "detection"}, "no boxes and scores"),
-        ({"metric": "psnr"}, "is not cosine, classifier"),
+        ({"metric": "psnr"}, "is not cosine, detection"),
         ({"metric": "absent.py:f"}, "cannot load"),
         ({"metric": lambda expected, actual: 1 / 0}, "it failed"),
         ({"exclude": "*"}, "no layer can be quantized"),

@@ -2,6 +2,7 @@
 
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 from int8_support import alarms, found, normal, run, save_model
 
@@ -130,12 +131,18 @@ def test_quantize_meets_no_target_on_alike_samples(tmp_path):
     assert [code for code, _ in alarms(report)] == ["target-missed", "alike-samples"]
 
 
-def test_a_model_that_the_runtime_refuses_replaces_nothing(tmp_path):
+def test_a_model_that_the_runtime_refuses_replaces_nothing(tmp_path, monkeypatch):
     graph = """(float[1, 3, 12, 12] x) => (float[1, 16, 4, 4] y) {
         a = Conv(x, first) r = Relu(a) s = Resize<mode="cubic">(r, "", half)
         b = Conv(s, second) y = Tanh(b) }"""
     weights = {"first": normal(16, 3, 1, 1), "second": normal(16, 16, 3, 3)}
     model = save_model(tmp_path, graph, weights | {"half": np.float32([1, 1, 0.5, 0.5])})
+    quantize(
+        model, fused := tmp_path / "fused.onnx", data=normal(16, 3, 12, 12), target="onnxruntime"
+    )
+    assert onnxruntime.InferenceSession(fused).run(None, {"x": normal(1, 3, 12, 12)})[0].size == 256
+
+    monkeypatch.setattr("trueport.int8.tuning.build.KeepChannelsFirstPass", lambda: id)
     (output := tmp_path / "q.onnx").write_text("old")
     with pytest.raises(
         InputError, match=r"ONNX Runtime refuses [^[]* Resize operator; try --exclude"

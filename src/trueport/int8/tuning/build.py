@@ -15,6 +15,7 @@ from trueport.int8.qdq.passes.insertion import (
     InsertUnsignedPass,
     kernel_outputs,
 )
+from trueport.int8.qdq.passes.layout import KeepChannelsFirstPass
 from trueport.int8.qdq.passes.tables import ShrinkTablesPass
 from trueport.int8.qdq.plan import Plan, Reason
 from trueport.int8.qdq.saturation import unsafe_layers
@@ -89,8 +90,8 @@ def _rotation_cost(prepared: PreparedModel, recipe: Recipe, plan: Plan, tensor: 
     reader = next((each for each in prepared.readers[tensor] if each in plan.inputs), None)
     if not per_token or per_token.rotation == 1 or not reader:
         return 0
-    outputs: int = prepared.linear[reader].matrix().shape[1]
-    return (recipe.layers[reader].multiply_adds or 0) // outputs * per_token.rotation
+    outputs = prepared.linear[reader].matrix().shape[1]
+    return int((recipe.layers[reader].multiply_adds or 0) // outputs * per_token.rotation)
 
 
 def build(prepared: PreparedModel, recipe: Recipe, arrays: Arrays) -> Built:
@@ -124,6 +125,7 @@ def build(prepared: PreparedModel, recipe: Recipe, arrays: Arrays) -> Built:
         }
         InsertUnsignedPass(layers, written, written | by_value, recipe.safe_weights)(model)
         ShrinkTablesPass(recipe.tables)(model)
+        KeepChannelsFirstPass()(model)
     RemoveUnusedNodesPass()(model)
     rename_smoothed(model, prepared, recipe, plan.inputs)
     name_shifts(model, forms)

@@ -41,7 +41,7 @@ from trueport.onnx_graph.diagnostics import Diagnostic
 from trueport.onnx_graph.fidelity import findings
 from trueport.onnx_graph.fidelity.goal import MetricFunction
 from trueport.onnx_graph.fidelity.judge import Judge
-from trueport.onnx_graph.fidelity.padding import Tokens
+from trueport.onnx_graph.fidelity.padding import sequences_of
 from trueport.onnx_graph.fidelity.recognition import Outline
 from trueport.onnx_graph.files import (
     data_file,
@@ -226,7 +226,7 @@ class Tuner:
 
     def _repairs(self, allowed: float) -> Repairs | None:
         """For text, whose tokens differ in size far more than the patches of an image do."""
-        if not Tokens.of(self._held[0].feeds):
+        if not sequences_of(self._held[0].feeds):
             return None
         spare = 1 - max(_USUAL_SHARE, self._options.min_int8_share or 0)
         return Repairs(allowed / len(self._prepared.readers), _ROTATIONS * spare)
