@@ -225,7 +225,9 @@ TABLES = {
         "With `--ranges` it also reports `stale-cache`, and then writes nothing. `--force` makes "
         "that a warning. With `--data` it also reports each output's fidelity, as `compare` does.",
     ),
-    "onnx_graph.FIDELITY": ("`int8 compare`", ""),
+    "onnx_graph.FIDELITY": ("Fidelity", "From `int8 compare`, `int8 quantize --data` and `half`."),
+    "onnx_graph.FLOAT16": ("16-bit types", "From `half` and `int8 quantize --fp16`."),
+    "half.HALF": ("`half`", ""),
     "int8.LINT": ("`int8 lint`", ""),
 }
 

@@ -9,7 +9,7 @@ from typer.main import get_command
 from trueport.cli import app
 
 STORED = Path(__file__).parent / "stored/interface.txt"
-MODULES = "backends", "cases", "check", "int8", "layer", "report", "schema", "testing"
+MODULES = "backends", "cases", "check", "half", "int8", "layer", "report", "schema", "testing"
 
 
 def commands(command, title):

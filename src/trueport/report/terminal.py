@@ -25,7 +25,8 @@ def show(report: Report, console: Console, judges: bool = True) -> None:
     if any(each.verdict for each in report.results):
         counts = count_verdicts(report.results)
         summary = ", ".join(f"{counts[verdict]} {verdict}" for verdict in VERDICTS)
-        summary += f"; {counts[ACCEPTED]} pass their problem's own check"
+        verb = "passes its" if counts[ACCEPTED] == 1 else "pass their"
+        summary += f"; {counts[ACCEPTED]} {verb} problem's own check"
     if accepted := sum(bool(finding.accepted) for finding in report.findings):
         summary += f"; the baseline accepts {counted(accepted, 'finding')}"
     if report.resumed:

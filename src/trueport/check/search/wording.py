@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from textwrap import shorten
 
 from trueport.check.search.reduction import Condition, Setting
 from trueport.check.search.sequences import Relapse
@@ -176,6 +177,6 @@ def _reasons(results: Iterable[Result]) -> Counter[str]:
     """Messages that differ only in their numbers count as the first of them."""
     firsts: dict[str, str] = {}
     return Counter(
-        firsts.setdefault("".join(filter(str.isalpha, each.reason))[:40], each.reason[:120])
+        firsts.setdefault("".join(filter(str.isalpha, each.reason))[:40], shorten(each.reason, 120))
         for each in results
     )

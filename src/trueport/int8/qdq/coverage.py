@@ -6,6 +6,7 @@ from pathlib import Path
 
 import onnx_ir as ir
 
+from trueport.errors import InputError
 from trueport.int8.codes.quantize import CODES
 from trueport.int8.qdq.plan import Reason
 from trueport.int8.targets.base import Target
@@ -36,8 +37,11 @@ class Coverage:
         quantized = (cost or 0 for name, cost in self.costs.items() if name not in self.floats)
         return sum(quantized) / (self.total or 1)
 
-    def reasons(self) -> str:
-        return detailed({name: reason.kind for name, reason in self._by_title().items()})
+    def require_int8(self, fp16: bool) -> None:
+        if len(self.floats) == len(self.layers):
+            reasons = detailed({name: reason.kind for name, reason in self._by_title().items()})
+            advice = "; for FP16 alone, use `trueport half`" * fp16
+            raise InputError(f"no layer can be quantized: {reasons}{advice}")
 
     def written(
         self, target: Target, files: Sequence[Path], are_assumed: bool = False

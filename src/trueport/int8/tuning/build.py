@@ -55,6 +55,23 @@ class Built:
             path, [*found, *self.decisions, *unsafe_layers(self.model)], [written], self._profile()
         )
 
+    def of_recipe(self, path: Path) -> Diagnostic:
+        recipe = self.recipe
+        layers = [each for name, each in recipe.layers.items() if name not in self.coverage.floats]
+        compensated = sum(each.rounding == "compensated" for each in layers)
+        smoothings = [each.smoothing for each in recipe.tensors.values() if each.smoothing]
+        message = (
+            f"{counted(len(smoothings), 'tensor')} smoothed "
+            f"({sum(not each.into for each in smoothings):,} by new nodes), "
+            f"{counted(sum(each.bias_correction for each in layers), 'bias correction')}, and "
+            f"{counted(compensated, 'layer')} with compensated rounding"
+        )
+        if per_token := sum(bool(each.per_token) for each in recipe.tensors.values()):
+            message += f"; {counted(per_token, 'tensor')} scaled token by token"
+        if recipe.tables:
+            message += f"; {counted(len(recipe.tables), 'embedding table')} in INT8"
+        return CODES.one("written/recipe", path, message)
+
     def _profile(self) -> Profile:
         layers = (
             LayerProfile(
@@ -157,11 +174,7 @@ def replay(path: Path, source: Path, output: Path) -> Report:
     with located(source):
         _check(recipe, arrays, prepared)
         built = build(prepared, recipe, arrays)
-        if len(built.coverage.floats) == len(prepared.layers):
-            raise InputError(
-                f"no layer is INT8: {built.coverage.reasons()}"
-                + "; for FP16 alone, use `trueport half`" * recipe.fp16
-            )
+        built.coverage.require_int8(recipe.fp16)
     return built.report(path, built.save(output))
 
 

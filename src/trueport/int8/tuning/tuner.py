@@ -18,6 +18,7 @@ from trueport.int8.qdq.plan import excluded_layers
 from trueport.int8.ranges import ABSURD_ABOVE
 from trueport.int8.targets import TARGETS
 from trueport.int8.tuning.build import Built, build, plan_of
+from trueport.int8.tuning.goals import float_budget, least_score, rotation_share
 from trueport.int8.tuning.observer import Observations, Observer
 from trueport.int8.tuning.optimization.optimizer import Optimizer
 from trueport.int8.tuning.optimization.smoothing import Repairs
@@ -53,6 +54,7 @@ from trueport.onnx_graph.files import (
 from trueport.onnx_graph.float16.emulation import EmulatePass
 from trueport.onnx_graph.float16.magnitudes import Survey
 from trueport.onnx_graph.float16.plan import normalise
+from trueport.onnx_graph.float16.types import narrow_type_of
 from trueport.onnx_graph.layers import multiply_adds
 from trueport.onnx_graph.parallel import default_jobs, in_order, release_memory
 from trueport.onnx_graph.runner import FusedRunner, Runner, outputs_of
@@ -61,14 +63,7 @@ from trueport.report import Report
 from trueport.report.destinations import check_outputs
 from trueport.report.text import beside, counted, detailed
 
-_USUAL_SHARE = 0.9  # of the multiply-adds that can be INT8
-_ROTATIONS = 0.6  # of the others
 _FEW_SAMPLES = 16
-_COSINE_GOAL = 0.995
-_OFFSET_GOAL = 0.99  # where outputs are mostly a constant, which takes up codes
-# A few numbers are mostly a decision. Margins that scatter about zero flip arccos(cosine) / pi of
-# the time, which is 1% here.
-_NARROW_GOAL = 0.9995
 _RETRY = "Lower --min-int8-share, give more data, or use --effort standard if this was fast."
 
 T = TypeVar("T")
@@ -86,14 +81,8 @@ def tune(path: Path, data: Data, output: Path, options: Options) -> Report:
     target = TARGETS[options.target]
     prepared = PreparedModel(model, path, target, options.fp16, target.can_saturate)
     del model
-    nodes = [*prepared.layers.values(), *chain(*prepared.tables.values())]
-    excluded = {key(each) for each in excluded_layers(nodes, options.exclude)}
-    if excluded.issuperset(prepared.candidates):
-        floats = excluded.intersection(prepared.layers)
-        reasons = prepared.plan(dict.fromkeys(prepared.values, 1.0), floats).floats
-        advice = "; for FP16 alone, use `trueport half`" * options.fp16
-        told = Coverage([*prepared.layers.values()], reasons, {}).reasons()
-        raise InputError(f"{path}: no layer can be quantized: {told}{advice}")
+    with located(path):
+        excluded = _excluded(prepared, options)
     # Each task has one thread, which is faster and gives the same bits on any number of cores.
     with threadpool_limits(1), np.errstate(all="ignore"):
         tuner = Tuner(prepared, list(dataset), options, metric)
@@ -103,9 +92,7 @@ def tune(path: Path, data: Data, output: Path, options: Options) -> Report:
     release_memory()
     written = built.save(output)
     write_recipe(built.recipe, tuner.arrays, files[0])
-    return built.report(
-        path, written, [*found, _of_recipe(built, files[0]), *dataset.diagnostics()]
-    )
+    return built.report(path, written, [*found, built.of_recipe(files[0]), *dataset.diagnostics()])
 
 
 class Tuner:
@@ -132,7 +119,7 @@ class Tuner:
         tasks = (partial(self._observer.outputs, batch) for batch in self._held[1:])
         self._expected = [first, *self._run(tasks)]
         self._judge = self._judge.again(self._held, self._expected, self._expected)
-        self._goal = _usual_goal(self._judge) if options.goal.least is None else options.goal.least
+        self._goal = least_score(options, self._judge)
         self._power = self._judge.steering.power if self._judge.steering else 1.0
 
     def draft(self, digest: str, excluded: set[str]) -> Recipe:
@@ -197,13 +184,8 @@ class Tuner:
         prepared, options = self._prepared, self._options
         _, widest = plan_of(prepared, draft)
         cost = {name: each or 0 for name, each in widest.costs.items() if name not in widest.floats}
-        if not cost:
-            raise InputError(f"no layer can be quantized: {widest.reasons()}")
-        if options.min_int8_share is not None:
-            budget = sum(cost.values()) - options.min_int8_share * widest.total
-        else:
-            least = _USUAL_SHARE if options.goal.least is None else 0
-            budget = sum(cost.values()) - least * (sum(cost.values()) + widest.added)
+        widest.require_int8(options.fp16)
+        budget = float_budget(options, sum(cost.values()), widest.added, widest.total)
         last: dict[tuple[str, ...], Built] = {}  # one model at a time is in memory
         judges: dict[tuple[str, ...], Judge] = {}
 
@@ -228,8 +210,7 @@ class Tuner:
         """For text, whose tokens differ in size far more than the patches of an image do."""
         if not sequences_of(self._held[0].feeds):
             return None
-        spare = 1 - max(_USUAL_SHARE, self._options.min_int8_share or 0)
-        return Repairs(allowed / len(self._prepared.readers), _ROTATIONS * spare)
+        return Repairs(allowed / len(self._prepared.readers), rotation_share(self._options))
 
     def _run(self, tasks: Iterable[Callable[[], T]]) -> Iterator[T]:
         for result in in_order(tasks, self._jobs, queued=self._jobs):
@@ -245,9 +226,9 @@ class Tuner:
             runner = FusedRunner(model)
         else:
             clone = model.clone()
-            runner = Runner(
-                EmulatePass()(clone).model if self._options.fp16 else clone, names, "cpu"
-            )
+            if narrow_type_of(clone):
+                EmulatePass()(clone)
+            runner = Runner(clone, names, "cpu")
         actual = self._run(partial(outputs_of, runner, each, names) for each in self._held)
         return self._judge.again(self._held, self._expected, actual)
 
@@ -281,32 +262,14 @@ class Tuner:
             yield CODES.one("rough-ranking", min(self._unsupported), message)
 
 
-def _usual_goal(judge: Judge) -> float:
-    if judge.steering:
-        return judge.steering.goal
-    outputs = judge.outputs.values()
-    if all(each.is_narrow for each in outputs):
-        return _NARROW_GOAL
-    is_offset = (each.worst and each.score.signal > 2 * each.worst.signal for each in outputs)
-    return _OFFSET_GOAL if all(is_offset) else _COSINE_GOAL
-
-
-def _of_recipe(built: Built, path: Path) -> Diagnostic:
-    recipe = built.recipe
-    layers = [each for name, each in recipe.layers.items() if name not in built.coverage.floats]
-    compensated = sum(each.rounding == "compensated" for each in layers)
-    smoothings = [each.smoothing for each in recipe.tensors.values() if each.smoothing]
-    message = (
-        f"{counted(len(smoothings), 'tensor')} smoothed "
-        f"({sum(not each.into for each in smoothings):,} by new nodes), "
-        f"{counted(sum(each.bias_correction for each in layers), 'bias correction')}, and "
-        f"{counted(compensated, 'layer')} with compensated rounding"
-    )
-    if per_token := sum(bool(each.per_token) for each in recipe.tensors.values()):
-        message += f"; {counted(per_token, 'tensor')} scaled token by token"
-    if recipe.tables:
-        message += f"; {counted(len(recipe.tables), 'embedding table')} in INT8"
-    return CODES.one("written/recipe", path, message)
+def _excluded(prepared: PreparedModel, options: Options) -> set[str]:
+    """Layers and lookups."""
+    layers = [*prepared.layers.values()]
+    nodes = excluded_layers([*layers, *chain(*prepared.tables.values())], options.exclude)
+    names = {key(each) for each in nodes}
+    plan = prepared.plan(dict.fromkeys(prepared.values, 1.0), names & prepared.layers.keys())
+    Coverage(layers, plan.floats, {}).require_int8(options.fp16)
+    return names
 
 
 def _split(batches: Sequence[Batch], most: int) -> tuple[list[Batch], list[Batch]]:
