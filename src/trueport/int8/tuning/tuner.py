@@ -54,7 +54,6 @@ from trueport.onnx_graph.files import (
 from trueport.onnx_graph.float16.emulation import EmulatePass
 from trueport.onnx_graph.float16.magnitudes import Survey
 from trueport.onnx_graph.float16.plan import normalise
-from trueport.onnx_graph.float16.types import narrow_type_of
 from trueport.onnx_graph.layers import multiply_adds
 from trueport.onnx_graph.parallel import default_jobs, in_order, release_memory
 from trueport.onnx_graph.runner import FusedRunner, Runner, outputs_of
@@ -226,7 +225,7 @@ class Tuner:
             runner = FusedRunner(model)
         else:
             clone = model.clone()
-            if narrow_type_of(clone):
+            if self._options.fp16:
                 EmulatePass()(clone)
             runner = Runner(clone, names, "cpu")
         actual = self._run(partial(outputs_of, runner, each, names) for each in self._held)
