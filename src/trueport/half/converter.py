@@ -1,6 +1,6 @@
 """The steps from samples to a 16-bit model that has been seen to work, and their report."""
 
-from collections.abc import Generator, Iterator
+from collections.abc import Collection, Generator, Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -8,14 +8,15 @@ from pathlib import Path
 import numpy as np
 import onnx
 import onnx_ir as ir
-from onnx_ir.passes.common import InlinePass
+from onnx_ir.passes.common import InlinePass, RemoveUnusedNodesPass
 from threadpoolctl import threadpool_limits
 
 from trueport.errors import InputError, describe, located
 from trueport.half.codes import CODES
+from trueport.half.exclusion import excluded
 from trueport.half.options import Options
 from trueport.half.rounding import rounding_losses, worst_rounded
-from trueport.onnx_graph.arguments import Data, matching
+from trueport.onnx_graph.arguments import Data
 from trueport.onnx_graph.data.batches import Batch
 from trueport.onnx_graph.data.dataset import Dataset
 from trueport.onnx_graph.diagnostics import Diagnostic, build_report, statuses_of
@@ -24,6 +25,7 @@ from trueport.onnx_graph.fidelity.detection import Outputs
 from trueport.onnx_graph.fidelity.judge import Judge
 from trueport.onnx_graph.fidelity.recognition import Outline
 from trueport.onnx_graph.files import data_file, load_model, model_inputs, save_model, weight_files
+from trueport.onnx_graph.float16.batch_norm import FoldAffinePass, FoldBatchNormPass
 from trueport.onnx_graph.float16.conversion import Narrowed, name_shifts, narrowed
 from trueport.onnx_graph.float16.emulation import EmulatePass
 from trueport.onnx_graph.float16.magnitudes import Survey, of_weights
@@ -33,14 +35,15 @@ from trueport.onnx_graph.layers import factors, layers_of, multiply_adds
 from trueport.onnx_graph.opset import RaiseOpsetPass
 from trueport.onnx_graph.parallel import default_jobs, in_order, release_memory, within_memory
 from trueport.onnx_graph.runner import FusedRunner, Runner, outputs_of
-from trueport.onnx_graph.traversal import inner_nodes, module_of, title, values_of
+from trueport.onnx_graph.traversal import inner_nodes, values_of
 from trueport.report import Report
 from trueport.report.destinations import check_outputs
 from trueport.report.text import counted
 
-_VERIFIED, _VERIFIED_BYTES = 32, 128 << 20  # the most batches, and bytes of them, that are kept
+_VERIFIED, _VERIFIED_BYTES = 32, 256 << 20  # the most batches, and bytes of them, that are kept
 _FEW_SAMPLES, _PROBED, _REPAIRS = 4, 2, 3
-_USUAL_SHARE = 0.9  # of the multiply-adds, that stays narrow unless a fidelity is asked for
+_USUAL_SHARE = 0.9  # of the multiply-adds, that stays narrow by default unless the loss is ruinous
+_SLIGHT, _RUINOUS = 10, 100  # times the loss that the goal allows
 _LOOK = "Run `int8 compare` on it to see where the error grows, and --exclude that."
 
 
@@ -71,7 +74,8 @@ class Converter:
         )
         with located(path):
             self._model = self._prepared(model)
-        self._excluded = _excluded(self._model, options)
+        self._excluded = excluded(self._model, options.exclude)
+        _fold(self._model, self._excluded)
         self._judge = Judge(Outline.of(self._model), metric)
         self._kept: list[tuple[Batch, Outputs]] = []
         self._samples = 0
@@ -110,7 +114,7 @@ class Converter:
             stored = tuple(value.shape.numpy()) if value.shape is not None and is_stored else None
             return survey.shapes.get(str(value.name), stored)
 
-        self._costs = {title(n): multiply_adds(n, shape) for n in layers_of(self._model)}
+        self._costs = [multiply_adds(each, shape) for each in layers_of(self._model)]
         del survey.runner
         release_memory()
 
@@ -138,17 +142,20 @@ class Converter:
 
     def _search(self) -> _Trial:
         """What is lost to rounding alone shows only in the outputs."""
-        best = self._try(dict(self._unreached()) | dict.fromkeys(self._excluded, "excluded"))
-        if self._shortfall(best) <= 1 or best.judge.are_alike:
+        best = self._try(dict(self._unreached()) | self._excluded)
+        is_default = self._options.goal.least is None
+        # No cast is added for a slight miss of the default that may be chance.
+        doubt = -2 if is_default and self._shortfall(best) < _SLIGHT else 1
+        if self._shortfall(best, doubt) <= 1 or best.judge.are_alike:
             return best
         probed = [batch for batch, _ in self._kept[:: max(1, len(self._kept) // _PROBED)]]
         losses = rounding_losses(self._model, probed, best.judge, self._narrow, best.result.profile)
         costs: dict[str, float] = {}
-        for layer in layers_of(self._model):
+        for layer, cost in zip(layers_of(self._model), self._costs, strict=True):
             for name in (str(value.name) for value in (*factors(layer), layer.outputs[0])):
-                costs[name] = costs.get(name, 0) + (self._costs[title(layer)] or 0)
-        budget = float(sum(filter(None, self._costs.values())))
-        budget *= 1 - _USUAL_SHARE if self._options.goal.least is None else 3
+                costs[name] = costs.get(name, 0) + (cost or 0)
+        budget = float(sum(filter(None, self._costs)) or 1)
+        budget *= 1 - _USUAL_SHARE if is_default and self._shortfall(best) < _RUINOUS else np.inf
         first, last, share = best.kept, best, 1.0
         for _ in range(_REPAIRS):
             share *= max(0.5 / self._shortfall(last), 1e-4)
@@ -158,7 +165,7 @@ class Converter:
                 names += [str(value.name) for node in inner for value in node.outputs]
             if (kept := dict.fromkeys(names, "precision") | first) != last.kept:
                 last = self._try(kept)
-            if self._shortfall(last) < max(1, 0.8 * self._shortfall(best)):
+            if self._shortfall(last) < max(1, 0.8 * self._shortfall(best, doubt)):
                 best = last
             if self._shortfall(best) <= 1:
                 break
@@ -189,10 +196,11 @@ class Converter:
         usual = judge.steering.goal if judge.steering else self._narrow.goal
         return usual if self._options.goal.least is None else self._options.goal.least
 
-    def _shortfall(self, trial: _Trial) -> float:
-        """The loss as a multiple of what the goal allows."""
+    def _shortfall(self, trial: _Trial, errors: float = 1) -> float:
+        """The loss and so many standard errors, as a multiple of what the goal allows."""
         figure = trial.judge.standing()
-        return (1 - figure.value + figure.standard_error) / (1 - self._goal(trial.judge) or 1e-12)
+        loss = 1 - figure.value + errors * figure.standard_error
+        return loss / (1 - self._goal(trial.judge) or 1e-12)
 
     def _diagnostics(self, best: _Trial) -> Iterator[Diagnostic]:
         judge, is_default = best.judge, self._options.goal.least is None
@@ -207,33 +215,31 @@ class Converter:
         yield from self._dataset.diagnostics()
 
     def _written(self, model: ir.Model, files: list[Path]) -> Diagnostic:
-        layers = {title(each) for each in layers_of(model) if not is_single(each.outputs[0])}
-        costs = [self._costs[name] for name in self._costs if name in layers]
+        layers = zip(layers_of(model), self._costs, strict=True)
+        costs = [cost for layer, cost in layers if layer.outputs[0].dtype == self._narrow.dtype]
         casts = sum(node.op_type == "Cast" for node in model.graph.all_nodes())
         size = sum(file.stat().st_size for file in files)
-        measures: dict[str, float] = {"layers": len(self._costs), "narrow_layers": len(layers)}
-        message = f"{len(layers):,} of {counted(len(self._costs), 'layer')} in {self._narrow}"
-        if total := sum(filter(None, self._costs.values())):
+        measures: dict[str, float] = {"layers": len(self._costs), "narrow_layers": len(costs)}
+        message = f"{len(costs):,} of {counted(len(self._costs), 'layer')} in {self._narrow}"
+        if total := sum(filter(None, self._costs)):
             measures["narrow_share"] = sum(filter(None, costs)) / total
             message += f", with {measures['narrow_share']:.1%} of the multiply-adds"
-            if unknown := [*self._costs.values()].count(None):
+            if unknown := self._costs.count(None):
                 message += f" (not counting {counted(unknown, 'layer')} of unknown shape)"
         message += f"; {counted(casts, 'cast')}; {size / 1e6:,.1f} MB"
         message += f", with {files[0].name}" if len(files) > 1 else ""
         return CODES.one("written", files[-1], message, measures | {"casts": casts, "bytes": size})
 
 
-def _excluded(model: ir.Model, options: Options) -> set[str]:
-    """The tensors that have such a name, or whose node or module has."""
-    named: dict[str, list[str]] = {}
-    for value in values_of(model):
-        node = value.producer()
-        parts = module_of(node).split(".")
-        modules = (".".join(parts[: end + 1]) for end in range(len(parts)))
-        for name in filter(None, (value.name, node.name if node else None, *modules)):
-            named.setdefault(name, []).append(str(value.name))
-    names = matching(named, options.exclude, "no node, tensor or module")
-    return {tensor for name in names for tensor in named[name]}
+def _fold(model: ir.Model, kept: Collection[str]) -> None:
+    """Each step that a layer takes in is a rounding less."""
+    outputs, count = model.graph.outputs, len(model.graph.outputs)
+    # Nothing is folded across an output.
+    outputs.extend(value for node in model.graph for value in node.outputs if value.name in kept)
+    for fold in (FoldBatchNormPass(), FoldAffinePass(), RemoveUnusedNodesPass()):
+        fold(model)
+    while len(outputs) > count:
+        outputs.pop()
 
 
 def _check(path: Path) -> None:

@@ -95,7 +95,7 @@ FLOAT16 = {
     "fp32-tensor/precision": Code("note", why="A small difference of large values matters here."),
     "fp32-tensor/operator": Code("note"),
     "fp32-tensor/excluded": Code("note"),
-    "fp32-tensor/casts": Code("note", why="That takes fewer casts."),
+    "fp32-tensor/casts": Code("note", why="In 16 bits it would spare no cast."),
     "fp32-tensor/unreached": Code(
         "warning",
         why="Nothing is known of the values in that branch.",

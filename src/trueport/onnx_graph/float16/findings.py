@@ -16,7 +16,7 @@ from trueport.report.pictures import Profile, TensorProfile
 from trueport.report.text import counted, figure
 
 _KEPT_FOR = {
-    "overflow": "{} peaks at {peak}",
+    "overflow": "{} peaks at {peak}{near}",
     "underflow": "{} falls to {faint}",
     "constant": "{} holds {peak}, and is not only a mask",
     "position": "{} is a position or an angle",
@@ -25,7 +25,7 @@ _KEPT_FOR = {
     "operator": "{} meets an operator that has no {narrow} form",
     "unreached": "no sample reached {}",
     "excluded": "{} is excluded",
-    "casts": "{} lies between others in FP32",
+    "casts": "{} lies beside others in FP32",
 }
 
 
@@ -35,11 +35,14 @@ def of_plan(plan: Plan) -> Iterator[Diagnostic]:
         if (peak := _magnitudes(plan, mask).peak) > plan.narrow.mask:
             message = f"{placed(mask)} holds {figure(peak)}: clamped to {figure(plan.narrow.mask)}"
             yield CODES.one("clamped-mask", mask.name, message, {str(mask.name): peak})
-    shifts = {port.value: shift for port, shift in plan.shifts.items() if _is_origin(port)}
+    narrow = reversed([port for port in plan.shifts if port in plan.ports])
+    shifts = {port.value: plan.shifts[port] for port in narrow if plan.shifts[port]}
     for causes in _alike(plan, plan.rescaled):
-        shift = shifts.get(causes[0].tensor, 0)
-        change = f"{'divided' if shift > 0 else 'multiplied'} by {2 ** abs(shift):,}"
-        yield _told("rescaled", plan, causes, f": stored {change}" if shift else "")
+        shift = shifts[causes[0].tensor]
+        ending = f": stored {'divided' if shift > 0 else 'multiplied'} by {2 ** abs(shift):,}"
+        if abs(shift) > abs(plan.rescaled[causes[0]]):
+            ending += " to suit the tensors around it"
+        yield _told("rescaled", plan, causes, ending)
     for causes in _alike(plan, plan.wide.values()):
         nodes = sum(cause in causes for cause in plan.wide.values())
         ending = f": {counted(nodes, 'node')} in FP32"
@@ -60,10 +63,6 @@ def profile(model: ir.Model, plan: Plan) -> Profile:
         if (known := _magnitudes(plan, port.value)).peak
     )
     return Profile(order="model", tensors=tuple(tensors), narrow=plan.narrow.range)
-
-
-def _is_origin(port: Port) -> bool:
-    return port.is_output or not port.value.producer()
 
 
 def _magnitudes(plan: Plan, value: ir.Value) -> Magnitudes:
@@ -87,8 +86,9 @@ def _told(code: str, plan: Plan, causes: list[Cause], ending: str) -> Diagnostic
     known, names = _magnitudes(plan, first), [str(each.tensor.name) for each in causes]
     faint = known.typical if known.typical < plan.narrow.smallest_normal else known.least
     numbers = {"peak": figure(known.peak), "faint": figure(faint), "narrow": plan.narrow}
-    message = _KEPT_FOR[kind].format(placed(first), **numbers) + ending
+    near = ", which leaves other data too little room" if known.peak <= plan.narrow.largest else ""
+    message = _KEPT_FOR[kind].format(placed(first), near=near, **numbers)
     if len(causes) > 1:
-        message += f", with {len(causes) - 1:,} more like it"
+        message += f" (with {len(causes) - 1:,} more like it)"
     peaks = {placed(each.tensor): _magnitudes(plan, each.tensor).peak for each in causes}
-    return CODES.one(code, names[0], message, peaks, names, count=len(names))
+    return CODES.one(code, names[0], message + ending, peaks, names, count=len(names))

@@ -13,22 +13,22 @@ from trueport.onnx_graph.float16.scaling import ADDING, SELECTING, Port, ports_o
 from trueport.onnx_graph.float16.types import NarrowType, is_single
 from trueport.onnx_graph.layers import is_layer
 from trueport.onnx_graph.operators import COMPARISONS, MOVING, NORMS
-from trueport.onnx_graph.traversal import bodies, operands, values_of
+from trueport.onnx_graph.traversal import bodies, operands, operator_of, values_of
 
 HEADROOM = 4.0  # for samples that were not seen
+_MORE_TERMS = 16  # that a sum may have in them
 _MOST_SHIFT = 40
 _SPARE_BITS = 4  # above the least normal number, for the bulk of a shifted tensor
 _DROWNED = 16  # a term this much smaller than its sum may lose digits
 _ANGLE = 16  # from here on, FP16 is off by half a degree
-_POSITION_STEPS = (
-    8  # that are followed back through data; sizes and indices are followed all the way
-)
+_POSITION_STEPS = 8  # back through data; sizes and indices are followed all the way
 _SURELY_MASK = 1e6
 
 _FLATTENING = {"Softmax", "Sigmoid", "Exp"}  # these make nothing of a huge negative number
 _MASK_ENDS = {*_FLATTENING, *COMPARISONS, "Tanh", "ArgMax", "ArgMin", "Attention", "Cast", "IsInf"}
 _MASK_CARRIERS = {*MOVING, *ADDING, *SELECTING, "Mul", "Div", "LogSoftmax"}
 _BOUNDING = {"Where", "Clip", "Min", "Max", *COMPARISONS}
+_SUMS = {"ReduceSum", "ReduceL1", "ReduceSumSquare"}
 _STEPS = {"Floor", "Ceil", "Round", "Mod", "Range"}
 _COORDINATES = {"Resize": (1, 2), "Upsample": (1,), "GridSample": (1,), "RoiAlign": (1,)}
 
@@ -74,8 +74,10 @@ class Hazards:
         least = max(
             least, math.ceil(math.log2(known.peak * self._headroom(value) / narrow.largest))
         )
-        if value in self._divisors:
-            most = min(most, _bits(known.least, narrow.smallest_normal))
+        sums = (node.outputs[0] for node in value.consumers() if node.op_type == "Add")
+        for each in (value, *sums):  # a variance is a divisor but for its epsilon
+            if each in self._divisors and 0 < self._peak(each) < math.inf:
+                most = min(most, _bits(self._known[each].least, narrow.smallest_normal))
         if value not in self._faint and not self._drowns(port):
             # Few values carry a power, and the rest may be lost.
             is_power = self._degree(value) > 1
@@ -87,15 +89,30 @@ class Hazards:
             most = min(most, max(safe, 0) if is_fine else max(safe, min(least, 0)))
         return Span(least, most)
 
+    def fits(self, value: ir.Value) -> bool:
+        """Whether the type holds what was measured, as it is."""
+        known, narrow = self._known.get(value), self._narrow
+        if not known or not known.peak or value in self.masks:
+            return True
+        return narrow.smallest_normal <= known.peak <= narrow.largest
+
+    def is_delicate(self, node: ir.Node) -> bool:
+        """Powers and divisors use up the range, and force shifts on the tensors around them."""
+        return self._degree(node.outputs[0]) > 1 or node.outputs[0] in self._divisors
+
     def _headroom(self, value: ir.Value) -> float:
-        return 1.0 if value in self._constant else float(HEADROOM ** self._degree(value))
+        if value in self._constant:
+            return 1.0
+        terms = _MORE_TERMS if operator_of(value) in _SUMS else 1
+        return float(terms * HEADROOM ** self._degree(value))
 
     def _degree(self, value: ir.Value) -> float:
         """A square grows twice as fast as what it is the square of."""
         node = value.producer()
         if node and node.op_type == "Pow":
             return min(3, max(1, scalar(node.inputs[1]) or 1))
-        return 2 if node and node.op_type == "Mul" and node.inputs[0] is node.inputs[1] else 1
+        is_square = node and node.op_type == "Mul" and node.inputs[0] is node.inputs[1]
+        return 2 if is_square or operator_of(value) == "ReduceSumSquare" else 1
 
     def _peak(self, value: ir.Value | None) -> float:
         return self._known[value].peak if value in self._known else math.inf
@@ -140,7 +157,8 @@ class Hazards:
     def _follow_mask(self, origin: ir.Value) -> None:
         """A huge number that only switches places off may as well be merely large."""
         limit = self._narrow.mask
-        if not limit / 2 <= self._peak(origin) < math.inf:
+        is_idle = not self._peak(origin) and not origin.is_initializer()  # it masked nothing so far
+        if not is_idle and not limit / 2 <= self._peak(origin) < math.inf:
             return
         if origin.is_initializer():
             sizes = np.abs(stored(origin))
@@ -225,7 +243,7 @@ class Hazards:
             if port.value in self._masked or self._is_binary(port.value):
                 continue
             if kind in ("Sin", "Cos", "Tan"):
-                is_position = is_counted or self._peak(port.value) > _ANGLE
+                is_position = port.value not in data or self._peak(port.value) > _ANGLE
             elif kind == "Cast":
                 is_position = bool(node.outputs[0].dtype and node.outputs[0].dtype.is_integer())
             elif kind == "Sub" or kind in COMPARISONS:

@@ -7,6 +7,7 @@ import numpy as np
 import onnx_ir as ir
 from onnx_ir.passes.common import RemoveUnusedNodesPass
 
+from trueport.errors import InputError
 from trueport.onnx_graph.editing import Namer
 from trueport.onnx_graph.float16.hazards import Cause, Hazards, Span
 from trueport.onnx_graph.float16.magnitudes import Magnitudes
@@ -14,6 +15,7 @@ from trueport.onnx_graph.float16.programs import choose_shifts, spare_casts
 from trueport.onnx_graph.float16.scaling import Port, narrow_ports, ports_of
 from trueport.onnx_graph.float16.types import SINGLE, NarrowType, infer_types, is_single
 from trueport.onnx_graph.traversal import bodies, values_of
+from trueport.report.text import figure
 
 
 @dataclass(frozen=True)
@@ -25,7 +27,9 @@ class Plan:
     shifts: dict[Port, int]
     masks: list[ir.Value]
     wide: dict[ir.Node, Cause]
-    rescaled: list[Cause]  # the tensors that would not fit without their shift
+    rescaled: dict[
+        Cause, int
+    ]  # the tensors that do not fit, and the least shift with which they do
 
 
 def normalise(model: ir.Model) -> None:
@@ -61,7 +65,10 @@ def make_plan(
     kept: Mapping[str, str],
     narrow_ends: bool = False,
 ) -> Plan:
-    """`kept` has the tensors whose nodes are to stay in FP32, each with the kind of reason."""
+    """`kept` has the tensors that are to stay in FP32, each with the kind of reason.
+
+    So do the nodes that write and read them. For the kind "node", only the one that writes does.
+    """
     values = values_of(model)
     for value in values:
         if value.name in magnitudes and value.type is None:  # after an operator that ONNX lacks
@@ -83,25 +90,42 @@ def make_plan(
 
     shifts = retreat()
     ends = {v for v in (*model.graph.inputs, *model.graph.outputs) if narrow_ends and is_single(v)}
+    if unfit := sorted(str(value.name) for value in ends if not hazards.fits(value)):
+        peak = figure(magnitudes[unfit[0]].peak)
+        raise InputError(f"--narrow-io: {unfit[0]} peaks at {peak}, which {narrow} cannot hold")
     varying = [value for value in values if is_single(value) and not value.is_initializer()]
-    if spared := spare_casts({n: ports[n] for n in nodes if n not in wide}, varying, ends):
-        wide |= {node: Cause("casts", node.outputs[0]) for node in spared}
+    undecided = {node: ports[node] for node in nodes if node not in wide}
+    if spared := spare_casts(undecided, varying, ends, set(filter(hazards.is_delicate, nodes))):
+        wide |= _inherited(spared, wide)
         shifts = retreat() if shifts else shifts
     rescaled = {
-        port.value: Cause("overflow" if span.least > 0 else "underflow", port.value)
+        Cause("overflow" if span.least > 0 else "underflow", port.value): need
         for port, span in free().items()
-        if not span.least <= 0 <= span.most
+        if (need := max(span.least, min(span.most, 0)))
     }
     wide = {node: wide[node] for node in nodes if node in wide and not bodies(node)}
-    return Plan(
-        narrow, magnitudes, {*free()}, ends, shifts, hazards.masks, wide, [*rescaled.values()]
-    )
+    return Plan(narrow, magnitudes, {*free()}, ends, shifts, hazards.masks, wide, rescaled)
 
 
 def _as_asked(nodes: list[ir.Node], kept: Mapping[str, str]) -> Iterator[tuple[ir.Node, Cause]]:
     for node in nodes:
-        for value in (port.value for port in ports_of(node) if port.value.name in kept):
-            yield node, Cause(kept[str(value.name)], value)
+        for port in ports_of(node):
+            kind = kept.get(str(port.value.name))
+            if kind and (port.is_output or kind != "node"):
+                yield node, Cause("excluded" if kind == "node" else kind, port.value)
+
+
+def _inherited(spared: list[ir.Node], wide: Mapping[ir.Node, Cause]) -> dict[ir.Node, Cause]:
+    """A node that is FP32 for the sake of a neighbour has that neighbour's cause."""
+    causes = {node: Cause("casts", node.outputs[0]) for node in spared}
+    reached, left = list(wide.items()), set(spared)
+    for node, cause in reached:
+        for neighbour in (*node.predecessors(), *node.successors()):
+            if neighbour in left:
+                left.remove(neighbour)
+                causes[neighbour] = cause
+                reached.append((neighbour, cause))
+    return causes
 
 
 def _misfit(ports: list[Port], spans: Mapping[Port, Span]) -> Cause:

@@ -17,28 +17,29 @@ Terms = Iterable[tuple[int, float]]
 # For each bit: of a shift, of a Mul that changes one, and by which a node's tensors do not fit.
 _SHIFT_COST, _MUL_COST, _MISFIT_COST, _LAYER_MISFIT_COST = 0.001, 1.0, 1e3, 1e5
 _MOST_MUL, _MOST_BITS = 14, 126  # a factor must be a normal number, in FP16 or in FP32
-_WIDE_NODE_COST = 0.15  # in casts
+_COPY_COST, _LARGE = 3.0, 1 << 16  # for each bit between two copies of so many weights
+_WIDE_NODE_COST, _DELICATE_NODE_COST = 0.15, -0.01  # in casts
 
 
 class _Program:
-    """Its variables are whole numbers."""
-
     def __init__(self) -> None:
         self._solver = highspy.Highs()  # type: ignore[no-untyped-call]
-        self._bounds: list[tuple[float, float]] = []
+        self._bounds: dict[int, tuple[float, float]] = {}  # of those that are whole numbers
         self._solver.setOptionValue("output_flag", False)
 
     def variable(self, cost: float, least: float = 0, most: float = np.inf) -> int:
         self._solver.addCol(cost, least, most, 0, np.empty(0, np.int32), np.empty(0))
-        self._bounds.append((least, most))
-        return len(self._bounds) - 1
+        return self._solver.getNumCol() - 1
 
-    def signed(self, cost: float, most: float = _MOST_BITS) -> list[tuple[int, float]]:
-        """A number of either sign, whose magnitude has this cost."""
-        number, magnitude = self.variable(0, -most, most), self.variable(cost)
-        for sign in (1, -1):
-            self.require([(magnitude, 1), (number, sign)], 0)
-        return [(number, 1)]
+    def whole(self, cost: float, least: float, most: float) -> int:
+        variable = self.variable(cost, least, most)
+        self._bounds[variable] = least, most
+        return variable
+
+    def charge(self, terms: Terms, cost: float, most: float = np.inf) -> None:
+        """For the magnitude of this sum."""
+        parts = [(self.variable(cost, 0, most), sign) for sign in (1, -1)]
+        self.require([*terms, *parts], 0, 0)
 
     def require(self, terms: Terms, least: float, most: float = np.inf) -> None:
         summed: dict[int, float] = {}
@@ -48,27 +49,28 @@ class _Program:
         self._solver.addRow(least, most, len(summed), columns, factors)
 
     def solve(self) -> list[int]:
-        """Only powers and roots make fractions, so rounding them one by one does well.
+        """Only powers and roots make fractions, and equal ones are best rounded together.
 
         The solver's own search for whole numbers takes minutes on a small transformer.
         """
-        while self._cost() < np.inf:
-            solution = np.array(self._solver.getSolution().col_value)
-            fractions = np.flatnonzero(np.abs(solution - np.rint(solution)) > 1e-5)
-            if not fractions.size:
+        while self._cost({}) < np.inf:
+            solution = [round(each, 4) for each in self._solver.getSolution().col_value]
+            fraction = next((solution[v] for v in self._bounds if solution[v] % 1), None)
+            if fraction is None:
                 return [round(each) for each in solution]
-            first = int(fractions[0])
-            (least, most), below = self._bounds[first], math.floor(solution[first])
-            ways = (least, below), (below + 1, most)
-            self._bound(first, min(ways, key=lambda way: self._bound(first, way)._cost()))
+            equal = {v: bounds for v, bounds in self._bounds.items() if solution[v] == fraction}
+            down = {v: (least, math.floor(fraction)) for v, (least, _) in equal.items()}
+            up = {v: (math.ceil(fraction), most) for v, (_, most) in equal.items()}
+            self._bound(min(down, up, key=self._cost))
         raise InputError("no way was found to rescale this model: --exclude its largest tensors")
 
-    def _bound(self, variable: int, bounds: tuple[float, float]) -> "_Program":
-        self._bounds[variable] = bounds
-        self._solver.changeColBounds(variable, *bounds)
-        return self
+    def _bound(self, bounds: Mapping[int, tuple[float, float]]) -> None:
+        self._bounds |= bounds
+        for variable, (least, most) in bounds.items():
+            self._solver.changeColBounds(variable, least, most)
 
-    def _cost(self) -> float:
+    def _cost(self, bounds: Mapping[int, tuple[float, float]]) -> float:
+        self._bound(bounds)
         self._solver.run()
         is_solved = self._solver.getModelStatus() == highspy.HighsModelStatus.kOptimal
         return float(self._solver.getObjectiveValue()) if is_solved else np.inf
@@ -79,36 +81,34 @@ def choose_shifts(
 ) -> tuple[dict[Port, int], list[ir.Node]]:
     """Each port's shift, and the nodes for which none will do. `spans` has the narrow ports.
 
-    A constant takes any shift for free. Where a tensor is read at another shift than it was
-    written at, that costs a Mul.
+    A constant takes any shift for free, unless a large one has to be stored twice. Where another
+    tensor is read at a shift that it was not written at, that costs a Mul.
     """
     if all(span.least <= 0 <= span.most for span in spans.values()):
         return {}, []
-    program, shifts = _Program(), dict[Port, list[tuple[int, float]]]()
-    misfits, written = dict[ir.Node, int](), dict[ir.Value, Port]()
+    program, shifts, first = _Program(), dict[Port, int](), dict[ir.Value, Port]()
     for node in nodes:
+        misfit = program.variable(_LAYER_MISFIT_COST if is_layer(node) else _MISFIT_COST)
         for port in ports_of(node):
-            value = port.value
-            if port.is_output or value.is_initializer():
-                shifts[port] = program.signed(_SHIFT_COST)
-            else:
-                is_narrow = port in spans and written.get(value) in spans
-                change = program.signed(_MUL_COST, _MOST_MUL if is_narrow else _MOST_BITS)
-                shifts[port] = [*(shifts[written[value]] if value in written else ()), *change]
-            if port.is_output:
-                written[value] = port
-            if port.is_output and value.is_graph_output():
-                program.require([*shifts[port], *program.signed(_MUL_COST)], 0, 0)
+            value, shift = port.value, program.whole(0, -_MOST_BITS, _MOST_BITS)
+            shifts[port], stored = shift, value.const_value
+            if port.is_output or stored is not None:
+                first.setdefault(value, port)
+                is_end = port.is_output and value.is_graph_output()
+                program.charge([(shift, 1)], _MUL_COST if is_end else _SHIFT_COST)
+            change = [(shift, 1), (shifts[first[value]], -1)] if value in first else [(shift, 1)]
+            if stored is None and not port.is_output:
+                is_narrow = port in spans and first.get(value) in spans
+                program.charge(change, _MUL_COST, _MOST_MUL if is_narrow else _MOST_BITS)
+            elif stored is not None and stored.size >= _LARGE:
+                program.charge(change, _COPY_COST)
             if span := spans.get(port):
-                cost = _LAYER_MISFIT_COST if is_layer(node) else _MISFIT_COST
-                misfit = misfits[node] = misfits.get(node) or program.variable(cost)
-                program.require([*shifts[port], (misfit, 1)], span.least)
-                program.require([*shifts[port], (misfit, -1)], -np.inf, span.most)
+                program.require([(shift, 1), (misfit, 1)], span.least)
+                program.require([(shift, 1), (misfit, -1)], -np.inf, span.most)
         for equation in equations(node):
-            terms = ((v, sign * n) for port, n in equation.items() for v, sign in shifts[port])
-            program.require(terms, 0, 0)
+            program.require(((shifts[port], n) for port, n in equation.items()), 0, 0)
     solution = program.solve()
-    found = {port: sum(int(n) * solution[v] for v, n in terms) for port, terms in shifts.items()}
+    found = {port: solution[shift] for port, shift in shifts.items()}
     unfit = (
         port.node for port, span in spans.items() if not span.least <= found[port] <= span.most
     )
@@ -119,14 +119,17 @@ def spare_casts(
     ports: Mapping[ir.Node, Collection[Port]],
     values: Iterable[ir.Value],
     narrow_ends: Collection[ir.Value],
+    delicate: Collection[ir.Node],
 ) -> list[ir.Node]:
     """The nodes that had better be FP32 too. `ports` has those that are free to be narrow.
 
     This is a minimum cut, in which a tensor is cast once however many nodes need that.
-    `narrow_ends` are the inputs and outputs of the model that are narrow.
+    `narrow_ends` are the inputs and outputs of the model that are narrow. The `delicate`
+    nodes are FP32 wherever that takes no more casts.
     """
     program = _Program()
-    is_wide = {node: program.variable(_WIDE_NODE_COST, 0, not is_layer(node)) for node in ports}
+    costs = {node: _DELICATE_NODE_COST if node in delicate else _WIDE_NODE_COST for node in ports}
+    is_wide = {node: program.whole(cost, 0, not is_layer(node)) for node, cost in costs.items()}
     always, never = program.variable(0, 1, 1), program.variable(0, 0, 0)
     for value in values:
         node = value.producer()

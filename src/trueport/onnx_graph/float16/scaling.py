@@ -93,6 +93,10 @@ def _rule(node: ir.Node, ports: list[Port]) -> list[Equation]:
     if first not in ports or result not in ports:
         return []
     bias: list[Equation] = [{third: 1, result: -1}] if third in ports else []
+    if kind == "PRelu":
+        return [{first: 1, result: -1}]
+    if kind == "Einsum":
+        return [{port: -1 if port.is_output else 1 for port in ports}]
     if kind in _PRODUCTS or kind == "Div":
         return [{first: 1, second: -1 if kind == "Div" else 1, result: -1}, *bias]
     if kind in NORMS and not any(each.name for each in node.outputs[1:]):
