@@ -4,11 +4,12 @@ from pathlib import Path
 
 import pytest
 from browser import PHONE
+from half_support import X, overflowing
 from int8_networks import encoder, tokens
 from int8_support import calibrated, write_cache
 from report_support import halved, judged, long_sweep, named_everywhere
 
-from trueport import check, int8, layer
+from trueport import check, half, int8, layer
 
 pytestmark = pytest.mark.heavy
 
@@ -71,6 +72,10 @@ def of_int8_quantize():
     return int8.quantize(model, "out.onnx", data=tokens(), effort="fast", min_cosine=0.99999)
 
 
+def of_half():
+    return half.convert(overflowing(Path.cwd()), "out.onnx", data=X, exclude="n")
+
+
 def of_everything():
     return named_everywhere("a name")
 
@@ -85,6 +90,7 @@ SLOW = (
     of_bisect,
     of_int8_audit,
     of_int8_quantize,
+    of_half,
 )
 
 
