@@ -1,5 +1,6 @@
 """The forms that a model comes in."""
 
+import re
 import tracemalloc
 
 import numpy as np
@@ -163,8 +164,8 @@ def in_modules(folder, exporter):
 @pytest.mark.parametrize("exporter", ["dynamo", "torchscript"])
 def test_a_decision_names_its_tensor_and_module(tmp_path, exporter):
     told = halve(in_modules(tmp_path, exporter), X).told("rescaled")
-    assert "h in block.up peaks at" in told
-    assert "square in block.norm peaks at" in told
+    assert re.search(r"h in block.up [^|]*peaks at", told)
+    assert re.search(r"square in block.norm [^|]*peaks at", told)
 
 
 @pytest.mark.parametrize("exporter", ["dynamo", "torchscript"])

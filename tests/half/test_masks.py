@@ -42,6 +42,7 @@ def test_a_constant(tmp_path, masking, huge):
     assert result.error() < 3e-3
     assert result.measure("narrow_share") == 1
     assert result.type_of("masked") == result.type_of("scores")
+    assert max(each.peak for each in result.report.profile.tensors) < 65504
     assert [each.subject for each in result.found("clamped-mask")] == ["huge"] * (
         -np.inf < huge < -1e4
     )

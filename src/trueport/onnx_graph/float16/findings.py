@@ -51,18 +51,20 @@ def of_plan(plan: Plan) -> Iterator[Diagnostic]:
 
 def profile(model: ir.Model, plan: Plan) -> Profile:
     written = (Port(n, v.index() or 0, True) for n in model.graph.all_nodes() for v in n.outputs)
-    tensors = (
-        TensorProfile(
-            name=str(port.value.name),
-            peak=known.peak,
-            typical=float(f"{known.typical:.3g}"),
-            shift=plan.shifts.get(port) or None,
-            wide=port not in plan.ports or None,
-        )
-        for port in written
-        if (known := _magnitudes(plan, port.value)).peak
-    )
+    tensors = (_profiled(port, plan) for port in written if _magnitudes(plan, port.value).peak)
     return Profile(order="model", tensors=tuple(tensors), narrow=plan.narrow.range)
+
+
+def _profiled(port: Port, plan: Plan) -> TensorProfile:
+    known = _magnitudes(plan, port.value)
+    limit = plan.narrow.mask if port.value in plan.masked else known.peak
+    return TensorProfile(
+        name=str(port.value.name),
+        peak=min(known.peak, limit),
+        typical=float(f"{min(known.typical, limit):.3g}"),
+        shift=plan.shifts.get(port) or None,
+        wide=port not in plan.ports or None,
+    )
 
 
 def _magnitudes(plan: Plan, value: ir.Value) -> Magnitudes:
@@ -87,8 +89,7 @@ def _told(code: str, plan: Plan, causes: list[Cause], ending: str) -> Diagnostic
     faint = known.typical if known.typical < plan.narrow.smallest_normal else known.least
     numbers = {"peak": figure(known.peak), "faint": figure(faint), "narrow": plan.narrow}
     near = ", which leaves other data too little room" if known.peak <= plan.narrow.largest else ""
-    message = _KEPT_FOR[kind].format(placed(first), near=near, **numbers)
-    if len(causes) > 1:
-        message += f" (with {len(causes) - 1:,} more like it)"
+    others = f" (and {len(causes) - 1:,} more like it)" if len(causes) > 1 else ""
+    message = _KEPT_FOR[kind].format(placed(first) + others, near=near, **numbers)
     peaks = {placed(each.tensor): _magnitudes(plan, each.tensor).peak for each in causes}
     return CODES.one(code, names[0], message + ending, peaks, names, count=len(names))

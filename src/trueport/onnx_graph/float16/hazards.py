@@ -57,7 +57,7 @@ class Hazards:
         self._constant, self._divisors = constant_values(model), divisors(model)
         self.wide: dict[ir.Node, Cause] = {}
         self.masks: list[ir.Value] = []  # the constants and inputs to clamp
-        self._masked: set[ir.Value] = set()
+        self.masked: set[ir.Value] = set()  # and all that they flow into
         for value in floats:
             if value.is_initializer() or value in model.graph.inputs:
                 self._follow_mask(value)
@@ -66,7 +66,7 @@ class Hazards:
 
     def span(self, port: Port) -> Span:
         value, narrow = port.value, self._narrow
-        if value in self._masked or value not in self._known:
+        if value in self.masked or value not in self._known:
             return Span(0, 0)
         known, least, most = self._known[value], -_MOST_SHIFT, _MOST_SHIFT
         if not known.peak or self._is_idle_bound(port):
@@ -182,7 +182,7 @@ class Hazards:
         is_mask &= all(self._is_mask_or_small(each) for each in scores if each not in reached)
         if is_mask:
             self.masks.append(origin)
-            self._masked.update(reached)
+            self.masked.update(reached)
         elif self._peak(origin) >= max(_SURELY_MASK, limit) and origin.is_initializer():
             # A shift that made room for it would wipe out the places that it leaves on.
             for node in carriers:
@@ -240,7 +240,7 @@ class Hazards:
         reads = [port for port in ports_of(node) if not port.is_output]
         counted = [p.value not in data and p.value not in self._constant for p in reads]
         for port, is_counted in zip(reads, counted, strict=True):
-            if port.value in self._masked or self._is_binary(port.value):
+            if port.value in self.masked or self._is_binary(port.value):
                 continue
             if kind in ("Sin", "Cos", "Tan"):
                 is_position = port.value not in data or self._peak(port.value) > _ANGLE

@@ -26,6 +26,7 @@ class Plan:
     ends: set[ir.Value]  # the narrow inputs and outputs of the model
     shifts: dict[Port, int]
     masks: list[ir.Value]
+    masked: set[ir.Value]
     wide: dict[ir.Node, Cause]
     rescaled: dict[
         Cause, int
@@ -104,7 +105,8 @@ def make_plan(
         if (need := max(span.least, min(span.most, 0)))
     }
     wide = {node: wide[node] for node in nodes if node in wide and not bodies(node)}
-    return Plan(narrow, magnitudes, {*free()}, ends, shifts, hazards.masks, wide, rescaled)
+    masks = hazards.masks, hazards.masked
+    return Plan(narrow, magnitudes, {*free()}, ends, shifts, *masks, wide, rescaled)
 
 
 def _as_asked(nodes: list[ir.Node], kept: Mapping[str, str]) -> Iterator[tuple[ir.Node, Cause]]:
