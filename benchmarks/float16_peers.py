@@ -4,8 +4,9 @@ import os
 import sys
 
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+del sys.path[0]  # ONNX Runtime imports a module of its own as `float16`
 
-import onnx
+import onnx  # noqa: E402
 
 tool, model, samples, output = sys.argv[1:]
 if tool == "autocast":

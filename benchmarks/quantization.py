@@ -69,6 +69,17 @@ def speed_up(original: Path, model: Path, stored: Path) -> float:
     return statistics.median(seconds(pair[0]) / seconds(pair[1]) for _ in range(31))
 
 
+def watched(command: list, log: Path) -> dict:
+    """The time and the peak memory of a command."""
+    # A child's peak memory starts at its parent's, so a small process stands between.
+    watcher = "import os, sys; print(*os.wait4(os.spawnv(1, sys.argv[1], sys.argv[1:]), 0)[2])"
+    start = time.perf_counter()
+    with log.open("w") as file:
+        subprocess.run([sys.executable, "-c", watcher, *command], stdout=file, stderr=file)
+    user, system, kilobytes = map(float, log.read_text().splitlines()[-1].split()[:3])
+    return {"wall s": time.perf_counter() - start, "CPU s": user + system, "GB": kilobytes / 976562}
+
+
 def quantized(tool: str, options: argparse.Namespace, stored: Path, output: Path) -> dict:
     report = output.with_suffix(".report.json")
     output.unlink(missing_ok=True)
@@ -77,17 +88,7 @@ def quantized(tool: str, options: argparse.Namespace, stored: Path, output: Path
         command = [sys.executable, "-m", "trueport", "int8", "quantize", options.model]
         command += ["--data", stored, "--effort", tool, "--target", options.target]
         command += ["-o", output, "--json", report]
-    # A child's peak memory starts at its parent's, so a small process stands between.
-    watcher = "import os, sys; print(*os.wait4(os.spawnv(1, sys.argv[1], sys.argv[1:]), 0)[2])"
-    log, start = output.with_suffix(".log"), time.perf_counter()
-    with log.open("w") as file:
-        subprocess.run([sys.executable, "-c", watcher, *command], stdout=file, stderr=file)
-    user, system, kilobytes = map(float, log.read_text().splitlines()[-1].split()[:3])
-    found = {
-        "wall s": time.perf_counter() - start,
-        "CPU s": user + system,
-        "GB": kilobytes / 976562,
-    }
+    found = watched(command, output.with_suffix(".log"))
     if not output.exists():
         return found | {"failed": 1}
     if options.target == "onnxruntime":
