@@ -76,7 +76,7 @@ def _alike(plan: Plan, causes: Iterable[Cause]) -> Iterator[list[Cause]]:
     groups: dict[tuple[str, str | None], list[Cause]] = {}
     for cause in dict.fromkeys(causes):
         place = re.sub(r"\d+", "", module_near(cause.tensor)) or operator_of(cause.tensor)
-        is_forced = cause.kind not in ("casts", "excluded", "unreached")
+        is_forced = cause.kind not in ("casts", "excluded", "precision", "unreached")
         groups.setdefault((cause.kind, place if is_forced else None), []).append(cause)
     for (kind, _), group in groups.items():
         sign = 1 if kind == "underflow" else -1
