@@ -4,8 +4,8 @@ import onnx_ir as ir
 from onnx_ir.passes.common import InlinePass, RemoveUnusedNodesPass
 
 from trueport.errors import InputError
-from trueport.int8.qdq.passes.batch_norm import FoldAffinePass, FoldBatchNormPass
 from trueport.int8.qdq.passes.weights import FoldWeightsPass
+from trueport.onnx_graph.float16.batch_norm import FoldAffinePass, FoldBatchNormPass
 from trueport.onnx_graph.layers import layers_of
 from trueport.onnx_graph.opset import RaiseOpsetPass
 
