@@ -28,9 +28,7 @@ class Plan:
     masks: list[ir.Value]
     masked: set[ir.Value]
     wide: dict[ir.Node, Cause]
-    rescaled: dict[
-        Cause, int
-    ]  # the tensors that do not fit, and the least shift with which they do
+    rescaled: dict[Cause, int]  # the least shift of each tensor that needs one
 
 
 def normalise(model: ir.Model) -> None:
