@@ -21,7 +21,7 @@ GUIDES = [each for each in PAGES if each.parent.name != "tutorials" and each.nam
 # These need a device, a cluster, a library, real data or minutes, so they are only parsed.
 ONLY_PARSED = re.compile(
     r"--backend (cuda|npu|onnx)|--ray|--load(_data| \S+\.so)|^sweep(?! --op gelu\.out)"
-    r"|resnet50|pasted\.md --preprocess|runs/"
+    r"|resnet50|gpt2|pasted\.md --preprocess|runs/"
 )
 NOT_RUN = re.compile(r"fbgemm|install\(\"_C|bert\.onnx")
 

@@ -11,7 +11,9 @@ from trueport.onnx_graph.files import load_model
 def test_a_plan_follows_the_data_of_its_target(tmp_path):
     def plan(**changes):
         path = resnet(tmp_path)
-        prepared = PreparedModel(load_model(path), path, replace(DEFAULT_TARGET, **changes), False)
+        prepared = PreparedModel(
+            load_model(path), path, replace(DEFAULT_TARGET, **changes), False, False
+        )
         return prepared.plan(dict.fromkeys(prepared.values, 1.0))
 
     usual = plan().inputs.keys()
