@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
-_FIRST_RATIO = 3.0  # the layers' losses leave out that errors of neighbouring tokens add up
+USUAL_RATIO = 3.0  # the layers' losses leave out that errors of neighbouring tokens add up
 _NEAR_ENOUGH = 0.002  # of all multiply-adds; a smaller saving is not worth another trial
 
 
@@ -18,7 +18,7 @@ class Trial:
         return self.score - self.standard_error >= goal
 
 
-def allowed_loss(goal: float, power: float, ratio: float = _FIRST_RATIO) -> float:
+def allowed_loss(goal: float, power: float, ratio: float = USUAL_RATIO) -> float:
     """The sum of the layers' losses at which the score should just reach the goal."""
     return float(((1 - goal) / ratio) ** (1 / power))
 
@@ -35,11 +35,16 @@ class Search:
         self._ranked = [name for name in ranked if loss[name] > 0]
 
     def run(
-        self, judge: Callable[[list[str]], Trial], goal: float, power: float, most: int
+        self,
+        judge: Callable[[list[str]], Trial],
+        goal: float,
+        power: float,
+        most: int,
+        ratio: float = USUAL_RATIO,
     ) -> list[Trial]:
-        """The trials, with the one to keep first."""
+        """The trials, with the one to keep first. `ratio` is the prediction's scale at first."""
         trials: list[Trial] = []
-        ratio, close = _FIRST_RATIO, _NEAR_ENOUGH * sum(self._cost.values())
+        close = _NEAR_ENOUGH * sum(self._cost.values())
         while len(trials) < most:
             passed = [self._spent(each.floats) for each in trials if each.reaches(goal)]
             failed = [self._left(each.floats) for each in trials if not each.reaches(goal)]

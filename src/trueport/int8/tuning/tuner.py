@@ -18,7 +18,7 @@ from trueport.int8.qdq.plan import excluded_layers
 from trueport.int8.ranges import ABSURD_ABOVE
 from trueport.int8.targets import TARGETS
 from trueport.int8.tuning.build import Built, build, plan_of
-from trueport.int8.tuning.goals import float_budget, least_score, rotation_share
+from trueport.int8.tuning.goals import first_ratio, float_budget, least_score, rotation_share
 from trueport.int8.tuning.observer import Observations, Observer
 from trueport.int8.tuning.optimization.optimizer import Optimizer
 from trueport.int8.tuning.optimization.smoothing import Repairs
@@ -201,7 +201,8 @@ class Tuner:
             return Trial(floats, figure.value, figure.standard_error)
 
         search = Search({name: self._loss.get(name, 0.0) for name in cost}, cost, budget)
-        trials = search.run(judge, self._goal, self._power, self._effort.trials)
+        ratio = first_ratio(options, self._judge)
+        trials = search.run(judge, self._goal, self._power, self._effort.trials, ratio)
         best, verdict = built(trials[0].floats), judges[tuple(trials[0].floats)]
         return best, [*self._diagnostics(verdict, len(trials), best.coverage.share)]
 
