@@ -154,7 +154,7 @@ def quantize_command(
     min_score: MinScore = None,
     exclude: Annotated[
         list[str] | None,
-        option("NAME", "Keep in float the layers, or tensors, that match this. Repeatable."),
+        option("NAME", "Keep in float the layers, modules or tensors that match this. Repeatable."),
     ] = None,
     force: Annotated[
         bool, typer.Option("--force", help="Use stale ranges, and replace a file of another kind.")

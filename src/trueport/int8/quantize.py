@@ -47,11 +47,11 @@ def quantize(
     With `data`, as `calibrate` takes it, each choice is measured, and saved as a recipe beside
     `output`. `metric` may be a function of the float and the quantized outputs of a batch, by
     name, that gives 1 if they agree and less if not; a third parameter gets the inputs. `recipe`
-    replays such a file. `ranges` is a
-    range file of any format; nothing is written if it is of another model or export, unless
-    `force` is set. `exclude` holds names or shell patterns of layers, or of their inputs or
-    outputs, that are to stay in float. The other arguments are the options of `trueport int8
-    quantize`. Raises InputError if a file or an argument cannot be used.
+    replays such a file. `ranges` is a range file of any format; nothing is written if it is of
+    another model or export, unless `force` is set. `exclude` holds names or shell patterns of
+    layers, or of their modules, inputs or outputs, that are to stay in float. The other arguments
+    are the options of `trueport int8 quantize`. Raises InputError if a file or an argument cannot
+    be used.
     """
     if sum(each is not None for each in (data, ranges, recipe)) != 1:
         raise InputError("pass one of --data, --ranges and --recipe")
