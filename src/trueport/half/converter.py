@@ -126,10 +126,6 @@ class Converter:
         for number, (batch, found, outputs) in enumerate(results):
             survey.add(found)
             if not number:
-                if not outputs:
-                    raise InputError(
-                        "no output of the model is a tensor, so fidelity cannot be measured"
-                    )
                 self._judge.add(batch, outputs, outputs)  # a faulty metric fails before the work
             if number % stride == 0:
                 size = sum(each.nbytes for each in (*batch.feeds.values(), *outputs.values()))

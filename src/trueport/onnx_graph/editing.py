@@ -56,3 +56,12 @@ def interpose(node: ir.Node, follower: ir.Node, old_name: str) -> None:
     value.replace_all_uses_with(result, replace_graph_outputs=True)
     follower.replace_input_with(0, value)
     value.name, result.name = old_name, value.name
+
+
+def follow(node: ir.Node, operator: str, operand: ir.Value, old_name: str) -> ir.Node:
+    """Interpose an operator that keeps the type and the shape of the node's result."""
+    result = node.outputs[0]
+    follower = ir.node(operator, [result, operand])
+    follower.outputs[0].type, follower.outputs[0].shape = result.type, result.shape
+    interpose(node, follower, old_name)
+    return follower

@@ -12,7 +12,8 @@ import numpy as np
 import onnx_ir as ir
 
 from trueport.int8.tuning.linear import Floats
-from trueport.onnx_graph.editing import Namer, interpose
+from trueport.onnx_graph.editing import Namer, follow
+from trueport.onnx_graph.traversal import key
 
 BLOCKS = (1, 4, 8, 16, 32)  # 1 turns nothing
 _LEAST_PEAK = np.float32(2.0**-14)  # for a token of zeros; a normal number in FP16 too
@@ -54,15 +55,8 @@ def read_per_token(layers: Sequence[ir.Node], block: int, namer: Namer) -> None:
         layer.replace_input_with(0, value)
         if bias := next(iter(layer.inputs[2:]), None):
             layer.resize_inputs(2)
-            _follow(layer, "Add", bias, "unbiased", namer)
-        _follow(layer, "Mul", peaks, "per_token", namer)
-
-
-def _follow(layer: ir.Node, kind: str, operand: ir.Value, suffix: str, namer: Namer) -> None:
-    result = layer.outputs[0]
-    node = ir.node(kind, [result, operand])
-    node.outputs[0].type, node.outputs[0].shape = result.type, result.shape
-    interpose(layer, node, namer.fresh(f"{result.name}_{suffix}"))
+            follow(layer, "Add", bias, namer.fresh(f"{key(layer)}_unbiased"))
+        follow(layer, "Mul", peaks, namer.fresh(f"{key(layer)}_per_token"))
 
 
 @cache

@@ -13,7 +13,7 @@ from trueport.int8.tuning.per_token import read_per_token, rotated
 from trueport.int8.tuning.prepared import PreparedModel
 from trueport.int8.tuning.recipe import Arrays, Recipe
 from trueport.onnx_graph.constants import stored
-from trueport.onnx_graph.editing import Namer, interpose
+from trueport.onnx_graph.editing import Namer, follow
 from trueport.onnx_graph.traversal import key, only_reader
 
 _WITH_BIAS = ("Conv", "Gemm", "LayerNormalization")
@@ -167,9 +167,7 @@ def _add_bias(node: ir.Node, vector: NDArray[Any], namer: Namer) -> None:
         node.resize_inputs(3)
         node.replace_input_with(2, bias)
         return
-    add = ir.node("Add", [result, bias])
-    add.outputs[0].type, add.outputs[0].shape = result.type, result.shape
-    interpose(node, add, namer.fresh(f"{result.name}_unbiased"))
+    follow(node, "Add", bias, namer.fresh(f"{result.name}_unbiased"))
 
 
 def _rescale(node: ir.Node, scale: Floats, shift: Floats, namer: Namer) -> None:

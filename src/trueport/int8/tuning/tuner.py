@@ -109,8 +109,6 @@ class Tuner:
         self._observer = Observer(prepared, self._effort)
         release_memory()
         first = self._observer.outputs(self._held[0])
-        if not first:
-            raise InputError("no output of the model is a tensor, so fidelity cannot be measured")
         self._judge = Judge(Outline.of(prepared.model), metric)
         self._judge.add(self._held[0], first, first)  # a faulty metric fails before the work
         # A run that is probed holds about this many times what a plain one does.

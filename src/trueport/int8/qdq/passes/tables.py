@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from trueport.int8.qdq.passes.insertion import weight_scale
 from trueport.onnx_graph.constants import constant_values, stored
-from trueport.onnx_graph.editing import Namer, interpose
+from trueport.onnx_graph.editing import Namer, follow
 
 _FEWEST_NUMBERS, _SHORTEST_ROW = 2**16, 16
 
@@ -55,9 +55,7 @@ def row_codes(rows: NDArray[np.float32]) -> tuple[NDArray[np.int8], NDArray[np.f
 def _look_up(node: ir.Node, codes: ir.Value, scales: ir.Value, namer: Namer) -> None:
     rows, name = node.outputs[0], node.outputs[0].name
     steps = namer.before(node, ir.node("Gather", [scales, node.inputs[1]]), f"{name}_scale")
-    scaled = ir.node("Mul", [rows, steps])
-    scaled.outputs[0].type, scaled.outputs[0].shape = rows.type, rows.shape
-    interpose(node, scaled, namer.fresh(f"{name}_quantized"))
+    scaled = follow(node, "Mul", steps, namer.fresh(f"{name}_quantized"))
     node.replace_input_with(0, codes)
     rows.type = ir.TensorType(ir.DataType.INT8)
     widened = ir.node("Cast", [rows], {"to": int(ir.DataType.FLOAT)})
